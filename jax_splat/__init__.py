@@ -1,0 +1,28 @@
+"""A differentiable Gaussian splatting rasterizer for JAX."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from jax_splat._camera import Camera
+from jax_splat._gaussians import Gaussians, Harmonics
+from jax_splat._options import Options
+from jax_splat._stack import stack
+
+if TYPE_CHECKING:
+    from jax_splat import io as io
+
+__all__ = [
+    "Camera",
+    "Gaussians",
+    "Harmonics",
+    "Options",
+    "stack",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # Loaded on first use, so that rendering alone imports no file or image library.
+    if name == "io":
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,93 @@
+"""Checks of user input, with errors that name the argument, what it got and what to do."""
+
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+MAX_COUNT = 2**28
+MAX_SIDE = 16_384
+
+# An int is a required size. A string names a size that is free.
+ShapeSpec = tuple[int | str, ...]
+
+
+def as_leaf(value: Any) -> Any:
+    """Turns NumPy arrays and nested lists into JAX arrays.
+
+    Anything else passes through, so that a module can also hold `in_axes` or optax labels.
+    """
+    if isinstance(value, list | tuple):
+        return jnp.asarray(value, dtype=jnp.float32)
+    if isinstance(value, np.ndarray):
+        return jnp.asarray(value)
+    return value
+
+
+def _shape_error(name: str, shape: tuple[int, ...], spec: ShapeSpec) -> ValueError:
+    wanted = ", ".join(map(str, spec))
+    return ValueError(f"{name} has shape {list(shape)}: pass an array of shape [{wanted}].")
+
+
+def check_trailing_shape(name: str, value: Any, spec: ShapeSpec) -> None:
+    """Allows any leading batch axes, and leaves that are not arrays."""
+    if not isinstance(value, jax.Array):
+        return
+    if value.ndim < len(spec):
+        raise _shape_error(name, value.shape, spec)
+    for size, wanted in zip(value.shape[value.ndim - len(spec) :], spec, strict=True):
+        if isinstance(wanted, int) and size != wanted:
+            raise _shape_error(name, value.shape, spec)
+
+
+def kernel_operand(
+    name: str, value: Any, spec: ShapeSpec, *, batch_of: str, dtype: Any = jnp.float32
+) -> jax.Array:
+    """Returns `value` as an unbatched array that a kernel can read."""
+    array = as_leaf(value)
+    if not isinstance(array, jax.Array):
+        wanted = ", ".join(map(str, spec))
+        raise TypeError(f"{name} is a {type(value).__name__}: pass an array of shape [{wanted}].")
+    check_trailing_shape(name, array, spec)
+    if array.ndim > len(spec):
+        batch = " × ".join(map(str, array.shape[: array.ndim - len(spec)]))
+        raise ValueError(
+            f"{name} has shape {list(array.shape)}, so got {batch} {batch_of} where one is "
+            f"expected: use jax.vmap to map over {batch_of}."
+        )
+    if array.dtype != dtype:
+        remedy = f"cast it with .astype(jnp.{np.dtype(dtype).name})."
+        if dtype == jnp.float32 and array.dtype in (jnp.float16, jnp.bfloat16):
+            raise NotImplementedError(
+                f"{name} is {array.dtype}, and half precision is not supported yet: {remedy}"
+            )
+        raise TypeError(
+            f"{name} is {array.dtype}, but the kernels take {np.dtype(dtype)}: {remedy}"
+        )
+    return array
+
+
+def check_instance(name: str, value: Any, kind: type) -> None:
+    if isinstance(value, kind):
+        return
+    remedy = f"pass a jax_splat.{kind.__name__}."
+    if isinstance(value, list | tuple) and value and isinstance(value[0], kind):
+        remedy = "pass one, or join them with jax_splat.stack and use jax.vmap."
+    raise TypeError(f"{name} is a {type(value).__name__}: {remedy}")
+
+
+def static_int(name: str, value: Any, low: int, high: int | None = None) -> int:
+    """Returns `value` as a Python int within the given bounds."""
+    if isinstance(value, jax.core.Tracer):
+        raise TypeError(f"{name} is traced, but it fixes a shape: pass a Python int.")
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} is {value!r}: pass a Python int.") from None
+    if number < low:
+        raise ValueError(f"{name} is {number:,}: pass {low:,} or more.")
+    if high is not None and number > high:
+        raise ValueError(f"{name} is {number:,}, past the limit: pass at most {high:,}.")
+    return number

@@ -1,0 +1,114 @@
+"""A scene: 3D Gaussians and their colours."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from jax_splat._checks import as_leaf, check_trailing_shape
+
+# Rows of `Harmonics.rest` at degree 0, 1, 2 and 3.
+REST_SIZES = (0, 3, 8, 15)
+
+
+def check_rest_size(name: str, rest: Array) -> None:
+    if rest.shape[-2] not in REST_SIZES:
+        raise ValueError(
+            f"{name} has shape {list(rest.shape)}: pass [N, K-1, 3] with K-1 = 0, 3, 8 or 15 "
+            "(degree 0 to 3). The first coefficient belongs in `base`."
+        )
+
+
+class Harmonics(eqx.Module):
+    """View-dependent RGB as spherical harmonics, in the basis of 3DGS PLY files.
+
+    The colour is `max(0, 0.5 + Σ Y_k(direction) · coefficient_k)`. `base` is coefficient 0 and
+    `rest` holds the other 0, 3, 8 or 15, so that each can have its own learning rate.
+    """
+
+    base: Float[Array, "*batch N 3"]
+    rest: Float[Array, "*batch N K-1 3"]
+
+    def __init__(
+        self, base: Float[ArrayLike, "*batch N 3"], rest: Float[ArrayLike, "*batch N K-1 3"]
+    ) -> None:
+        self.base = as_leaf(base)
+        self.rest = as_leaf(rest)
+        check_trailing_shape("base", self.base, ("N", 3))
+        check_trailing_shape("rest", self.rest, (_row_count(self.base), "K-1", 3))
+        if isinstance(self.rest, jax.Array):
+            check_rest_size("rest", self.rest)
+
+    @property
+    def degree(self) -> int:
+        return REST_SIZES.index(self.rest.shape[-2])
+
+
+class Gaussians(eqx.Module):
+    """N Gaussians, in the unconstrained form that an optimiser updates.
+
+    `quats` are `wxyz` and may have any norm. `colors` is an array, used as it is, or `Harmonics`.
+    """
+
+    means: Float[Array, "*batch N 3"]
+    log_scales: Float[Array, "*batch N 3"]
+    quats: Float[Array, "*batch N 4"]
+    opacity_logits: Float[Array, "*batch N"]
+    colors: Float[Array, "*batch N C"] | Harmonics
+
+    def __init__(
+        self,
+        means: Float[ArrayLike, "*batch N 3"],
+        log_scales: Float[ArrayLike, "*batch N 3"],
+        quats: Float[ArrayLike, "*batch N 4"],
+        opacity_logits: Float[ArrayLike, "*batch N"],
+        colors: Float[ArrayLike, "*batch N C"] | Harmonics,
+    ) -> None:
+        self.means = as_leaf(means)
+        self.log_scales = as_leaf(log_scales)
+        self.quats = as_leaf(quats)
+        self.opacity_logits = as_leaf(opacity_logits)
+        self.colors = as_leaf(colors)
+        count = _row_count(self.means)
+        check_trailing_shape("means", self.means, ("N", 3))
+        check_trailing_shape("log_scales", self.log_scales, (count, 3))
+        check_trailing_shape("quats", self.quats, (count, 4))
+        check_trailing_shape("opacity_logits", self.opacity_logits, (count,))
+        if isinstance(self.colors, Harmonics):
+            check_trailing_shape("colors.base", self.colors.base, (count, 3))
+        else:
+            check_trailing_shape("colors", self.colors, (count, "C"))
+
+    @classmethod
+    def from_activated(
+        cls,
+        means: Float[ArrayLike, "*batch N 3"],
+        scales: Float[ArrayLike, "*batch N 3"],
+        quats: Float[ArrayLike, "*batch N 4"],
+        opacities: Float[ArrayLike, "*batch N"],
+        colors: Float[ArrayLike, "*batch N C"] | Harmonics,
+    ) -> "Gaussians":
+        """From standard deviations, and opacities in [0, 1].
+
+        A scale of 0 and an opacity of 0 or 1 are moved just inside their range, so that values
+        and gradients stay finite.
+        """
+        scales = _nudged(scales, 1e-12, jnp.inf)
+        opacities = _nudged(opacities, 1e-12, 1 - 2**-23)
+        logits = jnp.log(opacities) - jnp.log1p(-opacities)
+        return cls(means, jnp.log(scales), quats, logits, colors)
+
+    @property
+    def count(self) -> int:
+        return self.means.shape[-2]
+
+
+def _row_count(rows: object) -> int | str:
+    return rows.shape[-2] if isinstance(rows, jax.Array) and rows.ndim >= 2 else "N"
+
+
+def _nudged(values: ArrayLike, low: float, high: float) -> Array:
+    """Clips in float32, with the gradient of the identity."""
+    values = jnp.asarray(values, dtype=jnp.float32)
+    fixed = jax.lax.stop_gradient(values)
+    return jnp.clip(fixed, low, high) + (values - fixed)

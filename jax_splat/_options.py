@@ -1,0 +1,73 @@
+"""Settings that are fixed at compile time."""
+
+import math
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from jax_splat._checks import static_int
+
+
+class Options(eqx.Module):
+    """How Gaussians are drawn. Every field is static: a new value compiles again.
+
+    Attributes:
+        near, far: Gaussians whose mean lies outside this range of camera z are skipped.
+        blur: Variance, in pixels², that is added to every footprint.
+        antialias: Lowers opacity by as much as `blur` widened the footprint.
+        max_alpha: The most that one Gaussian can cover a pixel.
+        capacity: List entries to reserve per view. It changes speed and memory, never the result.
+        deterministic: Bit-identical gradients from run to run. Not supported yet.
+    """
+
+    near: float = eqx.field(static=True)
+    far: float = eqx.field(static=True)
+    blur: float = eqx.field(static=True)
+    antialias: bool = eqx.field(static=True)
+    max_alpha: float = eqx.field(static=True)
+    capacity: int | None = eqx.field(static=True)
+    deterministic: bool = eqx.field(static=True)
+
+    def __init__(
+        self,
+        near: float = 0.01,
+        far: float = 1e10,
+        blur: float = 0.3,
+        antialias: bool = False,
+        max_alpha: float = 0.999,
+        capacity: int | None = None,
+        deterministic: bool = False,
+    ) -> None:
+        self.near = _static_float("near", near)
+        self.far = _static_float("far", far)
+        self.blur = _static_float("blur", blur)
+        self.antialias = _static_bool("antialias", antialias)
+        self.max_alpha = _static_float("max_alpha", max_alpha)
+        self.capacity = None if capacity is None else static_int("capacity", capacity, 0)
+        self.deterministic = _static_bool("deterministic", deterministic)
+        if not self.near <= self.far:
+            raise ValueError(f"near is {near} and far is {far}: pass near ≤ far.")
+        if not 0 <= self.blur < math.inf:
+            raise ValueError(f"blur is {blur}: pass a finite variance of 0 or more.")
+        if not 0 < self.max_alpha <= 1:
+            raise ValueError(f"max_alpha is {max_alpha}: pass a value above 0 and at most 1.")
+
+
+def _static_float(name: str, value: Any) -> float:
+    if isinstance(value, jax.core.Tracer):
+        raise TypeError(f"{name} is traced, but options are static: pass a Python float.")
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} is {value!r}: pass a Python float.") from None
+
+
+def _static_bool(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} is {value!r}: pass True or False.")
+    return bool(value)
+
+
+DEFAULT_OPTIONS = Options()

@@ -1,0 +1,77 @@
+"""Joins cameras or scenes along a new leading axis."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jax_splat._camera import Camera
+from jax_splat._gaussians import Gaussians, Harmonics
+
+_Item = TypeVar("_Item", Camera, Gaussians)
+
+# Invisible, yet finite: weight decay would turn an infinity into NaN.
+_PADDING_LOGIT = -30.0
+
+
+def stack(items: Iterable[_Item]) -> _Item:
+    """Stacks cameras, or scenes, for `jax.vmap`.
+
+    Smaller scenes are padded with invisible rows, and lower-degree harmonics with zeros.
+    """
+    members = list(items)
+    if not members:
+        raise ValueError("items is empty: pass at least one Camera or Gaussians.")
+    cameras = [item for item in members if isinstance(item, Camera)]
+    scenes = [item for item in members if isinstance(item, Gaussians)]
+    if len(members) not in (len(cameras), len(scenes)):
+        kinds = ", ".join(sorted({type(item).__name__ for item in members}))
+        raise TypeError(f"items holds {kinds}: pass only Camera or only Gaussians.")
+    alike = _checked_cameras(cameras) if cameras else _padded_scenes(scenes)
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *alike)
+
+
+def _checked_cameras(cameras: list[Camera]) -> list[Camera]:
+    kinds = {f"{camera.width}×{camera.height} {camera.model}" for camera in cameras}
+    if len(kinds) > 1:
+        raise ValueError(
+            f"items holds cameras of several kinds ({', '.join(sorted(kinds))}): "
+            "stack each size and model on its own."
+        )
+    return cameras
+
+
+def _padded_scenes(scenes: list[Gaussians]) -> list[Gaussians]:
+    colors = [scene.colors for scene in scenes]
+    kinds = {"Harmonics" if isinstance(c, Harmonics) else f"{c.shape[-1]} channels" for c in colors}
+    if len(kinds) > 1:
+        raise ValueError(
+            f"items holds scenes with several kinds of colors ({', '.join(sorted(kinds))}): "
+            "give them all the same kind."
+        )
+    count = max(scene.count for scene in scenes)
+    rest_size = max((c.rest.shape[-2] for c in colors if isinstance(c, Harmonics)), default=0)
+    return [_padded(scene, count, rest_size) for scene in scenes]
+
+
+def _padded(scene: Gaussians, count: int, rest_size: int) -> Gaussians:
+    if isinstance(scene.colors, Harmonics):
+        rest = _grown(_grown(scene.colors.rest, -3, count), -2, rest_size)
+        colors = Harmonics(_grown(scene.colors.base, -2, count), rest)
+    else:
+        colors = _grown(scene.colors, -2, count)
+    return Gaussians(
+        _grown(scene.means, -2, count),
+        _grown(scene.log_scales, -2, count),
+        _grown(scene.quats, -2, count).at[..., scene.count :, 0].set(1),
+        _grown(scene.opacity_logits, -1, count, _PADDING_LOGIT),
+        colors,
+    )
+
+
+def _grown(array: Array, axis: int, size: int, fill: float = 0.0) -> Array:
+    widths = [(0, 0)] * array.ndim
+    widths[axis] = (0, size - array.shape[axis])
+    return jnp.pad(array, widths, constant_values=fill)

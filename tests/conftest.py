@@ -1,0 +1,33 @@
+"""Fixtures for the test data, and the checks that JAX_SPLAT_REQUIRE asks for."""
+
+import os
+import zlib  # noqa: F401  pycolmap corrupts the heap unless zlib is loaded before it.
+from pathlib import Path
+
+import jax
+import pytest
+
+REQUIRED = {name.strip() for name in os.environ.get("JAX_SPLAT_REQUIRE", "").split(",")} - {""}
+SHARED = Path(os.environ.get("JAX_SPLAT_SHARED", Path(__file__).resolve().parents[2] / "shared"))
+HAS_DATA = (SHARED / "goldens").is_dir() and (SHARED / "data").is_dir()
+NO_DATA = f"no test data in {SHARED}: set JAX_SPLAT_SHARED to the folder that holds it"
+
+# Test workers and the programs that they start share one GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def pytest_sessionstart():
+    if unknown := REQUIRED - {"cuda", "data"}:
+        raise pytest.UsageError(f"JAX_SPLAT_REQUIRE names {sorted(unknown)}: use cuda or data")
+    if "cuda" in REQUIRED and jax.default_backend() != "gpu":
+        raise pytest.UsageError("JAX_SPLAT_REQUIRE names cuda, but JAX runs on the CPU")
+    if "data" in REQUIRED and not HAS_DATA:
+        raise pytest.UsageError(f"JAX_SPLAT_REQUIRE names data, but there is {NO_DATA}")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder that holds goldens/ and data/."""
+    if not HAS_DATA:
+        pytest.skip(NO_DATA)
+    return SHARED
