@@ -1,0 +1,21 @@
+"""`jax-splat convert`: a scene from one format to another."""
+
+from pathlib import Path
+
+import jax_splat as js
+from jax_splat.cli._text import printable
+
+
+def convert(scene: Path, output: Path, /, *, antialias: bool | None = None) -> None:
+    """Save a scene in another format.
+
+    Args:
+        scene: A .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder.
+        output: The file to write: .ply, .compressed.ply, .splat or .spz.
+        antialias: Marks the scene as trained with antialiasing. By default the mark is kept.
+    """
+    header = js.io.info(scene)
+    antialias = header.antialias if antialias is None else antialias
+    js.io.save(output, js.io.load(scene), antialias=antialias, offset=header.offset)
+    count = js.io.info(output).count
+    print(f"Wrote {printable(output)}: {count:,} Gaussians, {output.stat().st_size:,} bytes.")

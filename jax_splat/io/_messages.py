@@ -1,0 +1,31 @@
+"""Errors and warnings that are one line and start with the file's name."""
+
+import contextlib
+import inspect
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+_PACKAGE = str(Path(__file__).parent)
+
+
+def _about(path: Path, message: object) -> str:
+    name = str(path)
+    return f"{name if name.isprintable() else repr(name)}: {message}"
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Puts the file's name in front of each ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(_about(path, error)) from None
+
+
+def warn(path: Path, message: str) -> None:
+    """Warns at the line that called into this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(_about(path, message), stacklevel=level)

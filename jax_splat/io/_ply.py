@@ -1,0 +1,133 @@
+"""The PLY files that 3DGS trainers write: one vertex per Gaussian, values as they are optimised."""
+
+import contextlib
+from typing import BinaryIO
+
+import numpy as np
+from jaxtyping import Float64
+
+from jax_splat.io import _ply_scene
+from jax_splat.io._messages import warn
+from jax_splat.io._ply_elements import column_indices, read_blocks
+from jax_splat.io._ply_header import Element, Header, header_bytes
+from jax_splat.io._quantization import base_from_color
+from jax_splat.io._scene_arrays import SceneArrays
+from jax_splat.io._scene_info import MAX_DEGREE, SceneInfo, rest_size
+
+_MEANS = ["x", "y", "z"]
+_NORMALS = ["nx", "ny", "nz"]
+_SCALES = ["scale_0", "scale_1", "scale_2"]
+_QUATS = ["rot_0", "rot_1", "rot_2", "rot_3"]
+_BASE = ["f_dc_0", "f_dc_1", "f_dc_2"]
+_RGB = ["red", "green", "blue"]
+
+# The thickness given to 2DGS discs, which store two scales: nothing, yet finite.
+_FLAT_LOG_SCALE = -20.0
+# From here on float32 steps by 8 mm or more, if the unit is a metre.
+_SURVEY_DISTANCE = 2.0**16
+
+
+class PlyReader:
+    def __init__(self, header: Header) -> None:
+        self._header = header
+        self._vertex = _gaussian_element(header)
+        scalars = self._vertex.scalars
+        degree = _ply_scene.harmonics_degree(self._vertex)
+        self._has_rgb = _BASE[0] not in scalars and _RGB[0] in scalars
+        self._is_flat = _SCALES[2] not in scalars
+        fields = [
+            _MEANS,
+            _SCALES[:2] + _SCALES[:1] if self._is_flat else _SCALES,
+            _QUATS,
+            ["opacity"],
+            _RGB if self._has_rgb else _BASE,
+            _ply_scene.rest_names_by_coefficient(degree, rest_size(min(degree, MAX_DEGREE))),
+        ]
+        self._columns = [np.array(column_indices(self._vertex, names), int) for names in fields]
+        _check_not_quantized(self._vertex)
+        self._shift = self._survey_shift()
+        self.info = SceneInfo(
+            "ply",
+            self._vertex.count,
+            degree,
+            _ply_scene.is_antialiased(header.comments),
+            _ply_scene.declared_offset(header.comments) + self._shift,
+        )
+
+    def read(self) -> SceneArrays:
+        scene = SceneArrays.empty(self.info)
+        start = 0
+        for block in read_blocks(self._header, "vertex"):
+            self._fill(scene.take(slice(start, start + len(block))), block)
+            start += len(block)
+        if self._has_rgb:
+            dtype = self._vertex.scalars[_RGB[0]]
+            white = 1 if dtype.kind == "f" else 65535 if dtype.name == "uint16" else 255
+            scene.base[:] = base_from_color(scene.base / white)
+        if self._is_flat:
+            scene.log_scales[:, 2] = _FLAT_LOG_SCALE
+            warn(self._header.path, "it has two scales, as in 2DGS: loaded as flat Gaussians.")
+        if self._shift.any():
+            warn(
+                self._header.path,
+                f"its positions are too far out for float32, so {self._shift.tolist()} was taken "
+                "off them: jax_splat.io.info gives it as the offset.",
+            )
+        return scene
+
+    def _fill(self, rows: SceneArrays, block: np.ndarray) -> None:
+        if self._shift.any():
+            block = block.astype(np.float64)
+            block[:, self._columns[0]] -= self._shift
+        block = block.astype(np.float32, copy=False)
+        for field, columns in zip(rows, self._columns, strict=True):
+            # Only with a mode other than "raise" does take write straight into `out`.
+            np.take(block, columns, axis=1, out=field.reshape(len(block), -1), mode="clip")
+
+    def _survey_shift(self) -> Float64[np.ndarray, "3"]:
+        """A round point near the first rows, where the file is more precise than float32."""
+        if not self._header.is_ascii and self._vertex.scalars["x"].name != "float64":
+            return np.zeros(3)
+        with contextlib.closing(read_blocks(self._header, "vertex")) as blocks:
+            block = next(blocks, np.empty((0, len(self._vertex.scalars))))
+        means = block[:, self._columns[0]]
+        means = means[np.isfinite(means.astype(np.float32)).all(axis=1)]
+        middle = np.median(means, axis=0) if len(means) else np.zeros(3)
+        return np.round(middle) if np.abs(middle).max() >= _SURVEY_DISTANCE else np.zeros(3)
+
+
+def write_ply(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> None:
+    # The order of the original trainer, unused normals included: some viewers assume it.
+    rest = _ply_scene.rest_names(info.degree)
+    names = [*_MEANS, *_NORMALS, *_BASE, *rest, "opacity", *_SCALES, *_QUATS]
+    vertex = _ply_scene.uniform_element("vertex", info.count, names, "<f4")
+    file.write(header_bytes(_ply_scene.comments_for(info), [vertex]))
+    for _, block in scene.blocks():
+        columns = [block.means, np.zeros_like(block.means), block.base]
+        columns += [block.rest[:, :, channel] for channel in range(3)]
+        columns += [block.opacity_logits[:, None], block.log_scales, block.quats]
+        file.write(np.concatenate(columns, axis=1, dtype="<f4").tobytes())
+
+
+def _gaussian_element(header: Header) -> Element:
+    vertex = header.elements.get("vertex")
+    if vertex is None:
+        raise ValueError("it has no vertex element, so no Gaussians: pass a trained scene.")
+    if vertex.properties.keys() & {*_SCALES, *_QUATS}:
+        return vertex
+    faces = [header.elements[name] for name in ("face", "tristrips") if name in header.elements]
+    kind = "a mesh" if any(face.count for face in faces) else "a plain point cloud"
+    raise ValueError(
+        f"it is {kind}, not a scene of Gaussians (it has no scale_0 or rot_0): "
+        "pass the PLY file that a splatting trainer wrote."
+    )
+
+
+def _check_not_quantized(vertex: Element) -> None:
+    for name, dtype in vertex.scalars.items():
+        is_signed = name in (*_SCALES, *_QUATS, *_BASE, "opacity") or name.startswith("f_rest_")
+        if is_signed and dtype.kind == "u":
+            raise ValueError(
+                f"its property {name!r} is {dtype.name}, a quantization with no stated range: "
+                "export the file again with float properties."
+            )

@@ -1,0 +1,87 @@
+"""The encodings that several compact formats share."""
+
+import math
+
+import numpy as np
+from jaxtyping import Float, Integer, Num, UInt8, UInt32
+
+# The constant spherical harmonic.
+_Y0 = 0.5 / math.sqrt(math.pi)
+# Keeps the logits of bytes 0 and 255 finite, so that a loaded scene can be trained further.
+_OPACITY_MARGIN = 1e-6
+# Row i lists the components of a quaternion other than i.
+_OTHERS = np.array([[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]])
+
+
+def base_from_color(color: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
+    return (color - 0.5) / _Y0
+
+
+def color_from_base(base: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
+    return base * _Y0 + 0.5
+
+
+def to_byte(values: Float[np.ndarray, "*shape"]) -> UInt8[np.ndarray, "*shape"]:
+    return np.rint(np.clip(values, 0, 255)).astype(np.uint8)
+
+
+def logit_from_byte(opacity: Integer[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
+    fraction = np.clip(opacity / 255, _OPACITY_MARGIN, 1 - _OPACITY_MARGIN)
+    return np.log(fraction / (1 - fraction))
+
+
+def byte_from_logit(logit: Float[np.ndarray, "*shape"]) -> UInt8[np.ndarray, "*shape"]:
+    return to_byte(127.5 + 127.5 * np.tanh(logit / 2))
+
+
+def between(low: np.ndarray, high: np.ndarray, fraction: np.ndarray) -> np.ndarray:
+    return low + (high - low) * fraction
+
+
+def unpack_bits(
+    words: UInt32[np.ndarray, " N"], widths: tuple[int, ...]
+) -> Integer[np.ndarray, "N fields"]:
+    """Splits words into fields of these widths, highest first."""
+    return (words[:, None] >> _shifts(widths)) & (2 ** np.array(widths) - 1)
+
+
+def pack_bits(
+    fields: Num[np.ndarray, "N fields"], widths: tuple[int, ...]
+) -> UInt32[np.ndarray, " N"]:
+    return (fields.astype(np.int64) << _shifts(widths)).sum(axis=1).astype("<u4")
+
+
+def _shifts(widths: tuple[int, ...]) -> Integer[np.ndarray, " fields"]:
+    return sum(widths) - np.cumsum(widths)
+
+
+def unit_quats(quats: Float[np.ndarray, "N 4"]) -> Float[np.ndarray, "N 4"]:
+    # In float64 the square of any float32 is finite and not zero.
+    wide = quats.astype(np.float64)
+    return wide / np.linalg.norm(wide, axis=1, keepdims=True)
+
+
+def to_smallest_three(
+    quats: Float[np.ndarray, "N 4"],
+) -> tuple[Integer[np.ndarray, " N"], Float[np.ndarray, "N 3"]]:
+    """The index of the largest component, made positive, and the others scaled to [-1, 1]."""
+    unit = unit_quats(quats)
+    largest = np.abs(unit).argmax(axis=1)
+    sign = np.sign(np.take_along_axis(unit, largest[:, None], axis=1))
+    return largest, math.sqrt(2) * sign * np.take_along_axis(unit, _OTHERS[largest], axis=1)
+
+
+def from_smallest_three(
+    largest: Integer[np.ndarray, " N"], others: Float[np.ndarray, "N 3"]
+) -> Float[np.ndarray, "N 4"]:
+    return completed_quats(largest, others / math.sqrt(2))
+
+
+def completed_quats(
+    missing: Integer[np.ndarray, " N"], others: Float[np.ndarray, "N 3"]
+) -> Float[np.ndarray, "N 4"]:
+    """Unit quaternions from three components each; the missing one is not negative."""
+    remainder = np.sqrt(np.maximum(0, 1 - np.sum(others**2, axis=1, keepdims=True)))
+    quats = np.repeat(remainder, 4, axis=1)
+    np.put_along_axis(quats, _OTHERS[missing], others, axis=1)
+    return quats

@@ -1,0 +1,102 @@
+"""A scene as float32 NumPy arrays on the host: what readers fill and writers take."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float32
+
+from jax_splat import Gaussians, Harmonics
+from jax_splat.io._quantization import base_from_color
+from jax_splat.io._scene_info import MAX_DEGREE, SceneInfo, rest_size
+
+# JAX on the CPU adopts memory with this alignment, and copies any other.
+_ALIGNMENT = 64
+# Bounds the temporaries of every format. A multiple of a compressed PLY's chunk.
+_BLOCK_ROWS = 2**14
+
+
+class SceneArrays(NamedTuple):
+    means: Float32[np.ndarray, "N 3"]
+    log_scales: Float32[np.ndarray, "N 3"]
+    quats: Float32[np.ndarray, "N 4"]
+    opacity_logits: Float32[np.ndarray, " N"]
+    base: Float32[np.ndarray, "N 3"]
+    rest: Float32[np.ndarray, "N K-1 3"]
+
+    @classmethod
+    def empty(cls, info: SceneInfo) -> "SceneArrays":
+        shapes = [(3,), (3,), (4,), (), (3,), (rest_size(min(info.degree, MAX_DEGREE)), 3)]
+        return cls(*(_aligned_empty(info.count, *shape) for shape in shapes))
+
+    @classmethod
+    def from_gaussians(cls, gaussians: Gaussians) -> "SceneArrays":
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(gaussians)):
+            raise ValueError("the scene is traced: save it outside jax.jit, grad and vmap.")
+        host = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), gaussians)
+        if isinstance(host.colors, Harmonics):
+            base, rest = host.colors.base, host.colors.rest
+        elif host.colors.shape[-1] == 3:
+            base, rest = base_from_color(host.colors), np.empty((host.count, 0, 3), np.float32)
+        else:
+            raise ValueError(
+                f"colors has {host.colors.shape[-1]} channels, but scene files hold RGB: "
+                "pass [N, 3] colors or Harmonics."
+            )
+        scene = cls(host.means, host.log_scales, host.quats, host.opacity_logits, base, rest)
+        if [field.ndim for field in scene] != [2, 2, 2, 1, 2, 3]:
+            raise ValueError(
+                "a file holds one scene, but this is a batch: "
+                "pick one with jax.tree.map(lambda leaf: leaf[i], scenes)."
+            )
+        return scene
+
+    def to_gaussians(self) -> Gaussians:
+        *geometry, base, rest = (jax.device_put(field, may_alias=True) for field in self)
+        return Gaussians(*geometry, colors=Harmonics(base, rest))
+
+    @property
+    def degree(self) -> int:
+        return math.isqrt(self.rest.shape[1] + 1) - 1
+
+    def take(self, rows: slice | np.ndarray) -> "SceneArrays":
+        return SceneArrays(*(field[rows] for field in self))
+
+    def blocks(self) -> Iterator[tuple[slice, "SceneArrays"]]:
+        """Views of consecutive rows, each with its place in the whole."""
+        for start in range(0, len(self.means), _BLOCK_ROWS):
+            rows = slice(start, min(start + _BLOCK_ROWS, len(self.means)))
+            yield rows, self.take(rows)
+
+    def usable_rows(self) -> Bool[np.ndarray, " N"]:
+        """False where the renderer would count a row as invalid from every view."""
+        usable = np.ones(len(self.means), bool)
+        for rows, block in self.blocks():
+            # An infinite logit and a log-scale of -inf are valid.
+            tests = [np.isfinite(f) for f in (block.means, block.quats, block.base, block.rest)]
+            tests += [block.log_scales < np.inf, ~np.isnan(block.opacity_logits)]
+            for passed in tests:
+                if not passed.all():
+                    usable[rows] &= passed.reshape(len(passed), -1).all(axis=1)
+            # Four bools read as one integer: far faster than any() along a short axis.
+            usable[rows] &= np.not_equal(block.quats, 0, order="C").view(np.uint32)[:, 0] != 0
+        return usable
+
+    def compacted(self, keep: Bool[np.ndarray, " N"]) -> "SceneArrays":
+        """Moves the kept rows to the front, in place."""
+        end = 0
+        for rows, block in self.blocks():
+            kept = block if keep[rows].all() else block.take(keep[rows])
+            for field, values in zip(self, kept, strict=True):
+                field[end : end + len(values)] = values
+            end += len(kept.means)
+        return self.take(slice(end))
+
+
+def _aligned_empty(*shape: int) -> Float32[np.ndarray, "..."]:
+    size = 4 * math.prod(shape)
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size].view(np.float32).reshape(shape)
