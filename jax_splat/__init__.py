@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from jax_splat._camera import Camera
+from jax_splat._editing import concatenate, select, transform
 from jax_splat._gaussians import Gaussians, Harmonics
 from jax_splat._options import Options
 from jax_splat._stack import stack
@@ -17,7 +18,10 @@ __all__ = [
     "Gaussians",
     "Harmonics",
     "Options",
+    "concatenate",
+    "select",
     "stack",
+    "transform",
 ]
 
 

@@ -6,6 +6,9 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+from jaxtyping import Bool
+
 _PACKAGE = str(Path(__file__).parent)
 
 
@@ -29,3 +32,10 @@ def warn(path: Path, message: str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(_about(path, message), stacklevel=level)
+
+
+def left_out(keep: Bool[np.ndarray, " N"], reason: str) -> str:
+    return (
+        f"left out {np.count_nonzero(~keep):,} of {len(keep):,} Gaussians "
+        f"(the first is row {keep.argmin():,}) {reason}"
+    )

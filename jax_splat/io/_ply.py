@@ -96,7 +96,7 @@ class PlyReader:
         return np.round(middle) if np.abs(middle).max() >= _SURVEY_DISTANCE else np.zeros(3)
 
 
-def write_ply(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> None:
+def write_ply(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str]:
     # The order of the original trainer, unused normals included: some viewers assume it.
     rest = _ply_scene.rest_names(info.degree)
     names = [*_MEANS, *_NORMALS, *_BASE, *rest, "opacity", *_SCALES, *_QUATS]
@@ -107,6 +107,7 @@ def write_ply(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> None:
         columns += [block.rest[:, :, channel] for channel in range(3)]
         columns += [block.opacity_logits[:, None], block.log_scales, block.quats]
         file.write(np.concatenate(columns, axis=1, dtype="<f4").tobytes())
+    return []
 
 
 def _gaussian_element(header: Header) -> Element:

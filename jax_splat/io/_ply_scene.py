@@ -12,6 +12,7 @@ from jax_splat.io._scene_info import SceneInfo, rest_size
 # Brush and PlayCanvas write the first, Postshot the second.
 _ANTIALIAS_COMMENT = "SplatRenderMode: mip"
 _ANTIALIAS_MARKS = {"splatrendermode:mip", "postshot.anti_aliasing=1"}
+# As surveying scanners write it.
 _OFFSET_KEYS = ("offsetx", "offsety", "offsetz")
 
 
@@ -29,9 +30,10 @@ def is_antialiased(comments: list[str]) -> bool:
 def declared_offset(comments: list[str]) -> Float64[np.ndarray, "3"]:
     offset = np.zeros(3)
     for comment in comments:
-        key, _, value = comment.lower().partition(" ")
-        if key not in _OFFSET_KEYS:
+        match = re.fullmatch(r"(offset[xyz])[ =:]+(.*)", comment.lower())
+        if match is None:
             continue
+        key, value = match.groups()
         try:
             number = float(value.replace(",", "."))
         except ValueError:

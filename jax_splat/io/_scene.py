@@ -1,38 +1,52 @@
-"""Loads, saves and describes scenes, choosing the format by the file's suffix."""
+"""Loads, saves and describes scenes."""
 
 import os
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float64
 from numpy.typing import ArrayLike
 
 from jax_splat import Gaussians
 from jax_splat.io._atomic import replacing
-from jax_splat.io._messages import naming
-from jax_splat.io._ply import PlyReader, write_ply
-from jax_splat.io._ply_header import read_header
+from jax_splat.io._formats import choose_writer, open_reader
+from jax_splat.io._messages import left_out, naming, warn
 from jax_splat.io._scene_arrays import SceneArrays
-from jax_splat.io._scene_info import SceneInfo
-from jax_splat.io._sog import SogReader
+from jax_splat.io._scene_info import MAX_DEGREE, SceneInfo
 
-
-def _reader(path: Path) -> PlyReader | SogReader:
-    path.stat()
-    return PlyReader(read_header(path)) if path.suffix.lower() == ".ply" else SogReader(path)
+_WHY_BAD = "with a NaN, an infinity, a zero rotation or a value that cannot be read."
 
 
 def load(path: str | os.PathLike[str]) -> Gaussians:
-    """Reads a scene. Its colours are always `Harmonics`."""
+    """Reads a .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder or its meta.json.
+
+    The result is float32, has `Harmonics` for colours and uses the axes of 3DGS PLY files,
+    whatever the format. Bad rows are left out, with a warning.
+
+    Raises:
+        ValueError: The file is damaged, past a limit, or not a scene.
+        OSError: It cannot be opened.
+    """
     path = Path(path)
     with naming(path), np.errstate(all="ignore"):
-        return _reader(path).read().to_gaussians()
+        reader = open_reader(path)
+        scene = reader.read()
+        usable = scene.usable_rows()
+        if not usable.all():
+            if not usable.any():
+                raise ValueError("none of its Gaussians holds valid values: export it again.")
+            warn(path, left_out(usable, _WHY_BAD))
+            scene = scene.compacted(usable)
+    if reader.info.degree > MAX_DEGREE:
+        warn(path, f"its harmonics have degree {reader.info.degree}: kept up to {MAX_DEGREE}.")
+    return scene.to_gaussians()
 
 
 def info(path: str | os.PathLike[str]) -> SceneInfo:
-    """Describes a scene file without decoding its Gaussians."""
+    """Describes a scene file without decoding its Gaussians. Takes what `load` takes."""
     path = Path(path)
     with naming(path), np.errstate(all="ignore"):
-        return _reader(path).info
+        return open_reader(path).info
 
 
 def save(
@@ -42,14 +56,43 @@ def save(
     antialias: bool = False,
     offset: ArrayLike = (0.0, 0.0, 0.0),
 ) -> None:
-    """Writes a scene."""
+    """Writes one scene as .ply (lossless), .compressed.ply, .splat or .spz.
+
+    After any failure the file that was there is unchanged. Bad rows are left out, with a
+    warning, as is anything else that the format has no room for.
+
+    Args:
+        antialias: Marks the scene as one to draw with `Options(antialias=True)`.
+        offset: What was taken off the original coordinates, such as a capture's `offset`.
+            It is recorded in the header, not added to the means.
+    """
     path = Path(path)
-    with naming(path):
-        if path.suffix.lower() != ".ply":
-            raise ValueError("its suffix names no format that can be written: use .ply.")
+    if not isinstance(gaussians, Gaussians):
+        raise TypeError(f"gaussians is a {type(gaussians).__name__}: pass a jax_splat.Gaussians.")
+    with naming(path), np.errstate(all="ignore"):
+        format_name, write = choose_writer(path)
+        shift = _checked_offset(offset)
         scene = SceneArrays.from_gaussians(gaussians)
-        header = SceneInfo(
-            "ply", len(scene.means), scene.degree, antialias, np.array(offset, float)
-        )
+        usable = scene.usable_rows()
+        notes = []
+        if not usable.all():
+            # A run that diverged must not replace its last good checkpoint with nothing.
+            if not usable.any():
+                raise ValueError("none of the Gaussians holds valid values, so nothing was saved.")
+            notes.append(left_out(usable, _WHY_BAD))
+            scene = scene.take(usable)
+        header = SceneInfo(format_name, len(scene.means), scene.degree, bool(antialias), shift)
         with replacing(path) as file:
-            write_ply(file, scene, header)
+            notes += write(file, scene, header)
+    for note in notes:
+        warn(path, note)
+
+
+def _checked_offset(offset: ArrayLike) -> Float64[np.ndarray, "3"]:
+    try:
+        values = np.array(offset, np.float64)
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.shape != (3,) or not np.isfinite(values).all():
+        raise ValueError(f"offset is {' '.join(repr(offset).split())}: pass three finite numbers.")
+    return values

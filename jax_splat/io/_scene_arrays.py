@@ -61,6 +61,11 @@ class SceneArrays(NamedTuple):
     def degree(self) -> int:
         return math.isqrt(self.rest.shape[1] + 1) - 1
 
+    def typical_size(self) -> float:
+        """The median of each Gaussian's longest axis: the detail that positions must resolve."""
+        longest = np.clip(self.log_scales.max(axis=1), -20, 20)
+        return math.exp(np.median(longest)) if len(longest) else 1.0
+
     def take(self, rows: slice | np.ndarray) -> "SceneArrays":
         return SceneArrays(*(field[rows] for field in self))
 
