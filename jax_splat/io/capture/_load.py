@@ -1,0 +1,150 @@
+"""Turns either format into views: one way round, one size, no distortion, near the origin."""
+
+import math
+import numbers
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float64
+
+from jax_splat import Camera
+from jax_splat.io._messages import warn
+from jax_splat.io.capture._capture import Capture, View
+from jax_splat.io.capture._colmap import read_colmap
+from jax_splat.io.capture._colmap_layout import find_models
+from jax_splat.io.capture._lens import undistorted
+from jax_splat.io.capture._source import Shot, Source
+from jax_splat.io.capture._text import listing
+from jax_splat.io.capture._transforms import find_transforms, read_transforms
+
+_MAX_SIDE = 16_384  # Of a Camera.
+
+
+def load_capture(path: str | os.PathLike[str], *, downscale: float = 1) -> Capture:
+    """Reads a COLMAP model or a `transforms.json`, and the headers of its photos.
+
+    Args:
+        path: The capture's folder, or one model folder or JSON file in it.
+        downscale: Divides the width and height of every photo.
+
+    Whatever was skipped or chosen on the way is reported with one `UserWarning` for each kind.
+    """
+    if not isinstance(downscale, numbers.Real) or not 1 <= float(downscale) < math.inf:
+        raise ValueError(f"downscale is {downscale!r}: pass a number of 1 or more.")
+    source = _read(Path(path).expanduser())
+    shots = sorted(map(_facing_its_lens, _posed(source)), key=lambda shot: shot.name)
+    if stretched := [shot.name for shot in shots if not shot.photo.has_shape(shot.lens.size)]:
+        warn(
+            source.path,
+            f"the aspect ratio of {listing(stretched)} differs from the camera's. "
+            "They are taken as stretched; if they were cropped, use the originals.",
+        )
+    offset = _offset(np.stack([shot.pose.position for shot in shots]))
+    shrink = max(1.0, float(downscale) / source.reduction)
+    views = tuple(_view(source.path, shot, offset, shrink) for shot in shots)
+
+    with np.errstate(all="ignore"):
+        points = (source.points.positions - offset).astype(np.float32)
+    colors = source.points.colors.astype(np.float32)
+    finite = np.isfinite(points).all(axis=1) & np.isfinite(colors).all(axis=1)
+    if not finite.all():
+        warn(source.path, f"skipped {np.sum(~finite):,} points that are not finite.")
+    return Capture(views, points[finite], colors[finite], offset)
+
+
+def _read(path: Path) -> Source:
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist: pass the capture's folder.")
+    if files := find_transforms(path):
+        source = read_transforms(files)
+        if not len(source.points.positions) and path.is_dir() and (models := find_models(path)):
+            warn(
+                source.path,
+                f"it has no points: to use the COLMAP model instead, pass {models[0].folder}.",
+            )
+        return source
+    if models := find_models(path):
+        return read_colmap(models)
+    if path.is_dir():
+        raise FileNotFoundError(
+            f"{path} holds no transforms.json and no COLMAP model (such as sparse/0/cameras.bin): "
+            "pass the folder that does. Photos alone need poses first, for example from COLMAP."
+        )
+    raise ValueError(
+        f"{path} is not a capture: pass a folder (unpack an archive first) or a transforms.json."
+    )
+
+
+def _posed(source: Source) -> list[Shot]:
+    """The shots with a pose, each photo once."""
+    by_name: dict[str, Shot] = {}
+    lost = []
+    for shot in source.shots:
+        if not shot.pose.is_finite:
+            lost.append(shot.name)
+            continue
+        first = by_name.setdefault(shot.name, shot)
+        if first.lens != shot.lens or not all(map(np.array_equal, first.pose, shot.pose)):
+            raise ValueError(
+                f"{source.path} gives {shot.name!r} two different cameras: remove one of them."
+            )
+    if not by_name:
+        raise ValueError(f"{source.path} has no finite pose: estimate the poses again.")
+    if lost:
+        warn(source.path, f"skipped {listing(lost)}, whose poses are not finite.")
+    return list(by_name.values())
+
+
+def _facing_its_lens(shot: Shot) -> Shot:
+    photo = shot.photo.facing(shot.lens.size)
+    if photo is None:
+        raise ValueError(
+            f"{shot.photo.path} is {_shown(shot.photo.size)} but its camera is "
+            f"{_shown(shot.lens.size)}, so it was turned after the poses were found: turn it back."
+        )
+    if shot.mask is None:
+        return replace(shot, photo=photo)
+    mask = shot.mask.photo.facing(photo.size)
+    if mask is None or not mask.has_shape(photo.size):
+        raise ValueError(
+            f"{shot.mask.photo.path} is {_shown(shot.mask.photo.size)} but its photo is "
+            f"{_shown(photo.size)}: give the mask the shape of the photo's stored pixels."
+        )
+    return replace(shot, photo=photo, mask=shot.mask._replace(photo=mask))
+
+
+def _shown(size: tuple[float, float]) -> str:
+    return f"{size[0]:g}×{size[1]:g}"
+
+
+def _offset(positions: Float64[np.ndarray, "V 3"]) -> Float64[np.ndarray, "3"]:
+    """The middle of the cameras, if float32 would be too coarse that far from the origin."""
+    middle = np.median(positions, axis=0)
+    spread = np.median(np.abs(positions - middle).max(axis=1))
+    # float32 steps by 1e-7 of the distance: 1e-4 of the spread here, and never over a thousandth.
+    is_far = np.abs(middle).max() > np.clip(1000 * spread, 100, 10_000)
+    return np.round(middle) + 0.0 if is_far else np.zeros(3)
+
+
+def _view(source: Path, shot: Shot, offset: Float64[np.ndarray, "3"], shrink: float) -> View:
+    width, height = (max(1, math.floor(side / shrink + 0.5)) for side in shot.photo.size)
+    if max(width, height) > _MAX_SIDE:
+        raise ValueError(
+            f"{shot.photo.path} would be {width}×{height}, past the limit of {_MAX_SIDE:,} pixels "
+            "a side: raise downscale."
+        )
+    try:
+        lens = shot.lens.resized((width, height))
+        ideal = undistorted(lens)
+    except ValueError as error:
+        raise ValueError(
+            f"{source}, camera of {shot.name!r}: {error}: calibrate the camera again."
+        ) from None
+    rotation, position = shot.pose
+    pose = np.eye(4, dtype=np.float32)
+    pose[:3, :3], pose[:3, 3] = rotation, rotation @ (offset - position)
+    focal, center = np.array([ideal.focal, ideal.center], np.float32)
+    camera = Camera(pose, focal, center, height, width, "fisheye" if lens.fisheye else "pinhole")
+    return View(shot.name, camera, shot.split, shot.photo, shot.mask, lens, ideal)

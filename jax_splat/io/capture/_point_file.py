@@ -1,0 +1,45 @@
+"""Starting points from a PLY point cloud."""
+
+from pathlib import Path
+
+import numpy as np
+
+from jax_splat.io._messages import naming
+from jax_splat.io._ply_elements import read_columns, read_header
+from jax_splat.io._quantization import color_from_base
+from jax_splat.io.capture._source import Points
+
+_HARMONIC_NAMES = ("f_dc_0", "f_dc_1", "f_dc_2")
+_COLOR_NAMES = (
+    ("red", "green", "blue"),
+    ("diffuse_red", "diffuse_green", "diffuse_blue"),
+    ("r", "g", "b"),
+    _HARMONIC_NAMES,
+)
+
+
+def read_point_file(path: Path) -> Points:
+    """Points with no colour are mid-grey."""
+    with naming(path):
+        header = read_header(path)
+        if "vertex" not in header.elements:
+            raise ValueError("it has no vertex element: export it again as a point cloud.")
+        types = header.elements["vertex"].scalars
+        names = next((names for names in _COLOR_NAMES if types.keys() >= set(names)), ())
+        rows = read_columns(header, "vertex", ["x", "y", "z", *names])
+    positions, levels = rows[:, :3], rows[:, 3:]
+    if not names:
+        colors = np.full_like(positions, 0.5)
+    elif names == _HARMONIC_NAMES:
+        colors = color_from_base(levels)
+    else:
+        colors = levels / _white(levels, types[names[0]])
+    return Points(positions, np.clip(colors, 0, 1))
+
+
+def _white(levels: np.ndarray, dtype: np.dtype) -> int:
+    """Wide types hold 8-bit levels as often as their own range, so the values decide."""
+    brightest = levels.max(initial=0, where=np.isfinite(levels))
+    if dtype.kind == "f":
+        return 1 if brightest < 2 else 255
+    return 255 if brightest <= 255 else 65_535

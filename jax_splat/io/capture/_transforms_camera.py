@@ -1,0 +1,117 @@
+"""The lens and the pose of one frame of a `transforms.json`."""
+
+import math
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jax_splat.io.capture._camera_models import CameraModel, supported_model
+from jax_splat.io.capture._json import number, shown
+from jax_splat.io.capture._lens import Lens, Size
+from jax_splat.io.capture._source import Pose
+
+Fields = Mapping[str, Any]
+
+# instant-ngp has a key for each of these, where nerfstudio names a camera_model.
+_OTHER_LENSES = ("latlong", "equirectangular", "orthographic", "ftheta_p0")
+_DISTORTION_PARAMS = ("k1", "k2", "k3", "k4", "p1", "p2")
+# Cameras in these files have y up and look along −z.
+_AXIS_SIGNS = np.array([1.0, -1.0, -1.0])
+# Lets through matrices that were written with two decimals.
+_MAX_SKEW = 0.03
+
+
+def frame_camera(frame: Fields, header: Fields, photo_size: Size, where: str) -> tuple[Lens, Pose]:
+    """A frame's own values take precedence over those at the top of the file."""
+    fields = ChainMap(dict(frame), dict(header))
+    other = next((key for key in _OTHER_LENSES if _is_set(fields, key)), None)
+    model = supported_model(other or str(fields.get("camera_model", "OPENCV")), where)
+    try:
+        return _lens(fields, model, photo_size), _pose(frame)
+    except ValueError as error:
+        raise ValueError(f"{where}: {error}: correct it or export the file again.") from None
+
+
+def _is_set(fields: Fields, key: str) -> bool:
+    if key == "ftheta_p0":
+        return key in fields
+    return str(fields.get(key, False)).lower() not in ("false", "0", "0.0", "")
+
+
+def _lens(fields: ChainMap[str, Any], model: CameraModel, photo_size: Size) -> Lens:
+    width, height = _size(fields, photo_size)
+    x, y = _focal(fields, "x", width), _focal(fields, "y", height)
+    x, y = y if x is None else x, x if y is None else y
+    if x is None or y is None:
+        raise ValueError("it has no focal length (fl_x or camera_angle_x)")
+    center = number("cx", fields.get("cx", width / 2)), number("cy", fields.get("cy", height / 2))
+
+    levels = ChainMap(*map(_with_distortion_keys, fields.maps))
+    k = tuple(number(f"k{index}", levels.get(f"k{index}", 0)) for index in range(1, 7))
+    tangential = number("p1", levels.get("p1", 0)), number("p2", levels.get("p2", 0))
+    fisheye = model.is_fisheye or _is_set(fields, "is_fisheye")
+    # nerfstudio's k4 multiplies r⁸. OpenCV's, which comes with k5 and k6, is in the divisor.
+    is_rational = not fisheye and (model.name == "FULL_OPENCV" or any(k[4:]))
+    radial, divisor = (k[:3], k[3:]) if is_rational else (k, ())
+    return Lens((width, height), (x, y), center, radial, divisor, tangential, fisheye)
+
+
+def _size(fields: Fields, photo_size: Size) -> tuple[float, float]:
+    """The size that the intrinsics refer to."""
+    stated = [number(key, fields[key]) if key in fields else None for key in ("w", "h")]
+    width, height = stated
+    aspect = photo_size[0] / photo_size[1]
+    if width is None:
+        return photo_size if height is None else (height * aspect, height)
+    return width, width / aspect if height is None else height
+
+
+def _focal(fields: ChainMap[str, Any], axis: str, side: float) -> float | None:
+    for level in fields.maps:
+        if (key := f"fl_{axis}") in level:
+            return number(key, level[key])
+        for key, unit, half_turn in (
+            (f"camera_angle_{axis}", "radians", math.pi),
+            (f"{axis}_fov", "degrees", 180),
+        ):
+            if key in level:
+                angle = number(key, level[key])
+                if not 1e-9 < angle < half_turn:
+                    raise ValueError(f"{key} is {angle:g}, not a field of view in {unit}")
+                return side / 2 / math.tan(angle / half_turn * math.pi / 2)
+    return None
+
+
+def _with_distortion_keys(level: Fields) -> dict[str, Any]:
+    values = level.get("distortion_params")
+    if values is None:
+        return dict(level)
+    if not isinstance(values, list) or len(values) != len(_DISTORTION_PARAMS):
+        raise ValueError(f"distortion_params is {shown(values)}, not [k1, k2, k3, k4, p1, p2]")
+    return dict(zip(_DISTORTION_PARAMS, values, strict=True))
+
+
+@np.errstate(all="ignore")
+def _pose(frame: Fields) -> Pose:
+    rows = frame.get("transform_matrix", frame.get("transform_matrix_start"))
+    try:
+        matrix = np.array(rows, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError):
+        matrix = np.zeros(0)
+    if matrix.shape not in ((4, 4), (3, 4), (16,), (12,)):
+        raise ValueError(f"transform_matrix is {shown(rows)}, not 4×4 numbers")
+    matrix = matrix.reshape(-1, 4)
+    # Blender writes the camera object's scale into the matrix, but renders without it.
+    axes = matrix[:3, :3] * _AXIS_SIGNS / np.linalg.norm(matrix[:3, :3], axis=0)
+    if not np.isfinite(axes).all():
+        return Pose(axes, matrix[:3, 3])
+    if (np.abs(matrix[3:, :3]) > 1e-4).any():
+        raise ValueError("transform_matrix has its translation in the last row, so is transposed")
+    left, stretches, right = np.linalg.svd(axes)
+    if np.abs(stretches - 1).max() > _MAX_SKEW:
+        raise ValueError("transform_matrix is sheared")
+    if np.linalg.det(axes) < 0:
+        raise ValueError("transform_matrix is mirrored, with one axis flipped too many or too few")
+    return Pose((left @ right).T, matrix[:3, 3])

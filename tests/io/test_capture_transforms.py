@@ -1,0 +1,181 @@
+import math
+
+import numpy as np
+import pytest
+from capture_files import (
+    INTRINSICS,
+    MATRIX,
+    POINT,
+    assert_has_the_point,
+    assert_lands,
+    assert_whole,
+    frame,
+    load,
+    picture,
+    project,
+    save,
+    write_transforms,
+)
+
+ANGLE_X, ANGLE_Y = 2 * math.atan(48 / 80), 2 * math.atan(32 / 80)
+
+
+def splits(capture):
+    return {view.name: view.split for view in capture.views}
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        INTRINSICS,
+        {"camera_angle_x": ANGLE_X},
+        {"camera_angle_y": ANGLE_Y},
+        {"camera_angle_x": ANGLE_X, "camera_angle_y": ANGLE_Y, "w": 960.0, "h": 640.0},
+        {"x_fov": math.degrees(ANGLE_X)},
+        {"fl_x": 80},
+        {"fl_x": 160, "w": 192},
+        {"fl_y": 160, "h": 128},
+        {"fl_x": "80", "w": "96", "h": "64", "cx": None, "is_fisheye": "false"},
+        {**INTRINSICS, "camera_angle_x": 1.0, "camera_model": "OPENCV", "k1": 0, "latlong": False},
+        {**INTRINSICS, "scale": 0.33, "offset": [0.5, 0.5, 0.5], "aabb_scale": 16},
+    ],
+)
+@pytest.mark.parametrize("per_frame", [False, True])
+def test_every_way_to_state_intrinsics(tmp_path, header, per_frame):
+    save(tmp_path / "a.png")
+    if per_frame:
+        path = write_transforms(tmp_path, [frame(**header)], header={})
+    else:
+        path = write_transforms(tmp_path, [frame()], header=header)
+    capture = load(path)
+    assert_whole(capture)
+    assert capture.views[0].split is None
+    assert capture.points.shape == capture.point_colors.shape == (0, 3)
+
+
+def test_a_frame_overrides_the_top_of_the_file_for_itself_alone(tmp_path):
+    pixels = {"a.png": (50, 25), "b.png": (68, 22), "c.png": (60, 22)}
+    for name, pixel in pixels.items():
+        save(tmp_path / name, picture(pixel=pixel))
+    frames = [
+        frame("a.png", fl_x=40, fl_y=40, cx=40, cy=30),
+        frame("b.png"),
+        frame("c.png", camera_angle_x=math.pi / 2),
+    ]
+    for view in load(write_transforms(tmp_path, frames)).views:
+        assert_lands(view, pixels[view.name])
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        MATRIX[:3],
+        np.ravel(MATRIX).tolist(),
+        (np.array(MATRIX) * [0.01, 0.02, 3, 1]).tolist(),
+        np.array(MATRIX).astype(str).tolist(),
+    ],
+    ids=["3x4", "flat", "scaled", "quoted"],
+)
+def test_forms_of_the_matrix(tmp_path, matrix):
+    save(tmp_path / "a.png")
+    assert_whole(load(write_transforms(tmp_path, [frame(transform_matrix=matrix)])))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_hand_edited_json(tmp_path, encoding):
+    save(tmp_path / "é/a, ].png")
+    text = f"""{{ // by hand\r\n "fl_x": 80, /* "fl_y": 1, */ "frames": [
+        {{"file_path": "é//a, ].png", "transform_matrix": {MATRIX},}}, // last
+    ],}}"""
+    (tmp_path / "Transforms.JSON").write_bytes(text.encode(encoding))
+    assert_whole(load(tmp_path), ["é/a, ].png"])
+
+
+def test_blender_splits_come_from_their_files(tmp_path):
+    for split in ("train", "val", "test"):
+        save(tmp_path / split / "r_0.png")
+        write_transforms(tmp_path, [frame(f"./{split}/r_0")], name=f"transforms_{split}.json")
+    write_transforms(tmp_path, [frame("test/r_0"), frame("train/r_0")])
+    assert splits(load(tmp_path)) == {f"{s}/r_0.png": s for s in ("train", "val", "test")}
+    assert splits(load(tmp_path / "transforms_test.json")) == {"test/r_0.png": "test"}
+
+
+def test_a_test_file_is_held_out_of_the_main_file(tmp_path):
+    for name in "ab":
+        save(tmp_path / f"{name}.png")
+    write_transforms(tmp_path, [frame("a.png"), frame("b.png")])
+    write_transforms(tmp_path, [frame("./b")], name="transforms_test.json")
+    assert splits(load(tmp_path)) == {"a.png": "train", "b.png": "test"}
+
+
+def test_a_test_path_with_no_photos_is_skipped(tmp_path):
+    write_transforms(tmp_path, name="transforms_train.json")
+    write_transforms(tmp_path, [{"transform_matrix": MATRIX}], name="transforms_test.json")
+    assert_whole(load(tmp_path, warns=["1 frames with no file_path"]))
+
+
+@pytest.mark.parametrize(
+    ("lists", "expected", "warns"),
+    [
+        ({"train": "a", "val": "b", "test": "c"}, ["train", "val", "test"], []),
+        ({"train": "a", "val": "b", "test": "b"}, ["train", "test", None], []),
+        ({"test": "b"}, ["train", "test", "train"], []),
+        ({"train": "ab", "test": "bc"}, ["train", "train", "test"], ["not holding out 'b.png'"]),
+        ({"test": "cz"}, ["train", "train", "test"], ["'z.png', which no frame has"]),
+    ],
+)
+def test_nerfstudio_splits_come_from_its_lists(tmp_path, lists, expected, warns):
+    for name in "abc":
+        save(tmp_path / f"{name}.png")
+    fields = {f"{s}_filenames": [f".\\{name}.png" for name in names] for s, names in lists.items()}
+    write_transforms(tmp_path, [frame(f"{name}.png") for name in "cab"], **fields)
+    assert [view.split for view in load(tmp_path, warns=warns).views] == expected
+
+
+def write_points(path, kind, names, values):
+    properties = [f"property double {axis}" for axis in "xyz"]
+    properties += [f"property {kind} {name}" for name in names.split()]
+    row = " ".join(map(str, POINT + values))
+    lines = ["ply", "format ascii 1.0", "element vertex 1", *properties, "end_header", row, ""]
+    path.write_text("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    "colors",
+    [
+        ("uint8", "red green blue", (255, 51, 0)),
+        ("uchar", "blue green red", (0, 51, 255)),
+        ("float", "red green blue", (1, 0.2, 0)),
+        ("float", "r g b", (255, 51, 0)),
+        ("ushort", "red green blue", (65_535, 13_107, 0)),
+        ("float", "f_dc_0 f_dc_1 f_dc_2", (2, -1.0634723, -2)),
+    ],
+)
+def test_the_point_file_is_in_the_frame_of_the_poses(tmp_path, colors):
+    write_points(tmp_path / "sparse_pc.ply", *colors)
+    applied = [[1, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0]]
+    write_transforms(tmp_path, ply_file_path="sparse_pc.ply", applied_transform=applied)
+    capture = load(tmp_path)
+    assert_whole(capture)
+    assert_has_the_point(capture)
+
+
+def test_points_with_no_colour_are_grey(tmp_path):
+    write_points(tmp_path / "p.ply", "", "", ())
+    assert load(write_transforms(tmp_path, ply_file_path="p.ply")).point_colors.tolist() == [
+        [0.5] * 3
+    ]
+
+
+def test_a_missing_point_file_is_a_warning(tmp_path):
+    assert_whole(load(write_transforms(tmp_path, ply_file_path="p.ply"), warns=["no points"]))
+
+
+def test_the_lego_cameras_face_the_origin(shared):
+    capture = load(shared / "data/formats/nerfstudio_lego_test")
+    assert splits(capture) == {"train/r_0.png": "train", "val/r_0.png": "val"}
+    for view in capture.views:
+        assert view.image().shape == (50, 50, 4)
+        origin, above = project(view.camera, [[0, 0, 0], [0, 0, 1]])
+        np.testing.assert_allclose(origin, (25, 25), atol=1e-3)
+        assert above[1] < 24
