@@ -14,6 +14,14 @@ NO_DATA = f"no test data in {SHARED}: set JAX_SPLAT_SHARED to the folder that ho
 
 # Test workers and the programs that they start share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Handlers fill their outputs and scratch with NaN first, so that a missed write cannot hide.
+os.environ.setdefault("JAX_SPLAT_POISON", "1")
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "sanitizer: small tests that reach every kernel path, for compute-sanitizer"
+    )
 
 
 def pytest_sessionstart():

@@ -1,0 +1,162 @@
+"""Runs the reference in float64 on the CPU, and compares the kernels with it.
+
+Rows are padded and pixels go in chunks, so that the reference compiles for few shapes.
+"""
+
+import contextlib
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import reference
+import scenes
+
+# The error of a float32 α at its cut-off: a mean is known to about 2e-5 pixels, and there
+# ln α falls by up to 6 a pixel.
+ALPHA_ROUNDING = 2e-4
+_PAIRS_PER_CHUNK = 2**16
+
+
+class Expected(NamedTuple):
+    """Cotangents are zero, and outputs say nothing, outside the `compared` pixels."""
+
+    outputs: dict
+    gradients: dict
+    cotangents: dict
+    compared: np.ndarray
+
+
+@contextlib.contextmanager
+def float64():
+    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
+def _settings(view):
+    options = view.options
+    return reference.Settings(
+        view.height,
+        view.width,
+        *(getattr(options, name) for name in reference.Settings._fields[2:]),
+    )
+
+
+def _padded(array, *sizes):
+    widths = [(0, size - have) for size, have in zip(sizes, array.shape, strict=False)]
+    return np.pad(array, widths + [(0, 0)] * (array.ndim - len(sizes)))
+
+
+def _cropped(arrays, like):
+    return {name: np.asarray(arrays[name])[tuple(map(slice, like[name].shape))] for name in like}
+
+
+def _padded_count(count):
+    return next(size for size in (512, 2048, 8192) if size >= count)
+
+
+@functools.partial(jax.jit, static_argnames="model")
+def _project(inputs, cotangents, settings, model):
+    splats, pull_back = jax.vjp(lambda x: reference.project(x, settings, model), inputs)
+    return splats, pull_back(cotangents)[0]
+
+
+def project(inputs, view, cotangents=None):
+    """The reference's splats, and the gradients that `cotangents` of them give."""
+    count = len(inputs["means"])
+    rows = _padded_count(count)
+    padded = {name: np.asarray(value, np.float64) for name, value in inputs.items()}
+    for name in set(reference.ROW_FIELDS) & set(inputs):
+        padded[name] = _padded(padded[name], rows, *([15] if name == "rest" else []))
+    channels = len(inputs["background"])
+    shapes = {"opacities": (), "depths": (), "colors": (channels,), "conics": (3,), "normals": (3,)}
+    shapes |= dict.fromkeys(("means", "variances", "slopes"), (2,))
+    seeds = {name: np.zeros((rows, *shape)) for name, shape in shapes.items()}
+    for name, value in (cotangents or {}).items():
+        seeds[name][:count] = value
+    with float64():
+        splats, gradients = _project(padded, seeds, _settings(view), view.model)
+    return {name: np.asarray(x)[:count] for name, x in splats.items()}, _cropped(gradients, inputs)
+
+
+@jax.jit
+def _blend_chunk(splats, background, pixels, cotangents, settings, rounding):
+    def chosen_outputs(splats, background):
+        outputs = reference.blend(splats, background, pixels, settings)
+        return {name: outputs[name] for name in cotangents}
+
+    median = "median" in cotangents
+    unsure = reference.borderline(splats, pixels, settings, rounding=rounding, median=median)
+    unsure &= rounding > 0
+    outputs, pull_back = jax.vjp(chosen_outputs, splats, background)
+    kept = {name: jnp.where(unsure, 0, value.T).T for name, value in cotangents.items()}
+    return outputs, unsure, pull_back(kept)
+
+
+def blend(splats, background, view, cotangents, *, only=None, window=None, rounding=ALPHA_ROUNDING):
+    """The outputs that `cotangents` names, with gradients for the splats and the background.
+
+    `only` is a mask of the pixels to evaluate, and `window` is (top, left, height, width).
+    Pixels within `rounding` of a cut-off are left out; 0 leaves none out.
+    """
+    top, left, *size = window or (0, 0, view.height, view.width)
+    compared = np.ones(size, bool) if only is None else only.copy()
+    pixels = np.argwhere(compared)
+    rows = _padded_count(len(splats["means"]))
+    padded = {name: _padded(np.asarray(x, np.float64), rows) for name, x in splats.items()}
+    outputs = {name: np.zeros(value.shape) for name, value in cotangents.items()}
+    sums = {name: np.zeros(x.shape) for name, x in (padded | {"background": background}).items()}
+    step = _PAIRS_PER_CHUNK // rows
+    for start in range(0, len(pixels), step):
+        chunk = pixels[start : start + step]
+        at = tuple(chunk.T)
+        seeds = {name: _padded(np.float64(x[at]), step) for name, x in cotangents.items()}
+        places = _padded(chunk + np.array([top, left]), step)
+        with float64():
+            values, unsure, (to_splats, to_background) = jax.device_get(
+                _blend_chunk(
+                    padded, np.float64(background), places, seeds, _settings(view), float(rounding)
+                )
+            )
+        compared[at] = ~unsure[: len(chunk)]
+        for name, value in values.items():
+            outputs[name][at] = value[: len(chunk)]
+        for name, value in (to_splats | {"background": to_background}).items():
+            sums[name] += value
+
+    left_out = len(pixels) - compared.sum()
+    assert left_out <= 0.05 * len(pixels), f"{left_out} of {len(pixels)} pixels are borderline"
+    gradients = _cropped(sums, splats | {"background": background})
+    return Expected(outputs, gradients, _masked(cotangents, compared), compared)
+
+
+def render(inputs, view, cotangents=None, **keywords):
+    """As `blend`, from and to the inputs. By default, image and alpha get random cotangents."""
+    splats, _ = project(inputs, view)
+    cotangents = cotangents or scenes.cotangents(view)
+    blended = blend(splats, inputs["background"], view, cotangents, **keywords)
+    to_background = blended.gradients.pop("background")
+    _, gradients = project(inputs, view, blended.gradients)
+    return blended._replace(gradients=gradients | {"background": to_background})
+
+
+def _masked(pictures, mask):
+    return {name: np.where(mask.T, np.asarray(value).T, 0).T for name, value in pictures.items()}
+
+
+def assert_matches(
+    outputs, gradients, wanted, tolerances=(scenes.OUTPUT_ERROR, scenes.GRADIENT_ERROR)
+):
+    assert all(np.isfinite(value).all() for value in outputs.values())
+    scenes.assert_close(
+        _masked(outputs, wanted.compared), _masked(wanted.outputs, wanted.compared), tolerances[0]
+    )
+    scenes.assert_close(gradients, wanted.gradients, tolerances[1])
+
+
+def assert_renders_as_reference(inputs, view):
+    """Checks outputs and all gradients, and returns what was expected."""
+    wanted = render(inputs, view)
+    assert_matches(*scenes.draw_with_gradients(inputs, view, wanted.cotangents), wanted)
+    return wanted

@@ -1,0 +1,222 @@
+"""The picture, defined by dense formulas in plain JAX: every Gaussian meets every pixel.
+
+Nothing here comes from jax_splat, and every derivative is automatic. `expected.py` runs it in
+float64. `inputs` is a dict with the fields of Gaussians and Camera, with either `colors` or
+`base` and `rest`.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+MIN_ALPHA = 1 / 255
+MIN_TRANSMITTANCE = 1e-4
+ROW_FIELDS = ("means", "log_scales", "quats", "opacity_logits", "colors", "base", "rest")
+
+
+class Settings(NamedTuple):
+    """All may be traced, so that one compilation serves many cases."""
+
+    height: int
+    width: int
+    near: float
+    far: float
+    blur: float
+    antialias: bool
+    max_alpha: float
+
+
+def normalized(vectors):
+    """Zero stays zero."""
+    squared = jnp.sum(vectors**2, axis=-1, keepdims=True)
+    return vectors / jnp.sqrt(jnp.where(squared > 0, squared, 1))
+
+
+def rotation(quat):
+    unit = quat / jnp.linalg.norm(quat)
+    skew = jnp.cross(jnp.eye(3), unit[1:])
+    return jnp.eye(3) + 2 * unit[0] * skew + 2 * skew @ skew
+
+
+def harmonic_basis(direction):
+    """Real spherical harmonics to degree 3, with the signs of 3DGS PLY files."""
+    x, y, z = direction
+    squared_norms_and_polynomials = [
+        (1 / 4, 1.0),
+        (3 / 4, -y),
+        (3 / 4, z),
+        (3 / 4, -x),
+        (15 / 4, x * y),
+        (15 / 4, -y * z),
+        (5 / 16, 3 * z * z - 1),
+        (15 / 4, -x * z),
+        (15 / 16, x * x - y * y),
+        (35 / 32, -y * (3 * x * x - y * y)),
+        (105 / 4, x * y * z),
+        (21 / 32, -y * (5 * z * z - 1)),
+        (7 / 16, z * (5 * z * z - 3)),
+        (21 / 32, -x * (5 * z * z - 1)),
+        (105 / 16, z * (x * x - y * y)),
+        (35 / 32, -x * (x * x - 3 * y * y)),
+    ]
+    squared_norms, polynomials = zip(*squared_norms_and_polynomials, strict=True)
+    return np.sqrt(np.array(squared_norms) / np.pi) * jnp.array(polynomials)
+
+
+def lens(model, point):
+    """Where a point lands, before focal length and centre."""
+    xy, z = point[:2], point[2]
+    if model == "orthographic":
+        return xy
+    if model == "pinhole":
+        return xy / z
+    squared = xy @ xy
+    on_axis = squared < 1e-10 * z**2
+    radius = jnp.sqrt(jnp.where(on_axis, 1, squared))
+    return xy * jnp.where(on_axis, 1 / z - squared / (3 * z**3), jnp.arctan2(radius, z) / radius)
+
+
+def lens_jacobian(model, point, focal, center, settings):
+    if model == "pinhole":
+        size = jnp.array([settings.width, settings.height])
+        low, high = (-0.15 * size - center) / focal, (1.15 * size - center) / focal
+        point = jnp.append(jnp.clip(point[:2] / point[2], low, high), 1) * point[2]
+    return focal[:, None] * jax.jacfwd(lambda p: lens(model, p))(point)
+
+
+def _color(row, eye):
+    if "colors" in row:
+        return row["colors"]
+    coefficients = jnp.concatenate([row["base"][None], row["rest"]])
+    basis = harmonic_basis(normalized(row["means"] - eye))
+    return jnp.maximum(0, 0.5 + basis[: len(coefficients)] @ coefficients)
+
+
+def _normal(log_scales, axes_from_camera, ray):
+    is_flat = log_scales == -jnp.inf
+    smallest = jax.lax.stop_gradient(log_scales.min())  # A common factor, normalised away.
+    weights = jnp.where(is_flat, 1, jnp.exp(2 * (smallest - jnp.where(is_flat, 0, log_scales))))
+    return -normalized(axes_from_camera.T @ (weights * (axes_from_camera @ ray)))
+
+
+def _project_row(row, camera, settings, model):
+    turn, shift = camera["camera_from_world"][:3, :3], camera["camera_from_world"][:3, 3]
+    turn_back = jnp.linalg.inv(turn)
+    point = turn @ row["means"] + shift
+    axes = rotation(row["quats"])
+    factor = turn @ axes * jnp.exp(row["log_scales"])
+    flat = lens_jacobian(model, point, camera["focal"], camera["center"], settings) @ factor
+
+    sharp = flat @ flat.T
+    sharp_det = jnp.sum(jnp.cross(flat[0], flat[1]) ** 2)
+    det = sharp_det + settings.blur * jnp.trace(sharp) + settings.blur**2
+    (a, b), (_, c) = sharp + settings.blur * jnp.eye(2)
+    inverse = jnp.array([[c, -b], [-b, a]]) / det
+    has_area = sharp_det > 0
+    dimming = jnp.where(has_area, jnp.sqrt(jnp.where(has_area, sharp_det, 1) / det), 0)
+    ray = jnp.array([0.0, 0.0, 1.0]) if model == "orthographic" else point
+    return {
+        "means": camera["focal"] * lens(model, point) + camera["center"],
+        "variances": jnp.array([a, c]),
+        "conics": jnp.array([c, -b, a]) / det,
+        "opacities": jax.nn.sigmoid(row["opacity_logits"])
+        * jnp.where(settings.antialias, dimming, 1),
+        "colors": _color(row, -turn_back @ shift),
+        "depths": point[2],
+        "slopes": factor[2] @ flat.T @ inverse,
+        "normals": _normal(row["log_scales"], axes.T @ turn_back, ray),
+    }
+
+
+def _select_rows(keep, rows, others):
+    return {
+        name: jnp.where(keep.reshape(-1, *[1] * (value.ndim - 1)), value, others.get(name, 0))
+        for name, value in rows.items()
+    }
+
+
+def project(inputs, settings, model):
+    """A dict of 2D splats. Bad rows, and those outside near and far, are all zero."""
+    rows = {name: inputs[name] for name in ROW_FIELDS if name in inputs}
+    project_rows = jax.vmap(lambda row: _project_row(row, inputs, settings, model))
+
+    trial = jax.lax.stop_gradient(project_rows(rows))
+    keep = (settings.near <= trial["depths"]) & (trial["depths"] <= settings.far)
+    for name in ("means", "variances", "conics", "opacities", "colors"):
+        in_range = jnp.abs(trial[name]) <= np.finfo(np.float32).max
+        keep &= in_range.all(axis=tuple(range(1, in_range.ndim)))
+
+    # Skipped rows are replaced before use, since 0 · NaN would reach the camera's gradient.
+    pose = jax.lax.stop_gradient(inputs["camera_from_world"])
+    ahead = jnp.linalg.inv(pose[:3, :3]) @ (jnp.array([0, 0, 1]) - pose[:3, 3])
+    harmless = _select_rows(keep, rows, {"means": ahead, "quats": 1})
+    return _select_rows(keep, project_rows(harmless), {})
+
+
+def _coverage(splats, pixels, settings):
+    """By rising depth: the splats, δ as [pixel, splat, 2], and α before any cut-off."""
+    order = jnp.argsort(splats["depths"], stable=True)
+    splats = {name: value[order] for name, value in splats.items()}
+    offsets = pixels[:, None, ::-1] + 0.5 - splats["means"]
+    dx, dy, (a, b, c) = offsets[..., 0], offsets[..., 1], splats["conics"].T
+    coverage = splats["opacities"] * jnp.exp(-(a * dx * dx + 2 * b * dx * dy + c * dy * dy) / 2)
+    inside = ((pixels >= 0) & (pixels < jnp.array([settings.height, settings.width]))).all(axis=1)
+    return splats, offsets, jnp.where(inside[:, None], coverage, 0)
+
+
+def _transmittance_after(alphas):
+    return jnp.exp(jnp.cumsum(jnp.log(jnp.maximum(1 - alphas, 0)), axis=1))
+
+
+def _decisions(coverage, max_alpha):
+    """Which splats each pixel draws, which of those it clamps, and which leave T above 0.5."""
+    alphas = jnp.minimum(coverage, max_alpha)
+    counts = alphas >= MIN_ALPHA
+    after = _transmittance_after(jnp.where(counts, alphas, 0))
+    # T only falls, so every splat behind the one that stops a pixel fails this test too.
+    drawn = counts & (after > MIN_TRANSMITTANCE)
+    return drawn, drawn & (coverage > max_alpha), drawn & (after > 0.5)
+
+
+def blend(splats, background, pixels, settings):
+    """Every output at `pixels`, which are (row, column) pairs and may lie outside the image."""
+    splats, offsets, coverage = _coverage(splats, pixels, settings)
+    drawn, clamped, in_front = _decisions(jax.lax.stop_gradient(coverage), settings.max_alpha)
+    alphas = jnp.where(clamped, settings.max_alpha, jnp.where(drawn, coverage, 0))
+    after = _transmittance_after(alphas)
+    weights = alphas * after / (1 - alphas)
+    alpha = 1 - after[:, -1]
+    divisor = jnp.where(drawn.any(axis=1), alpha, 1)
+    surface = splats["depths"] + jnp.sum(splats["slopes"] * offsets, axis=-1)
+    behind = drawn & ~in_front
+    return {
+        "image": weights @ splats["colors"] + after[:, -1:] * background,
+        "alpha": alpha,
+        "center": weights @ splats["depths"] / divisor,
+        "surface": jnp.sum(weights * surface, axis=1) / divisor,
+        "median": jnp.sum(surface, axis=1, where=behind & (jnp.cumsum(behind, axis=1) == 1)),
+        "normal": normalized(weights @ splats["normals"]),
+    }
+
+
+def borderline(splats, pixels, settings, *, rounding, median):
+    """The pixels at which float32 may rightly fall on the other side of a cut-off or a tie.
+
+    `rounding` is the relative error to allow in α.
+    """
+    splats, _, coverage = _coverage(splats, pixels, settings)
+    ulp = np.finfo(np.float32).eps
+    low, high = (
+        _decisions(coverage * (1 + sign * rounding), settings.max_alpha * (1 + sign * ulp))
+        for sign in (-1, 1)
+    )
+    flips = (low[0] != high[0]) | (low[1] != high[1]) | (median & (low[2] != high[2]))
+
+    depths = splats["depths"]
+    errors = jnp.where(depths.astype(jnp.float32) == depths, 0, ulp * jnp.abs(depths))
+    may_swap = jnp.diff(depths) < errors[:-1] + errors[1:]
+    reaches = coverage >= MIN_ALPHA
+    swaps = may_swap & reaches[:, 1:] & reaches[:, :-1] & (low[0][:, :-1] | low[0][:, 1:])
+    return flips.any(axis=1) | swaps.any(axis=1)
