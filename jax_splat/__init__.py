@@ -8,6 +8,9 @@ from jax_splat._camera import Camera
 from jax_splat._editing import concatenate, select, transform
 from jax_splat._gaussians import Gaussians, Harmonics
 from jax_splat._options import Options
+from jax_splat._plan import Plan, plan
+from jax_splat._render import project, rasterize, render
+from jax_splat._results import Rendering, Splats, Stats
 from jax_splat._stack import stack
 
 if TYPE_CHECKING:
@@ -18,7 +21,15 @@ __all__ = [
     "Gaussians",
     "Harmonics",
     "Options",
+    "Plan",
+    "Rendering",
+    "Splats",
+    "Stats",
     "concatenate",
+    "plan",
+    "project",
+    "rasterize",
+    "render",
     "select",
     "stack",
     "transform",

@@ -9,6 +9,7 @@ import numpy as np
 
 MAX_COUNT = 2**28
 MAX_SIDE = 16_384
+MAX_VIEWS = 2**24
 
 # An int is a required size. A string names a size that is free.
 ShapeSpec = tuple[int | str, ...]
@@ -67,6 +68,13 @@ def kernel_operand(
             f"{name} is {array.dtype}, but the kernels take {np.dtype(dtype)}: {remedy}"
         )
     return array
+
+
+def check_channels(name: str, channels: int) -> None:
+    if channels != 3:
+        raise NotImplementedError(
+            f"{name} has {channels} channels, but only 3 are supported yet: render three at a time."
+        )
 
 
 def check_instance(name: str, value: Any, kind: type) -> None:

@@ -1,0 +1,154 @@
+"""Joins a forward and a backward kernel into an operation that `vmap` and `grad` understand.
+
+`jax.custom_vjp` carries the residuals. Mapped on its own, it would build a gradient for every
+camera and sum afterwards. So it sits under a primitive that takes up each `vmap` first and marks
+shared operands with an axis of size 1, which lets the backward kernel do the sum.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+from jaxtyping import Array
+
+from jax_splat._kernel import (
+    Kernel,
+    batch_shape,
+    call_kernel,
+    check_batch,
+    present,
+    put_back,
+    run_eagerly,
+    with_batch_axis,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Operation:
+    """A pair of kernels, with shapes for one view.
+
+    Forward takes the operands and gives the outputs, then the residuals. Backward takes the saved
+    values, then the cotangents of the float outputs, and gives the operands' gradients.
+    """
+
+    forward: Kernel
+    backward: Kernel
+    outputs: tuple[jax.ShapeDtypeStruct, ...]
+    residuals: tuple[jax.ShapeDtypeStruct, ...]
+    saved_operands: tuple[int, ...]
+    saved_outputs: tuple[int, ...]
+
+    def __call__(self, *operands: Array | None) -> list[Array]:
+        is_present = tuple(operand is not None for operand in operands)
+        return _operation_p.bind(*present(operands), call=_Call(self, is_present, batch_rank=0))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Call:
+    operation: Operation
+    is_present: tuple[bool, ...]
+    batch_rank: int
+
+    def shapes(self, operands: Sequence[Any], specs: Sequence[Any]) -> list[jax.ShapeDtypeStruct]:
+        batch = batch_shape(operands, self.batch_rank)
+        check_batch(batch)
+        return [jax.ShapeDtypeStruct(batch + spec.shape, spec.dtype) for spec in specs]
+
+    def forward(self, operands: Sequence[Array]) -> tuple[list[Any], list[Any]]:
+        """The outputs, and what backward reads."""
+        operation, slots = self.operation, put_back(operands, self.is_present)
+        results = self.shapes(operands, operation.outputs + operation.residuals)
+        values = call_kernel(operation.forward, slots, results, self.batch_rank)
+        outputs, residuals = values[: len(operation.outputs)], values[len(operation.outputs) :]
+        saved = [slots[i] for i in operation.saved_operands]
+        return outputs, saved + [outputs[i] for i in operation.saved_outputs] + residuals
+
+    def backward(
+        self,
+        wanted: Sequence[jax.ShapeDtypeStruct | None],
+        saved: Sequence[Array | None],
+        cotangents: Sequence[Any],
+    ) -> tuple[Array | None, ...]:
+        floats = [
+            None if isinstance(cotangent, SymbolicZero) else cotangent
+            for cotangent, output in zip(cotangents, self.operation.outputs, strict=True)
+            if jnp.issubdtype(output.dtype, jnp.floating)
+        ]
+        results = put_back(wanted, self.is_present)
+        gradients = call_kernel(
+            self.operation.backward, [*saved, *floats], results, self.batch_rank
+        )
+        return tuple(g for g, here in zip(gradients, self.is_present, strict=True) if here)
+
+
+def _outputs(*operands: Array, call: _Call) -> list[Array]:
+    return call.forward(operands)[0]
+
+
+def _abstract_eval(*operands: Any, call: _Call) -> list[Any]:
+    shapes = call.shapes(operands, call.operation.outputs)
+    return [jax.core.ShapedArray(shape.shape, shape.dtype) for shape in shapes]
+
+
+def _batch(
+    operands: Sequence[Array], axes: Sequence[int | None], *, call: _Call
+) -> tuple[Sequence[Array], list[int]]:
+    call = dataclasses.replace(call, batch_rank=call.batch_rank + 1)
+    outputs = _operation_p.bind(*with_batch_axis(operands, axes), call=call)
+    return outputs, [0] * len(outputs)
+
+
+def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, call: _Call) -> tuple[Any, Any]:
+    varied = [
+        i
+        for i, tangent in enumerate(tangents)
+        if not isinstance(tangent, ad.Zero) and jnp.issubdtype(primals[i].dtype, jnp.floating)
+    ]
+    wanted = [
+        jax.ShapeDtypeStruct(primal.shape, primal.dtype) if i in varied else None
+        for i, primal in enumerate(primals)
+    ]
+    function = jax.custom_vjp(functools.partial(_outputs, call=call))
+    function.defvjp(
+        lambda *operands: call.forward([operand.value for operand in operands]),
+        functools.partial(call.backward, wanted),
+        symbolic_zeros=True,
+    )
+
+    def of_varied(*values: Array) -> Sequence[Array]:
+        replaced = dict(zip(varied, values, strict=True))
+        return function(*(replaced.get(i, primal) for i, primal in enumerate(primals)))
+
+    guarded = [_reverse_only_p.bind(tangents[i]) for i in varied]
+    return jax.jvp(of_varied, [primals[i] for i in varied], guarded)
+
+
+_operation_p = Primitive("jax_splat")
+_operation_p.multiple_results = True
+_operation_p.def_abstract_eval(_abstract_eval)
+run_eagerly(_operation_p)
+batching.primitive_batchers[_operation_p] = _batch
+ad.primitive_jvps[_operation_p] = _jvp
+mlir.register_lowering(_operation_p, mlir.lower_fun(_outputs))
+
+
+def _refuse_forward_mode(*_: Any) -> NoReturn:
+    raise TypeError(
+        "jax-splat has no forward-mode derivative (jax.jvp, jax.jacfwd, jax.linearize): "
+        "use reverse mode (jax.grad, jax.vjp, jax.jacrev)."
+    )
+
+
+# The identity on tangents. Reverse mode only transposes it, so it runs in forward mode alone.
+_reverse_only_p = Primitive("jax_splat_reverse_only")
+_reverse_only_p.def_abstract_eval(lambda tangent: tangent)
+_reverse_only_p.def_impl(_refuse_forward_mode)
+mlir.register_lowering(_reverse_only_p, _refuse_forward_mode)
+ad.deflinear2(_reverse_only_p, lambda cotangent, _: [cotangent])
+batching.defvectorized(_reverse_only_p)

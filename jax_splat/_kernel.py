@@ -1,0 +1,166 @@
+"""The primitive for one custom call, forward or backward.
+
+Every operand and result has the same number of leading batch axes, each full or of size 1. An
+operand is shared along an axis of size 1, and a result is summed along it.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+from jaxtyping import Array
+
+from jax_splat import _native
+from jax_splat._checks import MAX_VIEWS
+
+Shape = tuple[int, ...]
+Attributes = tuple[tuple[str, Any], ...]
+
+# Equal to kMaxBatchRank in kernels/common/batch.h.
+_MAX_BATCH_RANK = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Kernel:
+    """A handler and all that is static about a call to it."""
+
+    target: str
+    attributes: Attributes
+    scratch_bytes: Callable[[int], int] | None  # From the number of views; must be hashable.
+
+
+def call_kernel(
+    kernel: Kernel,
+    operands: Sequence[Array | None],
+    results: Sequence[jax.ShapeDtypeStruct | None],
+    batch_rank: int,
+) -> list[Array | None]:
+    """Runs a kernel. An operand or result that is None is left out, and costs nothing."""
+    attributes = (("operands", _presence(operands)), ("results", _presence(results)))
+    values = _kernel_p.bind(
+        *present(operands),
+        kernel=dataclasses.replace(kernel, attributes=kernel.attributes + attributes),
+        results=tuple((result.shape, result.dtype) for result in present(results)),
+        batch_rank=batch_rank,
+    )
+    return put_back(values, [result is not None for result in results])
+
+
+def present(items: Sequence[Any]) -> list[Any]:
+    return [item for item in items if item is not None]
+
+
+def put_back(items: Sequence[Any], is_present: Sequence[bool]) -> list[Any]:
+    """Undoes `present`."""
+    remaining = iter(items)
+    return [next(remaining) if here else None for here in is_present]
+
+
+def batch_shape(arrays: Sequence[Any], batch_rank: int) -> Shape:
+    return np.broadcast_shapes(*(array.shape[:batch_rank] for array in arrays))
+
+
+def with_batch_axis(operands: Sequence[Array], axes: Sequence[int | None]) -> list[Array]:
+    """Moves the mapped axis to the front, where operands that are not mapped get size 1."""
+    return [
+        jnp.expand_dims(operand, 0) if axis is None else jnp.moveaxis(operand, axis, 0)
+        for operand, axis in zip(operands, axes, strict=True)
+    ]
+
+
+def run_eagerly(primitive: Primitive) -> None:
+    """Makes a primitive work outside `jit`, by compiling it alone."""
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def compiled(parameters: Attributes, *operands: Array) -> Sequence[Array]:
+        return primitive.bind(*operands, **dict(parameters))
+
+    def run(*operands: Array, **parameters: Any) -> Sequence[Array]:
+        with jax.disable_jit(False):
+            return compiled(tuple(parameters.items()), *operands)
+
+    primitive.def_impl(run)
+
+
+def _presence(items: Sequence[Any]) -> np.int64:
+    return np.int64(sum(1 << slot for slot, item in enumerate(items) if item is not None))
+
+
+def _abstract_eval(
+    *operands: Any, kernel: Kernel, results: Sequence[tuple[Shape, Any]], batch_rank: int
+) -> list[Any]:
+    avals = [jax.core.ShapedArray(shape, dtype) for shape, dtype in results]
+    check_batch(batch_shape([*operands, *avals], batch_rank))
+    return avals
+
+
+def check_batch(batch: Shape) -> None:
+    if math.prod(batch) > MAX_VIEWS or sum(size > 1 for size in batch) > _MAX_BATCH_RANK:
+        raise ValueError(
+            f"vmap asks for a batch of shape {list(batch)}, past the limit of {MAX_VIEWS:,} views "
+            f"on {_MAX_BATCH_RANK} axes: render it in parts with jax.lax.map."
+        )
+
+
+def _batch(
+    operands: Sequence[Array],
+    axes: Sequence[int | None],
+    *,
+    kernel: Kernel,
+    results: Sequence[tuple[Shape, Any]],
+    batch_rank: int,
+) -> tuple[Sequence[Array], list[int]]:
+    # Each result gets the full axis, which keeps vmap(grad(f)) apart for each example.
+    operands = with_batch_axis(operands, axes)
+    size = batch_shape(operands, 1)
+    values = _kernel_p.bind(
+        *operands,
+        kernel=kernel,
+        results=tuple((size + shape, dtype) for shape, dtype in results),
+        batch_rank=batch_rank + 1,
+    )
+    return values, [0] * len(values)
+
+
+def _lower(
+    platform: str, ctx: Any, *operands: Any, kernel: Kernel, results: Any, batch_rank: int
+) -> Sequence[Any]:
+    views = math.prod(batch_shape([*ctx.avals_in, *ctx.avals_out], batch_rank))
+    if views == 0:
+        zeros = mlir.lower_fun(lambda *_: [jnp.zeros(shape, dtype) for shape, dtype in results])
+        return zeros(ctx, *operands)
+    _native.require(platform)
+    # Scratch is an extra result that nothing reads, so XLA reuses its memory at once.
+    scratch_bytes = kernel.scratch_bytes(views) if kernel.scratch_bytes else 0
+    scratch = [jax.core.ShapedArray((scratch_bytes,), np.uint8)] if scratch_bytes else []
+    values = jax.ffi.ffi_lowering(kernel.target)(
+        ctx.replace(avals_out=[*ctx.avals_out, *scratch]),
+        *operands,
+        batch_rank=np.int64(batch_rank),
+        **dict(kernel.attributes),
+    )
+    return list(values)[: len(results)]
+
+
+def _refuse_second_derivative(*_: Any, **__: Any) -> NoReturn:
+    raise TypeError(
+        "jax-splat has first derivatives only, but this asks for a second one (jax.hessian, or "
+        "grad of grad): wrap the inner gradient in jax.lax.stop_gradient, or use finite differences."
+    )
+
+
+_kernel_p = Primitive("jax_splat_kernel")
+_kernel_p.multiple_results = True
+_kernel_p.def_abstract_eval(_abstract_eval)
+run_eagerly(_kernel_p)
+batching.primitive_batchers[_kernel_p] = _batch
+ad.primitive_jvps[_kernel_p] = _refuse_second_derivative
+for _platform in ("cpu", "cuda"):
+    mlir.register_lowering(_kernel_p, functools.partial(_lower, _platform), platform=_platform)

@@ -1,0 +1,50 @@
+"""What `project`, `rasterize` and `render` return."""
+
+import equinox as eqx
+from jaxtyping import Array, Bool, Float, Int
+
+
+class Splats(eqx.Module):
+    """Gaussians as one camera sees them, in pixels. A row that is not drawn is zero throughout.
+
+    Attributes:
+        conics: `(a, b, c)` of the inverse covariance `[[a, b], [b, c]]`, blur included.
+        opacities: Between 0 and 1, antialiasing included.
+        depths: Camera z, which sets the order of blending.
+        radii: Half the width and height of the footprint, rounded up. `rasterize` skips a row whose
+            radius is 0, and takes the others' extents from `conics` and `opacities`.
+        invalid: The rows that `project` skipped as bad, for `stats.invalid`.
+    """
+
+    means: Float[Array, "*batch N 2"]
+    conics: Float[Array, "*batch N 3"]
+    opacities: Float[Array, "*batch N"]
+    colors: Float[Array, "*batch N C"]
+    depths: Float[Array, "*batch N"]
+    radii: Int[Array, "*batch N 2"]
+    invalid: Bool[Array, "*batch N"] | None = None
+
+
+class Stats(eqx.Module):
+    """Counts for one view, as int32 that saturate.
+
+    Attributes:
+        visible: Gaussians that were not culled.
+        invalid: Gaussians skipped for a NaN, a zero quaternion, or a footprint or colour that is
+            not finite.
+        wanted_capacity: The `Options.capacity` at which this view would be drawn fastest.
+    """
+
+    visible: Int[Array, "*batch"]
+    invalid: Int[Array, "*batch"]
+    wanted_capacity: Int[Array, "*batch"]
+
+
+class Rendering(eqx.Module):
+    """A picture, with the background already behind it, and how much of each pixel is covered."""
+
+    image: Float[Array, "*batch H W C"]
+    alpha: Float[Array, "*batch H W"]
+    depth: Float[Array, "*batch H W"] | None
+    normal: Float[Array, "*batch H W 3"] | None
+    stats: Stats

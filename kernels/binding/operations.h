@@ -1,0 +1,16 @@
+// The custom calls. Each takes its buffers from a Call and runs stages on a Device.
+#pragma once
+
+#include "binding/call.h"
+#include "common/stages.h"
+
+namespace jax_splat {
+
+void render_forward(Device& device, Call& call);
+void render_backward(Device& device, Call& call);
+void project_forward(Device& device, Call& call);
+void project_backward(Device& device, Call& call);
+void rasterize_forward(Device& device, Call& call);
+void rasterize_backward(Device& device, Call& call);
+
+}  // namespace jax_splat

@@ -1,0 +1,45 @@
+// The stages that cpu/ and cuda/ each implement. None allocates, waits for the device or reads
+// back.
+#pragma once
+
+#include "common/blending.h"
+#include "common/packing.h"
+#include "common/projecting.h"
+
+namespace jax_splat {
+
+// A thread pool or a stream.
+struct Device;
+
+struct BinArguments {
+  Job job;
+  Drawing drawing;
+  SortScratch scratch;
+  Stats stats;
+};
+
+void fill(Device& device, void* memory, uint8_t byte, size_t bytes);
+
+// For ToDrawing and ToSplatArrays.
+template <class Sink>
+void project(Device& device, const ProjectArguments<Sink>& arguments);
+
+// For FromMoments and FromSplatArrays.
+template <class Source>
+void project_backward(Device& device, const ProjectBackwardArguments<Source>& arguments);
+
+// For PackArguments and UnpackArguments: calls them for each group and row.
+template <class Work>
+void for_each_row(Device& device, const Work& work);
+
+// From boxes and splats to patches, stats and unsorted lists.
+void bin(Device& device, const BinArguments& arguments);
+
+// From unsorted lists to `drawing.entries`.
+void sort(Device& device, const BinArguments& arguments);
+
+void blend(Device& device, const BlendArguments& arguments);
+
+void blend_backward(Device& device, const BlendBackwardArguments& arguments);
+
+}  // namespace jax_splat

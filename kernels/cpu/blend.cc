@@ -1,0 +1,69 @@
+// Hands patches to threads, at the vector width that the processor supports.
+#include <atomic>
+
+#include "cpu/blend_patch.h"
+#include "cpu/device.h"
+
+namespace jax_splat {
+namespace {
+
+std::atomic<int> forced_lanes{0};
+
+template <class Run>
+void with_lanes(Run run) {
+  switch (forced_lanes ? forced_lanes.load() : supported_lanes()[0]) {
+#ifdef SPLAT_X86_WIDTHS
+    case 16:
+      return run(std::integral_constant<int, 16>{});
+    case 8:
+      return run(std::integral_constant<int, 8>{});
+#endif
+    case 4:
+      return run(std::integral_constant<int, 4>{});
+    default:
+      return run(std::integral_constant<int, 1>{});
+  }
+}
+
+// Views take turns, so that the longest lists of all of them start first.
+template <class Arguments>
+void for_each_patch(Device& device, const Arguments& a,
+                    void (*work)(const Arguments&, uint32_t, const Patch&)) {
+  parallel_for(device, int64_t{a.job.views} * cells_of(a.job.size, 0).count(), [&](int64_t item) {
+    const uint32_t view = item % a.job.views;
+    work(a, view, a.drawing.patches.at(a.job.batch, view)[item / a.job.views]);
+  });
+}
+
+}  // namespace
+
+const int* supported_lanes() {
+  static constexpr int kWidths[] = {16, 8, 4, 1, 0};
+#ifdef SPLAT_X86_WIDTHS
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
+    return has_avx512 ? kWidths : kWidths + 1;
+  }
+#endif
+  return kWidths + 2;
+}
+
+bool use_lanes(int lanes) {
+  for (const int* width = supported_lanes(); *width; ++width) {
+    if (*width != lanes) continue;
+    forced_lanes = lanes;
+    return true;
+  }
+  return false;
+}
+
+void blend(Device& device, const BlendArguments& a) {
+  with_lanes([&](auto lanes) { for_each_patch(device, a, blend_patch<decltype(lanes)::value>); });
+}
+
+void blend_backward(Device& device, const BlendBackwardArguments& a) {
+  with_lanes(
+      [&](auto lanes) { for_each_patch(device, a, blend_patch_backward<decltype(lanes)::value>); });
+}
+
+}  // namespace jax_splat

@@ -1,0 +1,86 @@
+// From a Gaussian's free parameters to its shape in the world, and back.
+#pragma once
+
+#include "math/vector.h"
+
+namespace jax_splat {
+
+struct Quaternion {
+  float w;
+  Vec3 v;
+};
+
+// One row of a scene, less its colour. Also holds that row's gradient.
+struct Gaussian {
+  Vec3 mean;
+  Vec3 log_scales;
+  Quaternion quat;
+  float opacity_logit;
+};
+
+SPLAT_INLINE Gaussian operator+(const Gaussian& a, const Gaussian& b) {
+  return {a.mean + b.mean,
+          a.log_scales + b.log_scales,
+          {a.quat.w + b.quat.w, a.quat.v + b.quat.v},
+          a.opacity_logit + b.opacity_logit};
+}
+
+struct Ellipsoid {
+  Vec3 mean;
+  Mat3 axes;  // Each row is a principal axis, one standard deviation long.
+  float opacity;
+};
+
+struct EllipsoidGradient {
+  Vec3 mean;
+  Mat3 axes;
+  float log_opacity;
+};
+
+struct UnitQuaternion {
+  Quaternion unit;
+  float inverse_norm;
+};
+
+// A zero quaternion gives NaN. Dividing by the largest part first keeps the squares in range.
+SPLAT_INLINE UnitQuaternion normalize(Quaternion q) {
+  const float largest =
+      greater(greater(fabsf(q.w), fabsf(q.v.x)), greater(fabsf(q.v.y), fabsf(q.v.z)));
+  const float coarse = 1.0f / lesser(largest, 1e37f);
+  const Quaternion scaled{coarse * q.w, coarse * q.v};
+  const float fine = inverse_sqrt(scaled.w * scaled.w + dot(scaled.v, scaled.v));
+  return {{fine * scaled.w, fine * scaled.v}, coarse * fine};
+}
+
+SPLAT_INLINE float sigmoid(float x) { return 1.0f / (1.0f + expf(-x)); }
+
+SPLAT_INLINE Ellipsoid activate(const Gaussian& gaussian) {
+  const Quaternion q = normalize(gaussian.quat).unit;
+  const float w = q.w, x = q.v.x, y = q.v.y, z = q.v.z;
+  const Vec3 first{1 - 2 * (y * y + z * z), 2 * (x * y + w * z), 2 * (x * z - w * y)};
+  const Vec3 second{2 * (x * y - w * z), 1 - 2 * (x * x + z * z), 2 * (y * z + w * x)};
+  const Vec3 third{2 * (x * z + w * y), 2 * (y * z - w * x), 1 - 2 * (x * x + y * y)};
+  const Vec3 s = gaussian.log_scales;
+  return {gaussian.mean,
+          {expf(s.x) * first, expf(s.y) * second, expf(s.z) * third},
+          sigmoid(gaussian.opacity_logit)};
+}
+
+SPLAT_INLINE bool is_finite(const Ellipsoid& e) {
+  return is_finite(e.mean) & is_finite(e.axes.x + e.axes.y + e.axes.z) & is_finite(e.opacity);
+}
+
+SPLAT_INLINE Gaussian activate_backward(const Gaussian& gaussian, const Ellipsoid& ellipsoid,
+                                        const EllipsoidGradient& d) {
+  const Mat3& axes = ellipsoid.axes;
+  // Turning the axes by a small angle ω adds (0, ω/2)·q to q, so q's gradient is 2·(0, torque)·q.
+  const Vec3 torque = cross(axes.x, d.axes.x) + cross(axes.y, d.axes.y) + cross(axes.z, d.axes.z);
+  const UnitQuaternion q = normalize(gaussian.quat);
+  const float scale = 2 * q.inverse_norm;
+  return {d.mean,
+          {dot(axes.x, d.axes.x), dot(axes.y, d.axes.y), dot(axes.z, d.axes.z)},
+          {-scale * dot(torque, q.unit.v), scale * (q.unit.w * torque + cross(torque, q.unit.v))},
+          d.log_opacity * sigmoid(-gaussian.opacity_logit)};
+}
+
+}  // namespace jax_splat

@@ -1,0 +1,79 @@
+// The few spellings that differ between the host and the device.
+#pragma once
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+// Always inlined: the CPU blend is compiled once per instruction set, and the linker must never
+// pick an AVX-512 copy of a shared function for everyone.
+#ifdef __CUDACC__
+#define SPLAT_INLINE __host__ __device__ __forceinline__
+#define SPLAT_UNROLL _Pragma("unroll")
+#define SPLAT_NO_UNROLL _Pragma("unroll 1")
+#else
+#define SPLAT_INLINE inline __attribute__((always_inline))
+#define SPLAT_UNROLL
+#define SPLAT_NO_UNROLL
+#endif
+
+namespace jax_splat {
+
+template <class T>
+SPLAT_INLINE T lesser(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+SPLAT_INLINE T greater(T a, T b) {
+  return a > b ? a : b;
+}
+
+#ifdef __CUDA_ARCH__
+SPLAT_INLINE float lesser(float a, float b) { return fminf(a, b); }
+SPLAT_INLINE float greater(float a, float b) { return fmaxf(a, b); }
+#endif
+
+// A NaN becomes `low`.
+template <class T>
+SPLAT_INLINE T clamp(T value, T low, T high) {
+  return lesser(greater(value, low), high);
+}
+
+template <class T>
+SPLAT_INLINE constexpr T divide_up(T value, T divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+// a·b + c, with one rounding wherever the hardware has it.
+template <class Real>
+SPLAT_INLINE Real fused(Real a, Real b, Real c) {
+  return a * b + c;
+}
+
+template <class Real>
+SPLAT_INLINE Real reciprocal(Real x) {
+  return 1.0f / x;
+}
+
+#ifdef __CUDA_ARCH__
+SPLAT_INLINE float reciprocal(float x) { return __fdividef(1.0f, x); }
+SPLAT_INLINE float fused(float a, float b, float c) { return fmaf(a, b, c); }
+SPLAT_INLINE float inverse_sqrt(float x) { return rsqrtf(x); }
+SPLAT_INLINE float log_two(float x) { return __log2f(x); }
+#else
+SPLAT_INLINE float inverse_sqrt(float x) { return 1.0f / sqrtf(x); }
+SPLAT_INLINE float log_two(float x) { return log2f(x); }
+#endif
+
+SPLAT_INLINE bool is_finite(float x) { return fabsf(x) < INFINITY; }
+
+template <class To, class From>
+SPLAT_INLINE To same_bits(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+}  // namespace jax_splat

@@ -1,0 +1,62 @@
+// Small vectors and matrices.
+#pragma once
+
+#include "math/portable.h"
+
+namespace jax_splat {
+
+struct Vec2 {
+  float x, y;
+};
+
+struct Vec3 {
+  float x, y, z;
+};
+
+// Matrices are named by their rows.
+struct Mat23 {
+  Vec3 x, y;
+};
+
+struct Mat3 {
+  Vec3 x, y, z;
+};
+
+struct Symmetric2 {
+  float xx, xy, yy;
+};
+
+SPLAT_INLINE Vec2 operator+(Vec2 a, Vec2 b) { return {a.x + b.x, a.y + b.y}; }
+SPLAT_INLINE Vec3 operator+(Vec3 a, Vec3 b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
+SPLAT_INLINE Vec3 operator-(Vec3 a, Vec3 b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }
+SPLAT_INLINE Vec3 operator-(Vec3 a) { return {-a.x, -a.y, -a.z}; }
+SPLAT_INLINE Vec3 operator*(float s, Vec3 a) { return {s * a.x, s * a.y, s * a.z}; }
+SPLAT_INLINE Mat3 operator+(Mat3 a, Mat3 b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
+
+SPLAT_INLINE float dot(Vec3 a, Vec3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+
+SPLAT_INLINE Vec3 cross(Vec3 a, Vec3 b) {
+  return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
+}
+
+SPLAT_INLINE Mat3 outer(Vec3 a, Vec3 b) { return {a.x * b, a.y * b, a.z * b}; }
+
+// m·v
+SPLAT_INLINE Vec3 operator*(Mat3 m, Vec3 v) { return {dot(m.x, v), dot(m.y, v), dot(m.z, v)}; }
+
+// vᵀ·m
+SPLAT_INLINE Vec3 operator*(Vec3 v, Mat3 m) { return v.x * m.x + v.y * m.y + v.z * m.z; }
+
+SPLAT_INLINE Mat3 inverse_transpose(Mat3 m) {
+  const float scale = 1.0f / dot(m.x, cross(m.y, m.z));
+  return {scale * cross(m.y, m.z), scale * cross(m.z, m.x), scale * cross(m.x, m.y)};
+}
+
+SPLAT_INLINE bool is_finite(Vec2 v) { return is_finite(v.x) & is_finite(v.y); }
+SPLAT_INLINE bool is_finite(Vec3 v) { return is_finite(v.x) & is_finite(v.y) & is_finite(v.z); }
+
+// A NaN counts as not zero.
+SPLAT_INLINE bool is_zero(Vec2 v) { return (v.x == 0) & (v.y == 0); }
+SPLAT_INLINE bool is_zero(Vec3 v) { return (v.x == 0) & (v.y == 0) & (v.z == 0); }
+
+}  // namespace jax_splat
