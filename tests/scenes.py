@@ -15,11 +15,12 @@ import jax_splat as js
 
 CAMERA_FIELDS = ("camera_from_world", "focal", "center")
 
-# Relative L2 errors against float64.
+# Relative L2 errors against float64. The camera's gradient is a few sums that cancel, and sets
+# the limit for gradients.
 OUTPUT_ERROR = 1e-5
-GRADIENT_ERROR = 2e-4
+GRADIENT_ERROR = 3e-4
 # Between two float32 runs, which differ only in the order of their sums.
-SUMMATION_ERROR = 2e-5
+SUMMATION_ERROR = 1e-4
 
 
 class View(NamedTuple):

@@ -63,11 +63,13 @@ def test_means_at_infinity_are_skipped(value):
 
 
 @pytest.mark.parametrize("defect", DEFECTS)
-def test_project_zeroes_bad_rows(defect):
+def test_project_zeroes_bad_rows_and_rasterize_counts_them(defect):
     splats = scenes.project(spoiled(*DEFECTS[defect]), VIEW)
-    for leaf in jax.device_get(jax.tree.leaves(splats)):
-        np.testing.assert_array_equal(leaf[BAD], 0)
-        assert np.isfinite(leaf).all()
+    for name in ("means", "conics", "opacities", "colors", "depths", "radii"):
+        field = np.asarray(getattr(splats, name))
+        np.testing.assert_array_equal(field[BAD], 0, err_msg=name)
+        assert np.isfinite(field).all(), name
+    assert scenes.rasterize(splats, None, VIEW).stats.invalid == len(BAD)
 
 
 @pytest.mark.parametrize("defect", ["NaN colour", "NaN in the last harmonic"])

@@ -1,9 +1,8 @@
-"""`vmap` in any arrangement agrees with a Python loop, and is a fixed number of calls."""
+"""`vmap` in any arrangement agrees with a Python loop."""
 
 import functools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import scenes
@@ -163,23 +162,3 @@ def test_each_view_has_its_own_stats():
         ).stats
         assert got.visible[i, j] == alone.visible
         assert got.wanted_capacity[i, j] == alone.wanted_capacity
-
-
-@functools.cache
-def compiled_gradient(cameras, degree, count=4096):
-    inputs = scenes.random_inputs(0, count, VIEW, degree=degree)
-    inputs |= {name: np.stack([inputs[name]] * cameras) for name in CAMERA}
-    mapped = nested_vmap(draw, [CAMERA], inputs)
-    return jax.jit(jax.grad(lambda x: jnp.sum(mapped(x)["image"] ** 2))).lower(inputs).compile()
-
-
-def test_32_cameras_take_as_many_custom_calls_as_2_and_no_loop():
-    few, many = (compiled_gradient(cameras, 3).as_text() for cameras in (2, 32))
-    assert 0 < few.count(" custom-call(") == many.count(" custom-call(")
-    assert " while(" not in many
-
-
-def test_harmonics_and_their_gradient_are_not_copied_for_each_camera():
-    with_rest, without = (compiled_gradient(32, degree).memory_analysis() for degree in (3, 0))
-    one_copy = 4096 * 15 * 3 * 4
-    assert with_rest.temp_size_in_bytes - without.temp_size_in_bytes < 2 * one_copy

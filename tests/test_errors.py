@@ -162,7 +162,7 @@ def test_bad_image_size_is_refused(side, value, kind, shown):
 
 @pytest.mark.parametrize("count", [-1, 2**28 + 1])
 def test_plan_refuses_a_count_out_of_range(count):
-    with raises(ValueError, "count", f"{count:,}", "pass"):
+    with raises(ValueError, "number of Gaussians", f"{count:,}", "pass"):
         js.plan(count, 8, 8)
 
 

@@ -1,6 +1,7 @@
 """The data types, and `stack`."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import scenes
@@ -42,8 +43,9 @@ def test_from_activated_inverts_exp_and_sigmoid():
 def test_from_activated_stays_finite_and_passes_gradients_at_zero_and_one():
     def round_trip(scales, opacities):
         scene = activated(scales, opacities)
-        total = jax.numpy.exp(scene.log_scales).sum() + jax.nn.sigmoid(scene.opacity_logits).sum()
-        return total, scene
+        # The derivative of a plain sigmoid cancels near 1.
+        log_opacities = jax.nn.log_sigmoid(scene.opacity_logits)
+        return jnp.exp(scene.log_scales).sum() + jnp.exp(log_opacities).sum(), scene
 
     differentiate = jax.jit(jax.grad(round_trip, (0, 1), has_aux=True))
     (to_scales, to_opacities), scene = differentiate(np.zeros((2, 3)), np.array([0.0, 1.0]))

@@ -139,16 +139,29 @@ def test_new_values_never_recompile(wrap, caplog):
     assert not compiles(2, scale=3.0)
 
 
-@pytest.mark.parametrize(
-    "differentiate",
-    [
-        lambda f, x: jax.jvp(f, (x,), (x,)),
-        lambda f, x: jax.jit(jax.jacfwd(f))(x),
-        lambda f, x: jax.hessian(f)(x),
-        lambda f, x: jax.grad(lambda y: jax.grad(f)(y).sum())(x),
-    ],
-    ids=["jvp", "jit of jacfwd", "hessian", "grad of grad"],
-)
-def test_forward_mode_and_second_derivatives_raise_with_a_remedy(differentiate):
-    with pytest.raises(TypeError, match=r"jax\.(grad|vjp|jacrev)"):
-        differentiate(lambda focal: loss(INPUTS | {"focal": focal}), jnp.asarray(INPUTS["focal"]))
+def loss_of_focal(focal):
+    return loss(INPUTS | {"focal": focal})
+
+
+FORWARD_MODE = {
+    "jvp": lambda x: jax.jvp(loss_of_focal, (x,), (x,)),
+    "jit of jvp": jax.jit(lambda x: jax.jvp(loss_of_focal, (x,), (x,))),
+    "jacfwd": jax.jacfwd(loss_of_focal),
+    "jit of jacfwd": jax.jit(jax.jacfwd(loss_of_focal)),
+}
+SECOND_ORDER = {
+    "hessian": jax.hessian(loss_of_focal),
+    "grad of grad": jax.grad(lambda x: jax.grad(loss_of_focal)(x).sum()),
+}
+
+
+@pytest.mark.parametrize("name", FORWARD_MODE)
+def test_forward_mode_raises_with_a_remedy(name):
+    with pytest.raises(TypeError, match=r"forward-mode.*jax\.grad"):
+        FORWARD_MODE[name](jnp.asarray(INPUTS["focal"]))
+
+
+@pytest.mark.parametrize("name", SECOND_ORDER)
+def test_second_derivatives_raise_with_a_remedy(name):
+    with pytest.raises(TypeError, match=r"first derivatives only.*stop_gradient"):
+        SECOND_ORDER[name](jnp.asarray(INPUTS["focal"]))

@@ -1,0 +1,49 @@
+"""What XLA is given for a batch of cameras: a few calls, and no copies of the scene."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scenes
+
+VIEW = scenes.View()
+COUNT = 4096
+
+
+@functools.cache
+def traced_gradient(cameras, degree):
+    inputs = scenes.random_inputs(0, COUNT, VIEW, degree=degree)
+    inputs |= {name: np.stack([inputs[name]] * cameras) for name in scenes.CAMERA_FIELDS}
+    axes = {name: 0 if name in scenes.CAMERA_FIELDS else None for name in inputs}
+    draw = jax.vmap(lambda x: scenes.draw(x, VIEW), (axes,))
+    return jax.jit(jax.grad(lambda x: jnp.sum(draw(x)["image"] ** 2))).trace(inputs)
+
+
+@functools.cache
+def compiled_gradient(cameras, degree):
+    return traced_gradient(cameras, degree).lower().compile()
+
+
+def test_32_cameras_take_as_many_custom_calls_as_2_and_no_loop():
+    few, many = (compiled_gradient(cameras, 3).as_text() for cameras in (2, 32))
+    assert 0 < few.count(" custom-call(") == many.count(" custom-call(")
+    assert " while(" not in many
+
+
+def test_harmonics_and_their_gradient_are_not_copied_for_each_camera():
+    with_rest, without = (compiled_gradient(32, degree).memory_analysis() for degree in (3, 0))
+    one_copy = COUNT * 15 * 3 * 4
+    assert with_rest.temp_size_in_bytes - without.temp_size_in_bytes < 2 * one_copy
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_either_platform_can_be_lowered_for_on_any_machine(platform):
+    few, many = (
+        traced_gradient(cameras, 3).lower(lowering_platforms=(platform,)).as_text()
+        for cameras in (2, 32)
+    )
+    assert 0 < few.count("stablehlo.custom_call") == many.count("stablehlo.custom_call")
+    assert f"tensor<1x{COUNT}x15x3xf32>" in many
+    assert f"tensor<32x{COUNT}x15x3xf32>" not in many
