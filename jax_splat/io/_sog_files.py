@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import numpy as np
 from jaxtyping import UInt8
-from PIL import PngImagePlugin, WebPImagePlugin
+from PIL import Image, PngImagePlugin, WebPImagePlugin
 from PIL.ImageFile import ImageFile
 
 from jax_splat.io._scene_info import check_expansion
@@ -22,7 +22,7 @@ _MAX_META_BYTES = 2**24
 # What zipfile and Pillow raise for damaged bytes.
 _DAMAGE = (
     *(OSError, ValueError, EOFError, SyntaxError, RuntimeError, OverflowError),
-    *(zipfile.BadZipFile, zlib.error, struct.error),
+    *(zipfile.BadZipFile, zlib.error, struct.error, Image.DecompressionBombError),
 )
 
 
@@ -93,17 +93,20 @@ class Texture:
         self.name = name
         self.stored_bytes = len(data)
         self._data = data
-        with _decoding(repr(name)), self._open() as image:
-            self.width, self.height = image.size
+        self._is_png = data.startswith(b"\x89PNG")
+        if self._is_png:
+            with _decoding(repr(name)), self._open() as image:
+                self.width, self.height = image.size
+        else:
+            self.width, self.height = _lossless_webp_size(name, data)
 
     def pixels(self) -> UInt8[np.ndarray, "pixels 4"]:
         with _decoding(repr(self.name)), self._open() as image:
             return np.asarray(image.convert("RGBA")).reshape(-1, 4)
 
     def _open(self) -> ImageFile:
-        # Not Image.open, whose limit on pixels is lower than ours and knows nothing of file size.
-        is_png = self._data.startswith(b"\x89PNG")
-        reader = PngImagePlugin.PngImageFile if is_png else WebPImagePlugin.WebPImageFile
+        # Not Image.open, which warns about sizes that our own limit allows.
+        reader = PngImagePlugin.PngImageFile if self._is_png else WebPImagePlugin.WebPImageFile
         return reader(io.BytesIO(self._data))
 
 
@@ -115,6 +118,23 @@ def _decoding(what: str) -> Iterator[None]:
         raise ValueError(
             f"{what} is cut short or damaged ({str(error)[:80]!r}): copy or export it again."
         ) from None
+
+
+def _lossless_webp_size(name: str, data: bytes) -> tuple[int, int]:
+    """From the RIFF chunks, since Pillow reserves the pixels as soon as it opens a WebP image."""
+    start = 12 if data[8:12] == b"WEBP" else len(data)
+    while (kind := data[start : start + 4]) not in (b"VP8 ", b"VP8L", b""):
+        size = int.from_bytes(data[start + 4 : start + 8], "little")
+        start += 8 + size + size % 2
+    if kind == b"VP8 ":
+        raise ValueError(
+            f"{name!r} was saved with lossy compression, which scrambles the values in it: "
+            "get the original file."
+        )
+    if not kind or len(data) < 8 + int.from_bytes(data[4:8], "little"):
+        raise ValueError(f"{name!r} is cut short, or neither WebP nor PNG: copy it again.")
+    sides = int.from_bytes(data[start + 9 : start + 13], "little")
+    return (sides & 0x3FFF) + 1, (sides >> 14 & 0x3FFF) + 1
 
 
 def _real(path: Path) -> Path:

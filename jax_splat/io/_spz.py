@@ -70,7 +70,7 @@ def write_spz(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str]:
         _LOG_SCALE_OF_BYTE[0] <= math.log(size) <= _LOG_SCALE_OF_BYTE[-1]
     ):
         notes.append(
-            f"this format is too coarse for Gaussians of size {size:.2g} at these coordinates: "
+            f"this format cannot represent Gaussians of size {size:.2g} at these coordinates: "
             "centre and scale the scene with jax_splat.transform, or use .ply."
         )
     if info.offset.any():

@@ -1,0 +1,67 @@
+"""`jax-splat convert` and `jax-splat info`."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scene_files import assert_equal, columns_of, random_fields, read_with_plyfile, write_ply
+
+import jax_splat as js
+from jax_splat.cli import main
+
+
+@pytest.fixture
+def marked(tmp_path):
+    comments = ["postshot.anti_aliasing=1", "offsetx 500000.25"]
+    return write_ply(tmp_path / "in.ply", columns_of(random_fields()), comments=comments, text=True)
+
+
+def test_convert_in_place_keeps_values_flag_and_offset(marked, capsys):
+    assert main(["convert", str(marked), str(marked)]) == 0
+    assert_equal(read_with_plyfile(marked), random_fields())
+    assert js.io.info(marked).antialias and js.io.info(marked).offset[0] == 500000.25
+    assert "20 Gaussians" in capsys.readouterr().out
+
+
+def test_convert_can_clear_the_flag_and_warns_in_one_line(marked, capsys):
+    output = marked.with_suffix(".spz")
+    assert main(["convert", str(marked), str(output), "--antialias", "False"]) == 0
+    assert not js.io.info(output).antialias
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith(f"jax-splat: warning: {output}: ") and "500000.25" in line
+
+
+def test_info_reports_the_header_the_bad_rows_and_the_bounds(tmp_path, capsys):
+    fields = random_fields(3, degree=2)
+    fields["means"][:] = [[-1, 2, 0], [4, 0.5, 0], [np.nan, 9, 9]]
+    path = write_ply(tmp_path / "a.ply", columns_of(fields), comments=["SplatRenderMode: mip"])
+    assert main(["info", str(path)]) == 0
+    assert dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines()) == {
+        "file": str(path),
+        "format": "ply",
+        "Gaussians": "2 (and 1 bad)",
+        "harmonics": "degree 2",
+        "antialias": "yes",
+        "offset": "0 0 0",
+        "x": "-1 to 4",
+        "y": "0.5 to 2",
+        "z": "0 to 0",
+    }
+
+
+def test_names_are_printed_as_text(marked, capsys):
+    path = marked.rename(marked.with_name("[bold]a\n\x1b[2J.ply"))
+    assert main(["info", str(path)]) == 0
+    assert main(["info", f"{path}.missing"]) == 1
+    out, err = capsys.readouterr()
+    assert "[bold]a\\n\\x1b[2J.ply\n" in out
+    assert err.endswith("[bold]a\\n\\x1b[2J.ply.missing: No such file or directory.\n")
+
+
+def test_a_bad_file_gives_one_line_and_a_failing_status(tmp_path):
+    (tmp_path / "a.spz").touch()
+    command = [sys.executable, "-m", "jax_splat.cli", "convert", "a.spz", "b.ply"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr == "jax-splat: error: a.spz: it is empty: copy or export it again.\n"
