@@ -172,8 +172,8 @@ def test_a_mask_is_shrunk_and_undistorted_with_its_photo(tmp_path):
     (view,) = load(tmp_path, downscale=2).views
     mask, levels = view.mask(), view.image()[..., 0]
     assert levels[mask].min() > 250
-    # Shrinking and undistorting each reach one pixel across the edge.
-    assert mask[minimum_filter(levels, size=5) > 127].all()
+    # Shrinking and undistorting each reach one pixel, and a dark centre lies within one more.
+    assert mask[minimum_filter(levels, size=7) > 127].all()
 
 
 def test_a_missing_or_misshapen_mask_is_refused(tmp_path):
