@@ -8,6 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 from jax.scipy.spatial.transform import Rotation
 from jaxtyping import Array, ArrayLike, Bool, Float, Integer
 
@@ -197,7 +198,7 @@ def _left_multiplication(quat: Float[Array, "4"]) -> Float[Array, "4 4"]:
 
 
 def _is_concrete(value: object) -> bool:
-    return not isinstance(value, jax.core.Tracer)
+    return not isinstance(value, Tracer)
 
 
 def _float_type(array: Array) -> np.dtype:

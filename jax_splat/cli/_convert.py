@@ -1,12 +1,21 @@
 """`jax-splat convert`: a scene from one format to another."""
 
 from pathlib import Path
+from typing import Annotated
+
+import tyro
 
 import jax_splat as js
 from jax_splat.cli._text import printable
 
 
-def convert(scene: Path, output: Path, /, *, antialias: bool | None = None) -> None:
+def convert(
+    scene: Annotated[Path, tyro.conf.arg(metavar="SCENE")],
+    output: Annotated[Path, tyro.conf.arg(metavar="OUTPUT")],
+    /,
+    *,
+    antialias: bool | None = None,
+) -> None:
     """Save a scene in another format.
 
     Args:

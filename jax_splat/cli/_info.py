@@ -1,14 +1,16 @@
 """`jax-splat info`: what a scene file holds."""
 
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+import tyro
 
 import jax_splat as js
 from jax_splat.cli._text import printable
 
 
-def info(scene: Path, /) -> None:
+def info(scene: Annotated[Path, tyro.conf.arg(metavar="SCENE")], /) -> None:
     """Check a scene file and say what it holds.
 
     Args:

@@ -32,6 +32,8 @@ def read_columns(
     header: Header, element: str, names: Sequence[str], dtype: DTypeLike = np.float64
 ) -> Num[np.ndarray, "count names"]:
     """The named properties of every row. A text line that cannot be read gives NaN."""
+    if not names:
+        return np.empty((header.elements[element].count, 0), dtype)
     columns = column_indices(header.elements[element], names)
     blocks = [block[:, columns].astype(dtype) for block in read_blocks(header, element)]
     return np.concatenate([np.empty((0, len(names)), dtype), *blocks])

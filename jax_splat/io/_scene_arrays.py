@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from jax.core import Tracer
 from jaxtyping import Bool, Float32
 
 from jax_splat import Gaussians, Harmonics
@@ -33,19 +34,21 @@ class SceneArrays(NamedTuple):
 
     @classmethod
     def from_gaussians(cls, gaussians: Gaussians) -> "SceneArrays":
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(gaussians)):
+        if any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(gaussians)):
             raise ValueError("the scene is traced: save it outside jax.jit, grad and vmap.")
-        host = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), gaussians)
-        if isinstance(host.colors, Harmonics):
-            base, rest = host.colors.base, host.colors.rest
-        elif host.colors.shape[-1] == 3:
-            base, rest = base_from_color(host.colors), np.empty((host.count, 0, 3), np.float32)
+        colors = gaussians.colors
+        if isinstance(colors, Harmonics):
+            base, rest = colors.base, colors.rest
+        elif colors.shape[-1] == 3:
+            base = base_from_color(np.asarray(colors, np.float32))
+            rest = np.empty((gaussians.count, 0, 3))
         else:
             raise ValueError(
-                f"colors has {host.colors.shape[-1]} channels, but scene files hold RGB: "
+                f"colors has {colors.shape[-1]} channels, but scene files hold RGB: "
                 "pass [N, 3] colors or Harmonics."
             )
-        scene = cls(host.means, host.log_scales, host.quats, host.opacity_logits, base, rest)
+        shapes = (gaussians.means, gaussians.log_scales, gaussians.quats, gaussians.opacity_logits)
+        scene = cls(*(np.asarray(field, np.float32) for field in (*shapes, base, rest)))
         if [field.ndim for field in scene] != [2, 2, 2, 1, 2, 3]:
             raise ValueError(
                 "a file holds one scene, but this is a batch: "

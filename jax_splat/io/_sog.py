@@ -108,6 +108,9 @@ class SogReader:
         codebook = self._meta.numbers(f"{group}.codebook", *range(1, 257))
         table = np.full((256, channels), np.nan)
         table[: len(codebook)] = codebook[:, None]
+        if np.isnan(codebook[0]):
+            # Older exporters wrote null here. PlayCanvas draws it one mean step below the next.
+            table[0] = between(table[1], codebook[-1], fraction=np.array(-1 / 255))
         return table
 
     def _palette_entries(self) -> Float[np.ndarray, "entries K-1 3"]:

@@ -14,6 +14,7 @@ from scene_files import (
     element,
     loaded,
     random_fields,
+    scene_of,
     take,
     write_ply,
 )
@@ -224,6 +225,14 @@ def test_a_wrong_header_is_refused_with_its_cause(path, old, new, cause):
     data = write_ply(path, columns_of(FIELDS), byte_order="<").read_bytes()
     path.write_bytes(data.replace(old, new, 1))
     assert_refused(path, cause)
+
+
+def test_a_compressed_file_may_declare_harmonics_with_no_properties(tmp_path):
+    path = tmp_path / "scene.compressed.ply"
+    js.io.save(path, scene_of(random_fields(degree=0)))
+    wanted = loaded(path)
+    path.write_bytes(path.read_bytes().replace(b"end_header", b"element sh 20\nend_header"))
+    assert_equal(loaded(path), wanted)
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)

@@ -69,6 +69,22 @@ def test_spz_2_written_without_converting_axes_comes_out_turned_about_x(formats)
     assert_near(loaded(formats / "wgpu-3dgs-core/model.spz"), wanted, 1 / 255, **steps)
 
 
+@pytest.mark.parametrize(
+    ("suffix", "bound"),
+    # .splat has no harmonics and clips bright colours.
+    [("sog", 1e-5), ("compressed.ply", 0.05), ("v3.spz", 0.05), ("v4.spz", 0.05), ("splat", 0.25)],
+)
+def test_the_same_scene_renders_alike_from_every_format(formats, suffix, bound):
+    camera = js.Camera.look_at(
+        (1.5, -1.3, -1.7), (0, -0.4, 0), (0, -1, 0), fov_degrees=40, height=128, width=128
+    )
+    got, wanted = (
+        np.asarray(js.render(js.io.load(formats / f"playbot_3k/scene.{name}"), camera).image)
+        for name in (suffix, "ply")
+    )
+    assert np.linalg.norm(got - wanted) < bound * np.linalg.norm(wanted)
+
+
 def test_a_real_mesh_is_called_a_mesh(formats):
     assert_refused(formats / "metalsplatter/beetle.binary.ply", "it is a mesh")
 

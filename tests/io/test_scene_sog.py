@@ -77,6 +77,13 @@ def test_png_images_and_no_harmonics(tmp_path):
     assert_near(loaded(write_folder(tmp_path, sog_contents(meta, images))), wanted, 5e-6)
 
 
+def test_codebooks_that_start_with_null_lose_no_row(tmp_path):
+    meta, images = sog_parts()
+    for group in ("scales", "sh0", "shN"):
+        meta[group]["codebook"][0] = None
+    assert_near(loaded(write_folder(tmp_path, sog_contents(meta, images))), wanted_fields(2), 1e-4)
+
+
 @pytest.mark.parametrize("mark", [{"antialias": True}, {"model": "antialiased"}])
 def test_the_antialias_flag_is_read(tmp_path, mark):
     meta, images = sog_parts()
