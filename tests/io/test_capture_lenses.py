@@ -1,7 +1,19 @@
 import numpy as np
 import pytest
-from capture_files import INTRINSICS, centroid, load, project, save, write_colmap, write_transforms
+from capture_files import (
+    INTRINSICS,
+    POINT,
+    centroid,
+    load,
+    picture,
+    project,
+    save,
+    write_colmap,
+    write_transforms,
+)
 from PIL import Image
+
+import jax_splat as js
 
 LENSES = [
     ("SIMPLE_RADIAL", [80, 48, 32, 0.2]),
@@ -57,12 +69,25 @@ def test_each_pixel_comes_from_where_pycolmap_projects_its_ray(tmp_path, model, 
     assert 0.48 < np.min([sources, (96, 64) - sources]) < 0.52
 
 
-def test_a_known_point_lands_on_its_spot_after_undistortion(tmp_path):
-    # The ray (0.5, -0.25) has r² = 0.3125, so k = -0.2 takes it to 0.9375 of that.
+# The ray (0.5, -0.25) has r² = 0.3125, so k = -0.2 takes it to 0.9375 of that. For the fisheye it
+# is θ = 0.50974 off the axis, and θ·(1 − 0.2θ²)/r = 0.86447.
+@pytest.mark.parametrize(
+    ("model", "gain"), [("SIMPLE_RADIAL", 0.9375), ("SIMPLE_RADIAL_FISHEYE", 0.86447)]
+)
+def test_a_known_point_lands_on_its_spot_after_undistortion(tmp_path, model, gain):
     rows, columns = np.indices((64, 96)) + 0.5
-    spot = 255 * np.exp(-((columns - 85.5) ** 2 + (rows - 13.25) ** 2) / 4)
-    view = view_through(tmp_path, "SIMPLE_RADIAL", [80, 48, 32, -0.2], np.uint8(spot))
+    spot = 255 * np.exp(-((columns - 48 - 40 * gain) ** 2 + (rows - 32 + 20 * gain) ** 2) / 4)
+    view = view_through(tmp_path, model, [80, 48, 32, -0.2], np.uint8(spot))
     np.testing.assert_allclose(centroid(view.image()), project(view.camera, (5, 0, 4)), atol=0.05)
+
+
+def test_a_rendering_lines_up_with_the_undistorted_photo(tmp_path):
+    # The ray (0.25, -0.125) has r² = 5/64, so k = -0.1 takes it to 127/128 of that.
+    photo = np.asarray(picture(pixel=(67.84375, 22.078125)))
+    view = view_through(tmp_path, "SIMPLE_RADIAL", [80, 48, 32, -0.1], photo)
+    dot = js.Gaussians([POINT], [[-2.3] * 3], [[1, 0, 0, 0]], [3], [[255] * 3])
+    rendered = np.asarray(js.render(dot, view.camera).image)
+    np.testing.assert_allclose(centroid(view.image()), centroid(rendered), atol=0.05)
 
 
 @pytest.mark.parametrize(

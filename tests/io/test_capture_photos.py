@@ -176,6 +176,12 @@ def test_a_mask_is_shrunk_and_undistorted_with_its_photo(tmp_path):
     assert mask[minimum_filter(levels, size=7) > 127].all()
 
 
+def test_masks_that_match_no_photo_are_reported(tmp_path):
+    write_colmap(tmp_path)
+    save(tmp_path / "masks/mask_a.png")
+    assert load(tmp_path, warns=["named like 'a.png.png'"]).views[0].mask() is None
+
+
 def test_a_missing_or_misshapen_mask_is_refused(tmp_path):
     save(tmp_path / "a.png")
     write_transforms(tmp_path, [frame(mask_path="masks/a.png")])

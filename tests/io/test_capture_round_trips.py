@@ -31,6 +31,7 @@ def random_model(pycolmap, rng):
 def as_frame(image):
     axes = image.cam_from_world().inverse().matrix() * [1, -1, -1, 1]
     intrinsics = dict(zip(["fl_x", "fl_y", "cx", "cy"], image.camera.params, strict=True))
+    intrinsics |= {"w": image.camera.width, "h": image.camera.height}
     return frame(f"images/{image.name}", transform_matrix=axes.tolist(), **intrinsics)
 
 

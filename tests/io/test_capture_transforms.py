@@ -53,6 +53,10 @@ def test_every_way_to_state_intrinsics(tmp_path, header, per_frame):
     assert capture.points.shape == capture.point_colors.shape == (0, 3)
 
 
+def test_shrunk_photos_with_no_stated_size_are_reported(tmp_path):
+    load(write_transforms(tmp_path, header={"fl_x": 160, "cx": 96}), warns=["original w and h"])
+
+
 def test_a_frame_overrides_the_top_of_the_file_for_itself_alone(tmp_path):
     pixels = {"a.png": (50, 25), "b.png": (68, 22), "c.png": (60, 22)}
     for name, pixel in pixels.items():

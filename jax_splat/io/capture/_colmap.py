@@ -50,6 +50,8 @@ def read_colmap(models: list[Model]) -> Source:
             name = match.path.relative_to(best.photos.root).as_posix()
             photo, mask = Photo.measure(match.path), masks and _mask(masks, name)
             shots.append(Shot(name, photo, lenses[image.camera_id], _pose(image), mask))
+    if masks and not any(shot.mask for shot in shots):
+        warn(masks.root, f"not used, since no file in it is named like {shots[0].name + '.png'!r}.")
     return Source(best.model.folder, shots, _points(best.model.points), best.reduction)
 
 

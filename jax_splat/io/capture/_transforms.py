@@ -68,6 +68,10 @@ def read_transforms(files: list[Path]) -> Source:
             lens, pose = frame_camera(frame.fields, frame.header, photo.size, frame.where)
             mask = _named_mask(frame, folder, by_photo) or _dynamic_mask(folder, name)
             shots.append(Shot(name, photo, lens, pose, mask, split))
+    # With no size stated, shrunk photos show only in a principal point at or past their edge.
+    is_sized = any(keys & {"w", "h"} for f in frames for keys in (f.fields.keys(), f.header.keys()))
+    if not is_sized and any(shot.lens.center[0] > 0.9 * shot.photo.size[0] for shot in shots):
+        warn(where, "cx is far off centre: if the photos were shrunk, add the original w and h.")
     if leaked:
         warn(where, f"not holding out {listing(leaked)}, also listed for training.")
     return Source(where, shots, _points(files[0], documents[files[0]][0], folder))
