@@ -7,14 +7,18 @@ from collections.abc import Callable, Sequence
 import tyro
 
 from jax_splat.cli._convert import convert
+from jax_splat.cli._demo import demo
 from jax_splat.cli._info import info
+from jax_splat.cli._render import render
 from jax_splat.cli._text import printable
 
 __all__ = ["main"]
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "convert": convert,
+    "demo": demo,
     "info": info,
+    "render": render,
 }
 
 # What a shell reports for a program that Ctrl-C ended.

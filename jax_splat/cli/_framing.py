@@ -1,0 +1,128 @@
+"""Places cameras around a scene so that it fills the picture and its floaters do not count."""
+
+import dataclasses
+import math
+from typing import Literal
+
+import numpy as np
+from jaxtyping import Float, Int
+
+import jax_splat as js
+
+Axis = Literal["x", "-x", "y", "-y", "z", "-z"]
+Vector = Float[np.ndarray, "3"]
+
+# Where azimuth 0 looks from. With -y up it looks along +z, as a camera at the identity does.
+_FRONTS: dict[Axis, Axis] = {"x": "z", "-x": "z", "y": "z", "-y": "-z", "z": "-y", "-z": "-y"}
+
+_MAX_SAMPLES = 50_000
+_MAX_VIEWS = 48
+_FAINT_LOGIT = -3.0  # An opacity of 5%.
+# In units of the ball that holds three quarters of the Gaussians: all within the first radius is
+# shown, and out to the second whatever is joined to that, with no gap as wide as a cell.
+_CORE_RADIUS, _OUTER_RADIUS, _CELL = 2, 4, 1 / 8
+# The share of the rest that may fall outside the picture.
+_STRAY_SHARE = 0.002
+_SIGMAS = 2.5
+_FILL = 0.9
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """The part of a scene worth showing, as a sample of balls."""
+
+    centers: Float[np.ndarray, "N 3"]
+    radii: Float[np.ndarray, " N"]
+
+    @classmethod
+    def of(cls, scene: js.Gaussians) -> "Subject":
+        rows = np.flatnonzero(np.asarray(scene.opacity_logits) > _FAINT_LOGIT)
+        if not len(rows):
+            rows = np.arange(scene.count)
+        # At random, since a stride would beat against a scene that is laid out on a grid.
+        rows = np.random.default_rng(0).choice(rows, min(len(rows), _MAX_SAMPLES), replace=False)
+        centers = np.asarray(scene.means)[rows].astype(np.float64)
+        radii = _SIGMAS * np.exp(np.asarray(scene.log_scales)[rows].max(axis=1), dtype=np.float64)
+        kept = _without_floaters(centers - np.median(centers, axis=0), radii)
+        return cls(centers[kept], radii[kept])
+
+    def middle(self) -> Vector:
+        low = np.quantile(self.centers, _STRAY_SHARE, axis=0, method="lower")
+        high = np.quantile(self.centers, 1 - _STRAY_SHARE, axis=0, method="higher")
+        return (low + high) / 2
+
+    def target_to_center(self, cameras: js.Camera) -> Vector:
+        """The point that cameras turned like these must face to leave even margins."""
+        middle = self.middle()
+        left_top, right_bottom = self._distances(cameras, middle)
+        shift = _slopes(cameras) * (right_bottom - left_top) / 2
+        # Over an orbit the sideways parts cancel, which keeps the target on the scene's axis.
+        return middle + shift @ _rotations(cameras)[:, :2].mean(axis=0)
+
+    def distance_to_fit(self, cameras: js.Camera, target: Vector) -> float:
+        """How far from `target` cameras that are turned like these must stand to see it all."""
+        distance, magnitude = self._distances(cameras, target).max(), np.abs(target).max()
+        # A point of no size would put the eye so close that float32 cannot tell it from the target.
+        return float(distance if distance > 1e-6 * magnitude else max(1, magnitude))
+
+    def _distances(self, cameras: js.Camera, target: Vector) -> Float[np.ndarray, "2 2"]:
+        """The distance that each edge of the picture asks for: [[left, top], [right, bottom]]."""
+        slopes = _slopes(cameras)
+        padding = self.radii[:, None] * np.hypot(1, slopes)
+        distances = []
+        for rotation in _rotations(cameras)[:: math.ceil(len(cameras.focal) / _MAX_VIEWS)]:
+            seen = (self.centers - target) @ rotation.T
+            needed = (np.stack([-seen[:, :2], seen[:, :2]]) + padding) / slopes - seen[:, 2:]
+            distances.append(np.quantile(needed, 1 - _STRAY_SHARE, axis=1))
+        return np.max(distances, axis=0)
+
+
+def _without_floaters(
+    offsets: Float[np.ndarray, "N 3"], radii: Float[np.ndarray, " N"]
+) -> Int[np.ndarray, " M"]:
+    # Here, so that the other commands start without loading it.
+    from scipy import ndimage
+
+    reach = np.linalg.norm(offsets, axis=1) + radii
+    unit = np.quantile(reach, 0.75, method="higher") or 1.0
+    rows = np.flatnonzero(reach <= _OUTER_RADIUS * unit)
+    cells = tuple(np.round((offsets[rows].T / unit + _OUTER_RADIUS) / _CELL).astype(int))
+    is_filled = np.zeros(3 * [round(2 * _OUTER_RADIUS / _CELL) + 1], bool)
+    is_filled[cells] = True
+    pieces = np.zeros(is_filled.shape, np.int32)
+    ndimage.label(is_filled, np.ones((3, 3, 3)), output=pieces)
+    piece = pieces[cells]
+    return rows[np.isin(piece, piece[reach[rows] <= _CORE_RADIUS * unit])]
+
+
+def _slopes(cameras: js.Camera) -> Float[np.ndarray, "2"]:
+    return _FILL * np.asarray(cameras.center, np.float64)[0] / np.asarray(cameras.focal)[0]
+
+
+def _rotations(cameras: js.Camera) -> Float[np.ndarray, "V 3 3"]:
+    return np.asarray(cameras.camera_from_world, np.float64)[:, :3, :3]
+
+
+def unit_vector(axis: Axis) -> Vector:
+    return np.eye(3)["xyz".index(axis[-1])] * (-1 if axis.startswith("-") else 1)
+
+
+def directions(
+    azimuths: Float[np.ndarray, " V"], elevations: Float[np.ndarray, " V"] | float, up: Axis
+) -> Float[np.ndarray, "V 3"]:
+    """Unit vectors from the target to the eye. A rising azimuth moves the eye to its right."""
+    front, right, upward = _axes(up)
+    turn, tilt = np.radians(azimuths)[..., None], np.radians(elevations)[..., None]
+    return np.cos(tilt) * (np.cos(turn) * front + np.sin(turn) * right) + np.sin(tilt) * upward
+
+
+def angles(offset: Vector, up: Axis) -> tuple[float, float]:
+    """The azimuth and elevation, in degrees, of an eye at `offset` from the target."""
+    front, right, upward = _axes(up) @ offset
+    azimuth, elevation = math.atan2(right, front), math.atan2(upward, math.hypot(front, right))
+    return math.degrees(azimuth), math.degrees(elevation)
+
+
+def _axes(up: Axis) -> Float[np.ndarray, "3 3"]:
+    front, upward = unit_vector(_FRONTS[up]), unit_vector(up)
+    return np.stack([front, np.cross(upward, front), upward])

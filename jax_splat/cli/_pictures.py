@@ -1,0 +1,113 @@
+"""Writes a picture, an animation or a folder of frames, whole or not at all."""
+
+import contextlib
+import dataclasses
+import errno
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt8
+from PIL import Image
+
+from jax_splat.io._atomic import replacing
+
+Frame = UInt8[np.ndarray, "H W C"]
+
+_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP", ".gif": "GIF"}
+_SETTINGS: dict[str, dict[str, Any]] = {"JPEG": {"quality": 95}, "WEBP": {"quality": 90}}
+_MAX_WEBP_SIDE = 16_383
+# Pillow holds every frame of an animation in memory, at 4 bytes a pixel.
+_MAX_ANIMATION_PIXELS = 2**29
+
+
+def to_bytes(image: Float[Array, "*shape"]) -> UInt8[Array, "*shape"]:
+    return jnp.round(255 * jnp.clip(image, 0, 1)).astype(jnp.uint8)
+
+
+def check_can_write(path: Path, *, overwrite: bool) -> None:
+    """Fails now, not after the work that the file was to hold."""
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder: choose another name.")
+    if os.path.lexists(path) and not overwrite:
+        raise ValueError(f"{path} exists: pass --overwrite to replace it, or choose another name.")
+    _check_parent(path)
+
+
+@dataclasses.dataclass(frozen=True)
+class Destination:
+    """Where `count` frames go: a file, or a folder if the name has no suffix."""
+
+    path: Path
+    count: int = 1
+    fps: float = 30
+
+    @property
+    def _format(self) -> str | None:
+        return _FORMATS.get(self.path.suffix.lower())
+
+    def check(self, *, height: int, width: int, transparent: bool, overwrite: bool) -> None:
+        if not self.path.suffix and self.count > 1:
+            if os.path.lexists(self.path) and (not self.path.is_dir() or any(self.path.iterdir())):
+                raise ValueError(f"{self.path} is in use: name a new or empty folder.")
+            _check_parent(self.path)
+        elif problem := self._problem(height, width, transparent):
+            raise ValueError(f"{self.path}: {problem}")
+        else:
+            check_can_write(self.path, overwrite=overwrite)
+
+    def _problem(self, height: int, width: int, transparent: bool) -> str | None:
+        if self._format is None or (self._format == "JPEG" and self.count > 1):
+            return (
+                "end the name in .png, .jpg, .webp or .gif for a picture, and in .webp, .gif or "
+                ".png for an orbit. An orbit with no suffix goes into a folder."
+            )
+        if transparent and self._format in ("JPEG", "GIF"):
+            return f"{self._format} has no alpha channel: use .png or .webp, or another background."
+        if self._format == "WEBP" and max(height, width) > _MAX_WEBP_SIDE:
+            return f"WebP holds at most {_MAX_WEBP_SIDE:,} pixels a side: use .png."
+        if self.count * height * width > _MAX_ANIMATION_PIXELS:
+            return (
+                f"{self.count:,} frames of {width}×{height} are too many for one file: "
+                "leave out the suffix to write them into a folder."
+            )
+        return None
+
+    def write(self, frames: Iterator[Frame]) -> None:
+        pictures = map(Image.fromarray, frames)
+        if self._format is None:
+            digits = max(4, len(str(self.count - 1)))
+            with _filling(self.path) as folder:
+                for index, picture in enumerate(pictures):
+                    picture.save(folder / f"{index:0{digits}}.png")
+            return
+        first, *rest = pictures
+        settings = _SETTINGS.get(self._format, {})
+        if rest:
+            duration = round(1000 / self.fps)
+            settings = settings | dict(save_all=True, append_images=rest, duration=duration, loop=0)
+        with replacing(self.path) as file:
+            first.save(file, self._format, **settings)
+
+
+def _check_parent(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise ValueError(f"{path.parent} is not a folder: create it, or choose another name.")
+    if not os.access(path.parent, os.W_OK):
+        raise PermissionError(errno.EACCES, "Cannot write into this folder", str(path.parent))
+
+
+@contextlib.contextmanager
+def _filling(path: Path) -> Iterator[Path]:
+    """A folder whose files arrive in `path` once the block ends without an error."""
+    # An existing folder stays the same folder: a shell may stand in it, or it may be a mount.
+    beside = path if path.is_dir() else path.parent
+    with tempfile.TemporaryDirectory(prefix=".jax-splat-", dir=beside) as draft:
+        yield Path(draft)
+        path.mkdir(exist_ok=True)
+        for file in list(Path(draft).iterdir()):
+            file.rename(path / file.name)

@@ -1,0 +1,146 @@
+"""`jax-splat render`: a picture of a scene file, or an orbit around it."""
+
+import functools
+import math
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import tyro
+from jaxtyping import Float
+from PIL import ImageColor
+
+import jax_splat as js
+from jax_splat.cli._frames import render_frames
+from jax_splat.cli._framing import Axis, Subject, angles, directions
+from jax_splat.cli._pictures import Destination
+from jax_splat.cli._progress import progress_bar
+from jax_splat.cli._text import printable
+
+Point = Annotated[tuple[float, float, float] | None, tyro.conf.arg(metavar="X Y Z")]
+Degrees = Annotated[float | None, tyro.conf.arg(metavar="DEGREES")]
+
+_AZIMUTH, _ELEVATION = 30.0, 20.0
+_MAX_FRAMES = 100_000
+# Cameras are float32, and their maths squares lengths.
+_MAX_COORDINATE = 1e15
+
+
+def render(
+    scene: Path,
+    /,
+    *,
+    output: Annotated[Path, tyro.conf.arg(aliases=["-o"])],
+    width: int = 1280,
+    height: int = 720,
+    orbit: Annotated[int | None, tyro.conf.arg(metavar="FRAMES")] = None,
+    fps: float = 25.0,
+    up: Axis = "-y",
+    azimuth: Degrees = None,
+    elevation: Degrees = None,
+    distance: Annotated[float | None, tyro.conf.arg(metavar="FLOAT")] = None,
+    eye: Point = None,
+    target: Point = None,
+    fov: Annotated[float, tyro.conf.arg(metavar="DEGREES")] = 40.0,
+    background: Annotated[str, tyro.conf.arg(metavar="COLOR")] = "black",
+    antialias: bool | None = None,
+    overwrite: tyro.conf.FlagCreatePairsOff[bool] = False,
+) -> None:
+    """Draw a picture of a scene, or an orbit around it.
+
+    Args:
+        scene: A .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder.
+        output: A .png, .jpg, .webp or .gif file. For an orbit: .webp, .gif, .png, or a folder.
+        width: In pixels.
+        height: In pixels.
+        orbit: Goes once around the up axis in this many frames.
+        fps: Frames a second of an animation.
+        up: The scene's axis that points up.
+        azimuth: Moves the camera to its right around the target. 30 unless given.
+        elevation: Moves the camera above the target. 20 unless given.
+        distance: From the camera to the target. By default the scene fills the picture.
+        eye: The camera's position, in place of azimuth, elevation and distance.
+        target: The point to look at. By default the middle of the scene.
+        fov: The vertical field of view.
+        background: A name such as white, a code such as '#203040', or transparent.
+        antialias: Draws with antialiasing. By default as the file says.
+        overwrite: Replaces the output file if it exists.
+    """
+    _check_range("--orbit", orbit, 2, _MAX_FRAMES)
+    _check_range("--fps", fps, 0.1, 100)
+    _check_range("--fov", fov, 0.01, 179)
+    _check_range("--azimuth", azimuth, -360, 360)
+    _check_range("--elevation", elevation, -90, 90)
+    _check_range("--distance", distance, 1 / _MAX_COORDINATE, _MAX_COORDINATE)
+    for flag, point in (("--eye", eye), ("--target", target)):
+        for value in point or ():
+            _check_range(flag, value, -_MAX_COORDINATE, _MAX_COORDINATE)
+    if eye is not None and (azimuth, elevation, distance) != (None, None, None):
+        raise ValueError("--eye replaces --azimuth, --elevation and --distance: leave those out.")
+    js.plan(0, height, width)  # Refuses a bad size before the scene is read.
+    color = _color(background)
+    destination = Destination(output, orbit or 1, fps)
+    destination.check(height=height, width=width, transparent=color is None, overwrite=overwrite)
+
+    header, gaussians = js.io.info(scene), js.io.load(scene)
+    if gaussians.count == 0:
+        raise ValueError(f"{scene} holds no Gaussians, so there is nothing to draw.")
+    subject = Subject.of(gaussians)
+    aim = subject.middle() if target is None else np.array(target)
+    if eye is not None:
+        azimuth, elevation = angles(np.array(eye) - aim, up)
+        distance = math.dist(eye, aim)
+        if distance == 0:
+            raise ValueError("--eye is at the target, so the camera faces nowhere: move one.")
+    azimuth = _AZIMUTH if azimuth is None else azimuth
+    elevation = _ELEVATION if elevation is None else elevation
+
+    azimuths = azimuth + np.linspace(0, 360, destination.count, endpoint=False)
+    outward = directions(azimuths, elevation, up)
+    # At right angles to the view, so that the roll is defined straight above the target too.
+    upward = directions(azimuths, elevation + 90, up)
+    look_at = functools.partial(js.Camera.look_at, fov_degrees=fov, height=height, width=width)
+    turned = look_at(outward, np.zeros(3), upward)
+    if target is None and eye is None:
+        aim = subject.target_to_center(turned)
+    if distance is None:
+        distance = subject.distance_to_fit(turned, aim)
+    eyes = aim + distance * outward
+    options = js.Options(
+        near=js.Options().near * min(1.0, distance),  # A tiny scene would lie before the default.
+        far=js.Options().far * max(1.0, distance),
+        antialias=header.antialias if antialias is None else antialias,
+    )
+    frames = render_frames(gaussians, look_at(eyes, aim, upward), color, options)
+    with progress_bar() as bar:
+        destination.write(iter(bar.track(frames, destination.count, description="Rendering")))
+    shown = f"{orbit:,} frames of " if orbit else ""
+    print(
+        f"Wrote {printable(output)}: {shown}{width}×{height}, "
+        f"from --eye {_spelled(eyes[0])} --target {_spelled(aim)}"
+    )
+
+
+def _check_range(flag: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise ValueError(f"{flag} is {value}: pass a number from {low:g} to {high:g}.")
+
+
+def _color(name: str) -> Float[np.ndarray, "3"] | None:
+    if name.lower() == "transparent":
+        return None
+    try:
+        channels = ImageColor.getrgb(name)
+    except ValueError:
+        channels = ()
+    if len(channels) != 3 or max(channels) > 255:
+        raise ValueError(
+            f"--background is {name!r}: pass a name such as white, a code such as '#203040', "
+            "or transparent."
+        )
+    return np.array(channels, np.float32) / 255
+
+
+def _spelled(point: Float[np.ndarray, "3"]) -> str:
+    # With no exponent, which would make a negative number look like a flag.
+    return " ".join(np.format_float_positional(np.float32(x), trim="-") for x in point)
