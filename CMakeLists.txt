@@ -1,6 +1,9 @@
 cmake_minimum_required(VERSION 3.24)
 project(jax_splat LANGUAGES CXX)
 
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
@@ -28,7 +31,14 @@ add_compile_options(
 add_library(binding OBJECT kernels/binding/call.cc kernels/binding/operations.cc)
 
 add_subdirectory(kernels/cpu)
-if(JAX_SPLAT_CUDA)
+
+option(JAX_SPLAT_EMULATOR "For tests: also compile the CUDA kernels for the host" OFF)
+if(JAX_SPLAT_EMULATOR)
+  add_subdirectory(tests/emulator)
+endif()
+
+include(build_backend/choose_cuda.cmake)
+if(JAX_SPLAT_BUILDS_CUDA)
   enable_language(CUDA)
   add_subdirectory(kernels/cuda)
 endif()
