@@ -1,0 +1,61 @@
+"""The programs in examples/, and the one in the README."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+from PIL import Image, ImageSequence
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def run(name):
+    return runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+
+
+def test_fit_scene_predicts_views_that_it_has_not_seen():
+    example = run("fit_scene.py")
+    start, fitted, truth = (
+        np.asarray(example["pictures"](example[name], example["held_out"]))
+        for name in ("start", "fitted", "truth")
+    )
+    assert np.mean((fitted - truth) ** 2) < 1e-3 < 1e-2 < np.mean((start - truth) ** 2)
+
+
+def test_recover_camera_finds_the_pose_and_focal_length():
+    found = run("recover_camera.py")["found"]
+    eye = np.array([0.3, -0.2, -3])
+    world_from_camera = np.linalg.inv(found.camera_from_world)
+    np.testing.assert_allclose(world_from_camera[:3, 3], eye, atol=2e-3)
+    np.testing.assert_allclose(world_from_camera[:3, 2], -eye / np.linalg.norm(eye), atol=1e-3)
+    np.testing.assert_allclose(world_from_camera[1, 0], 0, atol=1e-3)
+    np.testing.assert_allclose(found.focal, 32 / np.tan(np.radians(30)), rtol=1e-3)
+
+
+def test_render_orbit_writes_the_frames_that_single_calls_give(tmp_path, monkeypatch):
+    output = tmp_path / "orbit.png"
+    monkeypatch.setattr(sys, "argv", ["render_orbit.py", str(output)])
+    example = run("render_orbit.py")
+    with Image.open(output) as animation:
+        frames = [np.asarray(frame) / 255 for frame in ImageSequence.Iterator(animation)]
+    assert len(frames) == 36
+    quarter_turn = jax.jit(example["frame"])(example["helix"](), np.pi / 2)
+    assert np.abs(frames[9] - quarter_turn).mean() < 1e-3
+    assert np.abs(frames[0] - quarter_turn).mean() > 1e-2
+
+
+def test_the_readme_example_does_what_its_comments_say():
+    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    names = {}
+    exec(code[1], names)
+    image, images = np.asarray(names["image"]), np.asarray(names["images"])
+    assert images.shape == (2, 240, 320, 3)
+    assert image.max() > 0.5
+    np.testing.assert_allclose(images[0], image, atol=1e-6)
+    assert np.abs(images[1] - image).max() > 0.5
+    # The picture is linear in the colours.
+    along_colors = np.sum(names["gradient"].colors * names["scene"].colors)
+    np.testing.assert_allclose(along_colors, image.mean(), rtol=1e-4)
