@@ -151,4 +151,4 @@ _reverse_only_p.def_abstract_eval(lambda tangent: tangent)
 _reverse_only_p.def_impl(_refuse_forward_mode)
 mlir.register_lowering(_reverse_only_p, _refuse_forward_mode)
 ad.deflinear2(_reverse_only_p, lambda cotangent, _: [cotangent])
-batching.defvectorized(_reverse_only_p)
+batching.primitive_batchers[_reverse_only_p] = _refuse_forward_mode

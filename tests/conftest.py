@@ -1,5 +1,6 @@
 """Fixtures for the test data, and the checks that JAX_SPLAT_REQUIRE asks for."""
 
+import importlib
 import os
 import zlib  # noqa: F401  pycolmap corrupts the heap unless zlib is loaded before it.
 from pathlib import Path
@@ -18,7 +19,18 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("JAX_SPLAT_POISON", "1")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--emulate-cuda",
+        action="store_true",
+        help="run the CUDA kernels on the host; build with JAX_SPLAT_EMULATOR=ON",
+    )
+
+
 def pytest_configure(config):
+    if config.getoption("emulate_cuda"):
+        emulated = importlib.import_module("_jax_splat_emulator").handlers
+        importlib.import_module("_jax_splat_cpu").handlers = emulated
     config.addinivalue_line(
         "markers", "sanitizer: small tests that reach every kernel path, for compute-sanitizer"
     )

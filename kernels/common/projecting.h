@@ -11,6 +11,12 @@
 
 namespace jax_splat {
 
+template <int K, class T>
+SPLAT_INLINE T* rest_of(const SceneArrays<T>& scene, const Batch& batch, uint32_t view,
+                        int64_t row) {
+  return K > 1 ? scene.rest.at(batch, view) + row * rest_floats(K) : nullptr;
+}
+
 struct ToDrawing {
   Drawing drawing;
   Batched<Box> boxes;
@@ -136,17 +142,20 @@ struct RowGradient {
   ColorGradient<K> colors;
 };
 
-// Adds one view's part to a row's gradient and to the camera's.
+// These two add one view's part to a row's gradient and to the camera's.
 template <int K, class SourceRow>
-SPLAT_INLINE void add_view_gradient(const Job& job, const Gaussian& gaussian, Vec3 base,
-                                    const float* rest, const Camera& camera, const SourceRow& d,
-                                    RowGradient<K>& d_row, Camera& d_camera) {
+SPLAT_INLINE void add_shape_gradient(const Job& job, const Gaussian& gaussian, const Camera& camera,
+                                     const SourceRow& d, RowGradient<K>& d_row, Camera& d_camera) {
   const Ellipsoid ellipsoid = activate(gaussian);
   const EllipsoidGradient d_ellipsoid =
       project_backward(ellipsoid, camera, job.size, job.options, d, d_camera);
   d_row.gaussian = d_row.gaussian + activate_backward(gaussian, ellipsoid, d_ellipsoid);
-  const Vec3 d_ray =
-      shade_backward<K>(base, rest, gaussian.mean - position(camera), d.color(), d_row.colors);
+}
+
+template <int K>
+SPLAT_INLINE void add_color_gradient(Vec3 mean, Vec3 base, const float* rest, const Camera& camera,
+                                     Vec3 d_color, RowGradient<K>& d_row, Camera& d_camera) {
+  const Vec3 d_ray = shade_backward<K>(base, rest, mean - position(camera), d_color, d_row.colors);
   if constexpr (K > 1) {
     d_row.gaussian.mean = d_row.gaussian.mean + d_ray;
     position_backward(camera, -d_ray, d_camera);

@@ -8,12 +8,6 @@ namespace {
 // Small enough that a task's gradients, 236 bytes a row, fit on the stack and in the L2 cache.
 constexpr int kChunkRows = 256;
 
-template <int K>
-const float* rest_of(const SceneArrays<const float>& scene, const Batch& batch, uint32_t view,
-                     int64_t row) {
-  return K > 1 ? scene.rest.at(batch, view) + row * rest_floats(K) : nullptr;
-}
-
 template <int K, class Sink>
 void project_rows(const ProjectArguments<Sink>& a, uint32_t item, uint32_t begin, uint32_t end) {
   const Batch& batch = a.job.batch;
@@ -63,10 +57,11 @@ void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t g
     for (uint32_t row = begin; row < end; ++row) {
       const auto d = a.source.load(batch, view, row);
       if (!d.matters()) continue;
-      add_view_gradient<K>(a.job, load_gaussian(a.scene, batch, view, row),
-                           row_of<Vec3>(a.scene.colors, batch, view, row),
-                           rest_of<K>(a.scene, batch, view, row), camera, d, d_rows[row - begin],
-                           d_camera);
+      const Gaussian gaussian = load_gaussian(a.scene, batch, view, row);
+      add_shape_gradient(a.job, gaussian, camera, d, d_rows[row - begin], d_camera);
+      add_color_gradient(gaussian.mean, row_of<Vec3>(a.scene.colors, batch, view, row),
+                         rest_of<K>(a.scene, batch, view, row), camera, d.color(),
+                         d_rows[row - begin], d_camera);
     }
     add_camera(a.d_cameras, batch, view, d_camera, add_atomically);
   }
@@ -74,8 +69,8 @@ void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t g
     const RowGradient<K>& d = d_rows[row - begin];
     store_gaussian(a.d_scene, batch, first_view, row, d.gaussian, d.colors.coefficients[0]);
     if (K > 1 && a.d_scene.rest) {
-      memcpy(a.d_scene.rest.at(batch, first_view) + int64_t{row} * rest_floats(K),
-             d.colors.coefficients + 1, rest_floats(K) * sizeof(float));
+      memcpy(rest_of<K>(a.d_scene, batch, first_view, row), d.colors.coefficients + 1,
+             rest_floats(K) * sizeof(float));
     }
   }
 }

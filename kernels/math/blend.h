@@ -50,19 +50,19 @@ struct Rgb {
 
 template <class Real>
 struct Layer {
-  decltype(Real{} > Real{}) is_drawn;
-  Real weight;  // Means nothing unless it is drawn.
+  decltype(Real{} > Real{}) is_live;  // The pixel has not stopped.
+  Real weight;                        // Zero where the splat is skipped.
 };
 
 // `light` is the transmittance as if blending never stopped. It only falls, so a pixel has stopped
 // for good once it is at kMinTransmittance or below, and needs no flag.
 template <class Real>
 SPLAT_INLINE Layer<Real> pass_through(Real& light, Real raw_alpha, float max_alpha) {
-  const Real alpha = lesser(raw_alpha, all<Real>(max_alpha));
-  const auto is_hit = alpha >= kMinAlpha;
+  const Real capped = lesser(raw_alpha, all<Real>(max_alpha));
+  const Real alpha = capped >= kMinAlpha ? capped : Real{};
   const Real weight = alpha * light;
-  light = is_hit ? fused(-alpha, light, light) : light;
-  return {static_cast<decltype(is_hit)>(is_hit & (light > kMinTransmittance)), weight};
+  light = fused(-alpha, light, light);
+  return {light > kMinTransmittance, weight};
 }
 
 template <class Real>
@@ -79,10 +79,10 @@ struct Pixel {
 
   SPLAT_INLINE void blend(Real raw_alpha, Vec3 rgb, float max_alpha) {
     const Layer<Real> layer = pass_through(light, raw_alpha, max_alpha);
-    const Real weight = layer.is_drawn ? layer.weight : Real{};
-    transmittance = layer.is_drawn ? light : transmittance;
-    color = {fused(weight, all<Real>(rgb.x), color.r), fused(weight, all<Real>(rgb.y), color.g),
-             fused(weight, all<Real>(rgb.z), color.b)};
+    transmittance = layer.is_live ? light : transmittance;
+    color.r = layer.is_live ? fused(layer.weight, all<Real>(rgb.x), color.r) : color.r;
+    color.g = layer.is_live ? fused(layer.weight, all<Real>(rgb.y), color.g) : color.g;
+    color.b = layer.is_live ? fused(layer.weight, all<Real>(rgb.z), color.b) : color.b;
   }
 };
 
@@ -101,12 +101,12 @@ struct PixelGradient {
 
   SPLAT_INLINE LayerGradient<Real> blend(Real raw_alpha, Vec3 rgb, float max_alpha) {
     const Layer<Real> layer = pass_through(light, raw_alpha, max_alpha);
-    const Real weight = layer.is_drawn ? layer.weight : Real{};
+    const Real weight = layer.is_live ? layer.weight : Real{};
     const Real own = rgb.x * d_color.r + rgb.y * d_color.g + rgb.z * d_color.b;
     behind = fused(-weight, own, behind);
     // weight/light is α/(1 − α).
     const Real log_alpha = weight * fused(-behind, reciprocal(light), own);
-    return {layer.is_drawn & (raw_alpha <= max_alpha) ? log_alpha : Real{}, weight};
+    return {layer.is_live & (raw_alpha <= max_alpha) ? log_alpha : Real{}, weight};
   }
 };
 

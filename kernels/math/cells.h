@@ -58,6 +58,8 @@ SPLAT_INLINE uint32_t block_bit(int column, int row, int level) {
 // rounding never hides a pixel that blending would draw.
 class Reach {
  public:
+  Reach() = default;
+
   SPLAT_INLINE explicit Reach(const Splat& splat)
       : center_{splat.mean.x - 0.5f, splat.mean.y - 0.5f},
         v_per_row_(splat.whitening.yy),

@@ -1,0 +1,25 @@
+"""The chart of speed over gsplat."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+_BARS = (("forward_ms", "forward", "#8fb8de"), ("both_ms", "forward and backward", "#1f5f9e"))
+
+
+def draw_chart(results: dict[str, dict[str, Any]], card: str, path: Path) -> None:
+    figure = Figure(figsize=(8, 3.4), layout="constrained")
+    axes = figure.subplots()
+    places = np.arange(len(results))
+    for shift, (key, label, color) in zip((-0.2, 0.2), _BARS, strict=True):
+        ratios = [result["gsplat"][key] / result["ours"][key] for result in results.values()]
+        axes.bar_label(axes.bar(places + shift, ratios, 0.4, label=label, color=color), fmt="%.1f×")
+    axes.axhline(1, color="0.2", linewidth=1, linestyle="--", label="gsplat 1.5.3")
+    axes.set_xticks(places, list(results))
+    axes.set_title(f"Speed over gsplat 1.5.3 on one {card} (higher is faster)")
+    axes.margins(y=0.25)
+    axes.legend(loc="upper left", ncols=3, frameon=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)

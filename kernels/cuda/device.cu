@@ -1,0 +1,38 @@
+#include "cuda/device.h"
+
+namespace jax_splat {
+namespace {
+
+constexpr uint32_t kThreads = 256;
+
+// A lane owns one row of one group.
+template <class Work>
+__global__ void __launch_bounds__(kThreads) row_kernel(const __grid_constant__ Work work) {
+  const uint32_t chunks = divide_up(work.job.count, kThreads);
+  const uint32_t row = blockIdx.x % chunks * kThreads + threadIdx.x;
+  if (row < work.job.count) work(blockIdx.x / chunks, row);
+}
+
+}  // namespace
+
+int multiprocessors() {
+  int card, count;
+  check(cudaGetDevice(&card));
+  check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, card));
+  return count;
+}
+
+void fill(Device& device, void* memory, uint8_t byte, size_t bytes) {
+  if (bytes > 0) check(cudaMemsetAsync(memory, byte, bytes, device.stream));
+}
+
+template <class Work>
+void for_each_row(Device& device, const Work& work) {
+  const int64_t blocks = int64_t{work.groups()} * divide_up(work.job.count, kThreads);
+  launch(device, row_kernel<Work>, blocks, kThreads, work);
+}
+
+template void for_each_row(Device&, const PackArguments&);
+template void for_each_row(Device&, const UnpackArguments&);
+
+}  // namespace jax_splat

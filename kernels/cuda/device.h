@@ -1,0 +1,43 @@
+// Work on XLA's stream.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <stdexcept>
+#include <string>
+
+#include "common/stages.h"
+
+namespace jax_splat {
+
+struct Device {
+  cudaStream_t stream;
+};
+
+inline void check(cudaError_t status) {
+  if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
+}
+
+// The number of multiprocessors, for grids that loop over a queue whose length only the device
+// knows.
+int multiprocessors();
+
+// Into how many shares the work of each of `blocks` blocks must be cut to keep the card busy.
+inline int64_t shares_to_fill(int64_t blocks) {
+  constexpr int kBlocksPerMultiprocessor = 12;
+  return divide_up<int64_t>(kBlocksPerMultiprocessor * multiprocessors(), blocks);
+}
+
+template <class... Parameters, class... Arguments>
+void launch(Device& device, void (*kernel)(Parameters...), int64_t blocks, int threads,
+            const Arguments&... arguments) {
+  if (blocks == 0) return;
+  if (blocks > INT32_MAX) throw std::runtime_error("the batch is too large: render it in parts");
+  cudaLaunchConfig_t config{};
+  config.gridDim = dim3(blocks);
+  config.blockDim = dim3(threads);
+  config.stream = device.stream;
+  check(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+}  // namespace jax_splat

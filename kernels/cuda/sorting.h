@@ -1,0 +1,57 @@
+// What the kernels that order lists share.
+#pragma once
+
+#include "cuda/device.h"
+#include "cuda/warp.h"
+
+#ifndef SORT_THREADS
+#define SORT_THREADS 512
+#endif
+#ifndef SORT_ITEMS
+#define SORT_ITEMS 7
+#endif
+
+namespace jax_splat {
+
+// A segment is sorted in shared memory, 12 bytes an entry. An odd count for each lane keeps the
+// scan free of bank conflicts.
+constexpr uint32_t kSortThreads = SORT_THREADS, kEntriesPerLane = SORT_ITEMS;
+constexpr uint32_t kMaxSegmentLength = kSortThreads * kEntriesPerLane;
+
+// Cuts each long list into segments that can be sorted apart, and queues those.
+void split_long_lists(Device& device, const BinArguments& arguments);
+
+// Depth, then index: no two entries of a list are equal.
+SPLAT_DEVICE uint64_t full_key(uint32_t key, uint32_t index) { return uint64_t{key} << 32 | index; }
+
+// The last of `size` (a power of two) rising values that is at most `value`, or else the first.
+template <class T>
+SPLAT_DEVICE uint32_t last_at_most(const T* values, uint32_t size, T value) {
+  uint32_t found = 0;
+  SPLAT_UNROLL
+  for (uint32_t step = size / 2; step > 0; step /= 2) {
+    if (values[found + step] <= value) found += step;
+  }
+  return found;
+}
+
+// A bitonic network for any length, run by a whole block, with a barrier before and after.
+// `order(low, high)` swaps two items if the one at `low` is the greater.
+template <class Order>
+SPLAT_DEVICE void sorting_network(uint32_t length, Order order) {
+  __syncthreads();
+  for (uint32_t half = 1; half < length; half *= 2) {
+    for (uint32_t distance = half; distance > 0; distance /= 2) {
+      for (uint32_t pair = threadIdx.x;; pair += blockDim.x) {
+        const uint32_t low = 2 * pair - (pair & (distance - 1));
+        if (low >= length) break;
+        // Mirroring the first step makes every swap rise, so items past the end can be left out.
+        const uint32_t high = low ^ (distance == half ? 2 * half - 1 : distance);
+        if (high < length) order(low, high);
+      }
+      __syncthreads();
+    }
+  }
+}
+
+}  // namespace jax_splat

@@ -1,0 +1,104 @@
+// Cuts lists that are too long for shared memory, as the first step of a sample sort. A block owns
+// a list: it sorts a sample to find even cuts, counts each part, and moves the entries there.
+// Sampling makes the parts even whatever the depths are, ties included.
+#include <cub/block/block_scan.cuh>
+
+#include "common/plan.h"
+#include "cuda/sorting.h"
+
+namespace jax_splat {
+namespace {
+
+constexpr uint32_t kThreads = 1024, kMaxParts = kThreads;
+constexpr uint32_t kSamplesPerPart = 32, kMaxSamples = 4096;
+// With 32 samples a part's length varies by 18%, so this leaves room for three times that.
+constexpr uint32_t kPartLength = kMaxSegmentLength * 5 / 8;
+static_assert(kPartLength >= kMinSegmentLength);
+constexpr uint32_t kLoadsInFlight = 4;
+
+// Calls visit(key, entry) for this lane's share of a list.
+template <class Visit>
+SPLAT_DEVICE void for_each_entry(const uint32_t* keys, const Entry* entries, uint32_t length,
+                                 Visit visit) {
+  for (uint32_t first = threadIdx.x; first < length; first += kLoadsInFlight * kThreads) {
+    uint32_t own_keys[kLoadsInFlight];
+    Entry own_entries[kLoadsInFlight];
+    SPLAT_UNROLL
+    for (uint32_t i = 0; i < kLoadsInFlight; ++i) {
+      const uint32_t position = lesser(first + i * kThreads, length - 1);
+      own_keys[i] = keys[position], own_entries[i] = entries[position];
+    }
+    SPLAT_UNROLL
+    for (uint32_t i = 0; i < kLoadsInFlight; ++i) {
+      if (first + i * kThreads < length) visit(own_keys[i], own_entries[i]);
+    }
+  }
+}
+
+__global__ void __launch_bounds__(kThreads) split_kernel(const __grid_constant__ BinArguments a) {
+  using Scan = cub::BlockScan<uint32_t, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+  __shared__ typename Scan::TempStorage scan_storage;
+  __shared__ uint64_t samples[kMaxSamples], cuts[kMaxParts];
+  __shared__ uint32_t counters[kMaxParts];
+
+  const uint32_t lists = a.scratch.queue_sizes->long_lists;
+  for (uint32_t item = blockIdx.x; item < lists; item += gridDim.x) {
+    const Segment list = a.scratch.long_lists[item];
+    const uint32_t length = list.end - list.begin;
+    const uint32_t* keys = a.scratch.unsorted_keys[list.view] + list.begin;
+    const Entry* entries = a.scratch.unsorted_entries[list.view] + list.begin;
+    const uint32_t parts = lesser(divide_up(length, kPartLength), kMaxParts);
+    const uint32_t samples_per_part = lesser(kSamplesPerPart, kMaxSamples / parts);
+    const uint32_t sample_count = parts * samples_per_part, gap = length / sample_count;
+
+    for (uint32_t i = threadIdx.x; i < sample_count; i += kThreads) {
+      // One from each stretch of the list, at a scrambled place, in case the list has a period.
+      const uint32_t position =
+          uint64_t{i} * length / sample_count + __umulhi(i * 0x9E3779B9u, gap);
+      samples[i] = full_key(keys[position], entries[position].index);
+    }
+    sorting_network(sample_count, [&](uint32_t low, uint32_t high) {
+      const uint64_t first = samples[low], second = samples[high];
+      if (first > second) samples[low] = second, samples[high] = first;
+    });
+    cuts[threadIdx.x] = threadIdx.x < parts ? samples[threadIdx.x * samples_per_part] : UINT64_MAX;
+    counters[threadIdx.x] = 0;
+    __syncthreads();
+
+    const uint32_t searched = 1u << (32 - __clz(parts - 1));
+    const auto counter_of = [&](uint32_t key, Entry entry) {
+      return &counters[last_at_most(cuts, searched, full_key(key, entry.index))];
+    };
+    for_each_entry(keys, entries, length,
+                   [&](uint32_t key, Entry entry) { atomicAdd(counter_of(key, entry), 1); });
+    __syncthreads();
+
+    const uint32_t part_length = counters[threadIdx.x];
+    uint32_t begin;
+    Scan(scan_storage).ExclusiveSum(part_length, begin);
+    begin += list.begin;
+    counters[threadIdx.x] = begin;
+    __syncthreads();
+    if (part_length > 0) {
+      a.scratch.segments[atomicAdd(&a.scratch.queue_sizes->segments, 1)] = {
+          list.view, begin, begin + part_length, true};
+    }
+    for_each_entry(keys, entries, length, [&](uint32_t key, Entry entry) {
+      const uint32_t position = atomicAdd(counter_of(key, entry), 1);
+      a.scratch.sorted_keys[list.view][position] = key;
+      a.drawing.entries[list.view][position] = entry;
+    });
+    __syncthreads();
+  }
+}
+
+}  // namespace
+
+void split_long_lists(Device& device, const BinArguments& a) {
+  // A list holds each Gaussian at most once.
+  if (a.job.count <= kMaxSegmentLength) return;
+  const int64_t most_lists = int64_t{a.job.views} * (a.job.capacity / kMaxSegmentLength);
+  launch(device, split_kernel, lesser<int64_t>(most_lists, 4 * multiprocessors()), kThreads, a);
+}
+
+}  // namespace jax_splat

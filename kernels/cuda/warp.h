@@ -1,0 +1,86 @@
+// Warp-wide steps, with fallbacks for cards that lack an instruction. All 32 lanes must call them.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "math/portable.h"
+
+#define SPLAT_DEVICE __device__ __forceinline__
+
+namespace jax_splat {
+
+constexpr int kWarp = 32;
+constexpr uint32_t kAllLanes = 0xffffffffu;
+
+SPLAT_DEVICE int lane_id() { return threadIdx.x % kWarp; }
+// The shuffle tells the compiler that all lanes agree, so what follows from it is computed once.
+SPLAT_DEVICE int warp_id() { return __shfl_sync(kAllLanes, threadIdx.x / kWarp, 0); }
+SPLAT_DEVICE uint32_t ballot(bool vote) { return __ballot_sync(kAllLanes, vote); }
+
+// Keeps a value in a register, where the compiler would compute it again in every turn of a loop.
+template <class T>
+SPLAT_DEVICE T pinned(T value) {
+#ifdef __CUDA_ARCH__
+  value = __shfl_sync(kAllLanes, value, lane_id());
+#endif
+  return value;
+}
+
+// A warp's own element of an array in shared memory.
+template <class T>
+SPLAT_DEVICE T& warp_element(T* shared) {
+#ifdef __CUDA_ARCH__
+  const uint32_t address = __cvta_generic_to_shared(shared + threadIdx.x / kWarp);
+  return *static_cast<T*>(__cvta_shared_to_generic(__shfl_sync(kAllLanes, address, 0)));
+#else
+  return shared[threadIdx.x / kWarp];
+#endif
+}
+
+// How many of `lanes` come before this one.
+SPLAT_DEVICE int rank_in(uint32_t lanes) { return __popc(lanes & ((1u << lane_id()) - 1)); }
+
+template <class T, class Combine>
+SPLAT_DEVICE T warp_reduce(T value, Combine combine) {
+  SPLAT_UNROLL
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
+  return value;
+}
+
+template <class T>
+SPLAT_DEVICE T warp_sum(T value) {
+  return warp_reduce(value, [](T a, T b) { return a + b; });
+}
+
+#if __CUDA_ARCH__ >= 800
+SPLAT_DEVICE uint32_t warp_sum(uint32_t value) { return __reduce_add_sync(kAllLanes, value); }
+SPLAT_DEVICE uint32_t warp_max(uint32_t value) { return __reduce_max_sync(kAllLanes, value); }
+#else
+SPLAT_DEVICE uint32_t warp_max(uint32_t value) {
+  return warp_reduce(value, [](uint32_t a, uint32_t b) { return greater(a, b); });
+}
+#endif
+
+// Atomic additions to neighbouring floats in global memory, aligned to their total size.
+SPLAT_DEVICE void add_to(float* address, float2 value) {
+#if __CUDA_ARCH__ >= 900
+  atomicAdd(reinterpret_cast<float2*>(address), value);
+#else
+  atomicAdd(address, value.x);
+  atomicAdd(address + 1, value.y);
+#endif
+}
+
+SPLAT_DEVICE void add_to(float* address, float4 value) {
+#if __CUDA_ARCH__ >= 900
+  atomicAdd(reinterpret_cast<float4*>(address), value);
+#else
+  add_to(address, float2{value.x, value.y});
+  if (value.z != 0) atomicAdd(address + 2, value.z);
+  if (value.w != 0) atomicAdd(address + 3, value.w);
+#endif
+}
+
+}  // namespace jax_splat

@@ -1,0 +1,11 @@
+# The CUDA kernels, compiled for the host, so that their logic can be tested with no GPU.
+file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu")
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+
+nanobind_add_module(_jax_splat_emulator NOMINSIZE module.cc fibers.cc ${kernels})
+target_link_libraries(_jax_splat_emulator PRIVATE binding)
+target_include_directories(_jax_splat_emulator BEFORE PRIVATE include)
+# A fortified _longjmp refuses to jump between stacks.
+target_compile_options(_jax_splat_emulator PRIVATE -O2 -U_FORTIFY_SOURCE)
+
+install(TARGETS _jax_splat_emulator LIBRARY DESTINATION .)
