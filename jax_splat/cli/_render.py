@@ -27,7 +27,7 @@ _MAX_COORDINATE = 1e15
 
 
 def render(
-    scene: Path,
+    scene: Annotated[Path, tyro.conf.arg(metavar="SCENE")],
     /,
     *,
     output: Annotated[Path, tyro.conf.arg(aliases=["-o"])],
