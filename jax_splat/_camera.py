@@ -1,10 +1,13 @@
 """Cameras: x right, y down, z forward."""
 
+from collections.abc import Sequence
+
 import equinox as eqx
-import jax
 import jax.numpy as jnp
+from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Float
 
+from jax_splat import _conventions, _poses
 from jax_splat._checks import MAX_SIDE, as_leaf, check_trailing_shape, static_int
 
 _MODELS = ("pinhole", "orthographic", "fisheye")
@@ -46,6 +49,44 @@ class Camera(eqx.Module):
             raise ValueError(f"model is {model!r}: pass one of {', '.join(map(repr, _MODELS))}.")
 
     @classmethod
+    def from_matrices(
+        cls,
+        *,
+        camera_from_world: Float[ArrayLike, "*batch rows 4"] | None = None,
+        world_from_camera: Float[ArrayLike, "*batch rows 4"] | None = None,
+        intrinsics: Float[ArrayLike, "*batch 3 3"] | Float[ArrayLike, "*batch 4"] | Sequence,
+        height: int,
+        width: int,
+        normalized: bool = False,
+        axes: str = "opencv",
+        model: str = "pinhole",
+    ) -> "Camera":
+        """A camera from other programs' conventions. Batch axes broadcast.
+
+        Args:
+            camera_from_world, world_from_camera: Pass one, 4×4 or 3×4. The second is what data
+                sets call camera-to-world.
+            intrinsics: A 3×3 `K` with no skew, or `(fx, fy, cx, cy)`.
+            normalized: Whether `fx` and `cx` are in widths of the image, `fy` and `cy` in heights.
+            axes: The pose's camera axes: "opencv" (y down, z forward) or "opengl" (y up, z back).
+                Intrinsics count from the image's top left corner with either.
+        """
+        height = static_int("height", height, 1, MAX_SIDE)
+        width = static_int("width", width, 1, MAX_SIDE)
+        pose = _conventions.pose(camera_from_world, world_from_camera, axes)
+        focal, center = _conventions.focal_and_center(intrinsics)
+        try:
+            batch = jnp.broadcast_shapes(pose.shape[:-2], focal.shape[:-1])
+        except ValueError:
+            raise ValueError(
+                f"intrinsics has batch shape {list(focal.shape[:-1])} and the pose "
+                f"{list(pose.shape[:-2])}: pass one set of intrinsics, or one for each pose."
+            ) from None
+        unit = jnp.array([width, height] if normalized else [1, 1], jnp.float32)
+        focal, center = (jnp.broadcast_to(pair * unit, (*batch, 2)) for pair in (focal, center))
+        return cls(jnp.broadcast_to(pose, (*batch, 4, 4)), focal, center, height, width, model)
+
+    @classmethod
     def look_at(
         cls,
         eye: Float[ArrayLike, "*batch 3"] | tuple[float, float, float],
@@ -55,9 +96,11 @@ class Camera(eqx.Module):
         fov_degrees: Float[ArrayLike, "*batch"],
         height: int,
         width: int,
+        model: str = "pinhole",
     ) -> "Camera":
-        """A pinhole camera at `eye` that faces `target`. The field of view is vertical.
+        """A camera at `eye` that faces `target`. The field of view is vertical.
 
+        An orthographic camera frames the plane through `target` as a pinhole one would.
         Looking straight along `up` leaves the roll undefined; some valid roll is chosen.
         """
         height = static_int("height", height, 1, MAX_SIDE)
@@ -70,14 +113,18 @@ class Camera(eqx.Module):
             raise ValueError("eye equals target, so the camera faces nowhere: move one of them.")
         if _known(jnp.any(jnp.all(upward == 0, axis=-1))):
             raise ValueError("up is zero: pass the direction that points up, such as (0, -1, 0).")
-        if _known(~jnp.all((fov > 0) & (fov < 180))):
+        is_narrow = fov <= 180 if model == "fisheye" else fov < 180
+        if _known(~jnp.all((fov > 0) & is_narrow)):
             raise ValueError(f"fov_degrees is {fov_degrees}: pass an angle between 0 and 180.")
 
-        rotation = _facing(_normalized(aim - position), _normalized(upward))
+        rotation = _poses.facing(_poses.normalized(aim - position), _poses.normalized(upward))
         translation = -jnp.sum(rotation * position[..., None, :], axis=-1)
-        focal = 0.5 * height / jnp.tan(0.5 * jnp.radians(fovs[..., :2]))
+        half_angle = 0.5 * jnp.radians(fovs[..., :2])
+        focal = 0.5 * height / (half_angle if model == "fisheye" else jnp.tan(half_angle))
+        if model == "orthographic":
+            focal = focal / jnp.linalg.norm(aim - position, axis=-1, keepdims=True)
         center = jnp.broadcast_to(jnp.array([width / 2, height / 2], jnp.float32), focal.shape)
-        return cls(_rigid(rotation, translation), focal, center, height, width)
+        return cls(_poses.affine(rotation, translation), focal, center, height, width, model)
 
     def moved(self, twist: Float[ArrayLike, "*batch 6"]) -> "Camera":
         """The camera after a rigid motion, given along its own axes.
@@ -86,7 +133,9 @@ class Camera(eqx.Module):
         unit time. The map is smooth at zero: optimise a twist, not the matrix.
         """
         motion = -_vector("twist", twist, size=6)
-        pose = _product(_exponential(motion[..., :3], motion[..., 3:]), self._affine_pose())
+        pose = _poses.product(
+            _poses.exponential(motion[..., :3], motion[..., 3:]), self._affine_pose()
+        )
         batch = pose.shape[:-2]
         focal, center = (
             jnp.broadcast_to(pair, jnp.broadcast_shapes(pair.shape, (*batch, 2)))
@@ -96,7 +145,9 @@ class Camera(eqx.Module):
 
     def _affine_pose(self) -> Float[Array, "*batch 4 4"]:
         # The bottom row is ignored everywhere, so it may hold anything.
-        return _rigid(self.camera_from_world[..., :3, :3], self.camera_from_world[..., :3, 3])
+        return _poses.affine(
+            self.camera_from_world[..., :3, :3], self.camera_from_world[..., :3, 3]
+        )
 
 
 def _vector(name: str, value: object, size: int = 3) -> Float[Array, "*batch size"]:
@@ -107,55 +158,4 @@ def _vector(name: str, value: object, size: int = 3) -> Float[Array, "*batch siz
 
 def _known(condition: Array) -> bool:
     """Whether `condition` is true, where that can be told while tracing."""
-    return not isinstance(condition, jax.core.Tracer) and bool(condition)
-
-
-def _normalized(vector: Float[Array, "*batch 3"]) -> Float[Array, "*batch 3"]:
-    return vector / jnp.linalg.norm(vector, axis=-1, keepdims=True)
-
-
-def _product(left: Array, right: Array) -> Array:
-    # The default precision on a GPU keeps 10 bits, which moves a picture by pixels.
-    return jnp.matmul(left, right, precision="highest")
-
-
-def _facing(
-    forward: Float[Array, "*batch 3"], up: Float[Array, "*batch 3"]
-) -> Float[Array, "*batch 3 3"]:
-    right = jnp.cross(forward, up)
-    least_aligned = jax.nn.one_hot(jnp.argmin(jnp.abs(forward), axis=-1), 3, dtype=forward.dtype)
-    is_parallel = jnp.sum(right**2, axis=-1, keepdims=True) < 1e-10
-    right = jnp.where(is_parallel, jnp.cross(forward, least_aligned), right)
-    down = _normalized(jnp.cross(forward, right))
-    return jnp.stack([jnp.cross(down, forward), down, forward], axis=-2)
-
-
-def _rigid(
-    rotation: Float[Array, "*batch 3 3"], translation: Float[Array, "*batch 3"]
-) -> Float[Array, "*batch 4 4"]:
-    top = jnp.concatenate([rotation, translation[..., None]], axis=-1)
-    bottom = jnp.broadcast_to(jnp.array([0, 0, 0, 1], top.dtype), (*top.shape[:-2], 1, 4))
-    return jnp.concatenate([top, bottom], axis=-2)
-
-
-def _exponential(
-    velocity: Float[Array, "*batch 3"], spin: Float[Array, "*batch 3"]
-) -> Float[Array, "*batch 4 4"]:
-    """The exponential map of SE(3), by series where the closed form would cancel."""
-    squared = jnp.sum(spin**2, axis=-1)[..., None, None]
-    is_small = squared < 0.09
-    angle = jnp.sqrt(jnp.where(is_small, 1.0, squared))
-    sine = jnp.sin(angle)
-    first = jnp.where(is_small, 1 - squared / 6 * (1 - squared / 20), sine / angle)
-    second = jnp.where(
-        is_small, (1 - squared / 12 * (1 - squared / 30)) / 2, (1 - jnp.cos(angle)) / angle**2
-    )
-    third = jnp.where(
-        is_small, (1 - squared / 20 * (1 - squared / 42)) / 6, (angle - sine) / angle**3
-    )
-    identity = jnp.eye(3, dtype=spin.dtype)
-    skew = jnp.cross(identity, spin[..., None, :])
-    skew_squared = _product(skew, skew)
-    rotation = identity + first * skew + second * skew_squared
-    path = identity + second * skew + third * skew_squared
-    return _rigid(rotation, _product(path, velocity[..., None])[..., 0])
+    return not isinstance(condition, Tracer) and bool(condition)

@@ -3,12 +3,17 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Float
 
 from jax_splat._checks import as_leaf, check_trailing_shape
 
 # Rows of `Harmonics.rest` at degree 0, 1, 2 and 3.
 REST_SIZES = (0, 3, 8, 15)
+
+# Stands for 0 under a logarithm. Its square is still a normal float32.
+_TINY = 1e-12
 
 
 def check_rest_size(name: str, rest: Array) -> None:
@@ -91,16 +96,31 @@ class Gaussians(eqx.Module):
         """From standard deviations, and opacities in [0, 1].
 
         A scale of 0 and an opacity of 0 or 1 are moved just inside their range, so that values
-        and gradients stay finite.
+        and gradients stay finite. `log_scales` and `opacity_logits` come out as float32.
         """
-        scales = _nudged(scales, 1e-12, jnp.inf)
-        opacities = _nudged(opacities, 1e-12, 1 - 2**-23)
+        scales = _nudged(scales, _TINY, jnp.inf)
+        opacities = _nudged(opacities, _TINY, 1 - 2**-23)
+        count = _row_count(as_leaf(means))
+        check_trailing_shape("scales", scales, (count, 3))
+        check_trailing_shape("opacities", opacities, (count,))
         logits = jnp.log(opacities) - jnp.log1p(-opacities)
         return cls(means, jnp.log(scales), quats, logits, colors)
 
     @property
     def count(self) -> int:
         return self.means.shape[-2]
+
+    def scaled(self, factor: Float[ArrayLike, ""]) -> "Gaussians":
+        """Every Gaussian `factor` times as large, about its own mean: 3DGS's scale modifier."""
+        if np.ndim(factor) != 0:
+            raise ValueError(
+                f"factor has shape {list(np.shape(factor))}: pass one number, and use jax.vmap "
+                "for several."
+            )
+        if not isinstance(factor, Tracer) and not 0 <= np.asarray(factor).item() < np.inf:
+            raise ValueError(f"factor is {factor}: pass a finite number of 0 or more.")
+        log_scales = self.log_scales + jnp.log(_nudged(factor, _TINY, jnp.inf))
+        return eqx.tree_at(lambda s: s.log_scales, self, log_scales.astype(self.log_scales.dtype))
 
 
 def _row_count(rows: object) -> int | str:
@@ -109,6 +129,25 @@ def _row_count(rows: object) -> int | str:
 
 def _nudged(values: ArrayLike, low: float, high: float) -> Array:
     """Clips in float32, with the gradient of the identity."""
-    values = jnp.asarray(values, dtype=jnp.float32)
-    fixed = jax.lax.stop_gradient(values)
-    return jnp.clip(fixed, low, high) + (values - fixed)
+    array = jnp.asarray(values)
+    wide = _widened_float16(array) if array.dtype == jnp.float16 else array.astype(jnp.float32)
+    fixed = jax.lax.stop_gradient(wide)
+    return jnp.clip(fixed, low, high) + (wide - fixed)
+
+
+@jax.custom_vjp
+def _widened_float16(values: Array) -> Array:
+    return values.astype(jnp.float32)
+
+
+def _saturated(_: None, gradient: Array) -> tuple[Array]:
+    """A normal turns as fast as 1/scale, which near 0 is more than float16 holds.
+
+    An infinity that arrives is kept, since loss scaling watches for it.
+    """
+    limit = float(jnp.finfo(jnp.float16).max)
+    kept = jnp.where(jnp.isfinite(gradient), jnp.clip(gradient, -limit, limit), gradient)
+    return (kept.astype(jnp.float16),)
+
+
+_widened_float16.defvjp(lambda values: (values.astype(jnp.float32), None), _saturated)

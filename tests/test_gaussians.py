@@ -55,6 +55,33 @@ def test_from_activated_stays_finite_and_passes_gradients_at_zero_and_one():
     np.testing.assert_allclose(to_opacities, 1, rtol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("name", "scales", "opacities"), [("scales", (2, 2), (2,)), ("opacities", (2, 3), (2, 1))]
+)
+def test_from_activated_names_its_own_arguments_in_errors(name, scales, opacities):
+    with pytest.raises(ValueError, match=f"^{name} has shape"):
+        activated(np.ones(scales), np.ones(opacities))
+
+
+@pytest.mark.parametrize(("dtype", "rounding"), [(jnp.float32, 1e-6), (jnp.float16, 4e-3)])
+@pytest.mark.parametrize("factor", [0, 0.25])
+def test_scaled_multiplies_every_scale_and_changes_nothing_else(factor, dtype, rounding):
+    inputs = scenes.random_inputs(0, 5, VIEW)
+    scene = scenes.gaussians({name: value.astype(dtype) for name, value in inputs.items()})
+    got = jax.jit(js.Gaussians.scaled)(scene, float(factor))
+    wanted = factor * np.exp(np.float64(scene.log_scales))
+    assert got.log_scales.dtype == dtype
+    np.testing.assert_allclose(np.exp(np.float64(got.log_scales)), wanted, rounding, 1e-11)
+    for name in ("means", "quats", "opacity_logits", "colors"):
+        np.testing.assert_array_equal(getattr(got, name), getattr(scene, name))
+
+
+@pytest.mark.parametrize("factor", [-1, np.nan, np.inf, (1, 2, 3)])
+def test_scaled_refuses_what_is_not_one_size(factor):
+    with pytest.raises(ValueError, match=r"factor.*pass"):
+        scenes.gaussians(scenes.random_inputs(0, 5, VIEW)).scaled(factor)
+
+
 def test_stack_pads_with_finite_invisible_rows():
     small, large = (scenes.gaussians(scenes.random_inputs(0, n, VIEW)) for n in (2, 5))
     stacked = jax.device_get(jax.jit(js.stack)([small, large]))
