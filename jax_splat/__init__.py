@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from jax_splat._camera import Camera
+from jax_splat._deferred import render_deferred
 from jax_splat._editing import concatenate, select, transform
 from jax_splat._gaussians import Gaussians, Harmonics
 from jax_splat._options import Options
@@ -12,6 +13,7 @@ from jax_splat._plan import Plan, plan
 from jax_splat._render import project, rasterize, render
 from jax_splat._results import Rendering, Splats, Stats
 from jax_splat._stack import stack
+from jax_splat._window import Window
 
 if TYPE_CHECKING:
     from jax_splat import io as io
@@ -25,11 +27,13 @@ __all__ = [
     "Rendering",
     "Splats",
     "Stats",
+    "Window",
     "concatenate",
     "plan",
     "project",
     "rasterize",
     "render",
+    "render_deferred",
     "select",
     "stack",
     "transform",

@@ -10,7 +10,8 @@ from jaxtyping import Array, ArrayLike, Float
 from jax_splat import _conventions, _poses
 from jax_splat._checks import MAX_SIDE, as_leaf, check_trailing_shape, static_int
 
-_MODELS = ("pinhole", "orthographic", "fisheye")
+# In the order of `Lens` in kernels/math/lens.h.
+MODELS = ("pinhole", "orthographic", "fisheye")
 
 
 class Camera(eqx.Module):
@@ -45,8 +46,8 @@ class Camera(eqx.Module):
         check_trailing_shape("camera_from_world", self.camera_from_world, (4, 4))
         check_trailing_shape("focal", self.focal, (2,))
         check_trailing_shape("center", self.center, (2,))
-        if model not in _MODELS:
-            raise ValueError(f"model is {model!r}: pass one of {', '.join(map(repr, _MODELS))}.")
+        if model not in MODELS:
+            raise ValueError(f"model is {model!r}: pass one of {', '.join(map(repr, MODELS))}.")
 
     @classmethod
     def from_matrices(

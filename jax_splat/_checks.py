@@ -4,12 +4,16 @@ import operator
 from typing import Any
 
 import jax
+import jax.core
 import jax.numpy as jnp
 import numpy as np
 
 MAX_COUNT = 2**28
 MAX_SIDE = 16_384
 MAX_VIEWS = 2**24
+MAX_CHANNELS = 512
+
+_FLOAT_TYPES = (jnp.float32, jnp.float16, jnp.bfloat16)
 
 # An int is a required size. A string names a size that is free.
 ShapeSpec = tuple[int | str, ...]
@@ -44,9 +48,9 @@ def check_trailing_shape(name: str, value: Any, spec: ShapeSpec) -> None:
 
 
 def kernel_operand(
-    name: str, value: Any, spec: ShapeSpec, *, batch_of: str, dtype: Any = jnp.float32
+    name: str, value: Any, spec: ShapeSpec, *, batch_of: str, dtype: Any = None
 ) -> jax.Array:
-    """Returns `value` as an unbatched array that a kernel can read."""
+    """Returns `value` as an unbatched array that a kernel can read. Any float type by default."""
     array = as_leaf(value)
     if not isinstance(array, jax.Array):
         wanted = ", ".join(map(str, spec))
@@ -58,23 +62,14 @@ def kernel_operand(
             f"{name} has shape {list(array.shape)}, so got {batch} {batch_of} where one is "
             f"expected: use jax.vmap to map over {batch_of}."
         )
-    if array.dtype != dtype:
-        remedy = f"cast it with .astype(jnp.{np.dtype(dtype).name})."
-        if dtype == jnp.float32 and array.dtype in (jnp.float16, jnp.bfloat16):
-            raise NotImplementedError(
-                f"{name} is {array.dtype}, and half precision is not supported yet: {remedy}"
-            )
+    allowed = _FLOAT_TYPES if dtype is None else (dtype,)
+    if array.dtype not in allowed:
+        names = [np.dtype(kind).name for kind in allowed]
         raise TypeError(
-            f"{name} is {array.dtype}, but the kernels take {np.dtype(dtype)}: {remedy}"
+            f"{name} is {array.dtype}, but the kernels take {' or '.join(names)}: "
+            f"cast it with .astype(jnp.{names[0]})."
         )
     return array
-
-
-def check_channels(name: str, channels: int) -> None:
-    if channels != 3:
-        raise NotImplementedError(
-            f"{name} has {channels} channels, but only 3 are supported yet: render three at a time."
-        )
 
 
 def check_instance(name: str, value: Any, kind: type) -> None:

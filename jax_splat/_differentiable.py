@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import jax
+import jax.core
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
@@ -22,6 +23,7 @@ from jax_splat._kernel import (
     batch_shape,
     call_kernel,
     check_batch,
+    presence,
     present,
     put_back,
     run_eagerly,
@@ -34,40 +36,50 @@ class Operation:
     """A pair of kernels, with shapes for one view.
 
     Forward takes the operands and gives the outputs, then the residuals. Backward takes the saved
-    values, then the cotangents of the float outputs, and gives the operands' gradients.
+    values, then the cotangents of the float outputs, and gives the operands' gradients. Any operand
+    or output may be None.
     """
 
     forward: Kernel
     backward: Kernel
-    outputs: tuple[jax.ShapeDtypeStruct, ...]
+    float_outputs: tuple[jax.ShapeDtypeStruct | None, ...]
+    other_outputs: tuple[jax.ShapeDtypeStruct, ...]
     residuals: tuple[jax.ShapeDtypeStruct, ...]
     saved_operands: tuple[int, ...]
     saved_outputs: tuple[int, ...]
 
-    def __call__(self, *operands: Array | None) -> list[Array]:
-        is_present = tuple(operand is not None for operand in operands)
-        return _operation_p.bind(*present(operands), call=_Call(self, is_present, batch_rank=0))
+    @property
+    def outputs(self) -> tuple[jax.ShapeDtypeStruct | None, ...]:
+        return self.float_outputs + self.other_outputs
+
+    def __call__(self, *operands: Array | None) -> list[Any]:
+        call = _Call(self, presence(operands), batch_rank=0)
+        return put_back(_operation_p.bind(*present(operands), call=call), presence(self.outputs))
 
 
 @dataclasses.dataclass(frozen=True)
 class _Call:
+    """Its methods take and give only the operands and outputs that are present."""
+
     operation: Operation
     is_present: tuple[bool, ...]
     batch_rank: int
 
-    def shapes(self, operands: Sequence[Any], specs: Sequence[Any]) -> list[jax.ShapeDtypeStruct]:
+    def shapes(self, operands: Sequence[Any], specs: Sequence[Any]) -> list[Any]:
         batch = batch_shape(operands, self.batch_rank)
         check_batch(batch)
-        return [jax.ShapeDtypeStruct(batch + spec.shape, spec.dtype) for spec in specs]
+        return jax.tree.map(lambda s: jax.ShapeDtypeStruct(batch + s.shape, s.dtype), list(specs))
+
+    def outputs(self, *operands: Array) -> list[Array]:
+        return present(self._run(operands, self.operation.outputs))
 
     def forward(self, operands: Sequence[Array]) -> tuple[list[Any], list[Any]]:
         """The outputs, and what backward reads."""
         operation, slots = self.operation, put_back(operands, self.is_present)
-        results = self.shapes(operands, operation.outputs + operation.residuals)
-        values = call_kernel(operation.forward, slots, results, self.batch_rank)
+        values = self._run(operands, operation.outputs + operation.residuals)
         outputs, residuals = values[: len(operation.outputs)], values[len(operation.outputs) :]
         saved = [slots[i] for i in operation.saved_operands]
-        return outputs, saved + [outputs[i] for i in operation.saved_outputs] + residuals
+        return present(outputs), saved + [outputs[i] for i in operation.saved_outputs] + residuals
 
     def backward(
         self,
@@ -75,24 +87,19 @@ class _Call:
         saved: Sequence[Array | None],
         cotangents: Sequence[Any],
     ) -> tuple[Array | None, ...]:
-        floats = [
-            None if isinstance(cotangent, SymbolicZero) else cotangent
-            for cotangent, output in zip(cotangents, self.operation.outputs, strict=True)
-            if jnp.issubdtype(output.dtype, jnp.floating)
-        ]
+        used = [None if isinstance(value, SymbolicZero) else value for value in cotangents]
+        operands = [*saved, *put_back(used, presence(self.operation.float_outputs))]
         results = put_back(wanted, self.is_present)
-        gradients = call_kernel(
-            self.operation.backward, [*saved, *floats], results, self.batch_rank
-        )
+        gradients = call_kernel(self.operation.backward, operands, results, self.batch_rank)
         return tuple(g for g, here in zip(gradients, self.is_present, strict=True) if here)
 
-
-def _outputs(*operands: Array, call: _Call) -> list[Array]:
-    return call.forward(operands)[0]
+    def _run(self, operands: Sequence[Array], specs: Sequence[Any]) -> list[Array | None]:
+        slots, results = put_back(operands, self.is_present), self.shapes(operands, specs)
+        return call_kernel(self.operation.forward, slots, results, self.batch_rank)
 
 
 def _abstract_eval(*operands: Any, call: _Call) -> list[Any]:
-    shapes = call.shapes(operands, call.operation.outputs)
+    shapes = call.shapes(operands, present(call.operation.outputs))
     return [jax.core.ShapedArray(shape.shape, shape.dtype) for shape in shapes]
 
 
@@ -114,7 +121,7 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, call: _Call) -> t
         jax.ShapeDtypeStruct(primal.shape, primal.dtype) if i in varied else None
         for i, primal in enumerate(primals)
     ]
-    function = jax.custom_vjp(functools.partial(_outputs, call=call))
+    function = jax.custom_vjp(call.outputs)
     function.defvjp(
         lambda *operands: call.forward([operand.value for operand in operands]),
         functools.partial(call.backward, wanted),
@@ -135,7 +142,9 @@ _operation_p.def_abstract_eval(_abstract_eval)
 run_eagerly(_operation_p)
 batching.primitive_batchers[_operation_p] = _batch
 ad.primitive_jvps[_operation_p] = _jvp
-mlir.register_lowering(_operation_p, mlir.lower_fun(_outputs))
+mlir.register_lowering(
+    _operation_p, mlir.lower_fun(lambda *operands, call: call.outputs(*operands))
+)
 
 
 def _refuse_forward_mode(*_: Any) -> NoReturn:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import jax
+import jax.core
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
@@ -25,6 +26,8 @@ Attributes = tuple[tuple[str, Any], ...]
 
 # Equal to kMaxBatchRank in kernels/common/batch.h.
 _MAX_BATCH_RANK = 8
+# Equal to kMaxBuffers in kernels/binding/call.h.
+_MAX_BUFFERS = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +36,9 @@ class Kernel:
 
     target: str
     attributes: Attributes
-    scratch_bytes: Callable[[int], int] | None  # From the number of views; must be hashable.
+    # From the number of views and each result's batch size (0 if absent). Unlike a closure, it
+    # must compare equal to its like, or every eager call would compile again.
+    scratch_bytes: Callable[[int, Sequence[int]], int] | None
 
 
 def call_kernel(
@@ -43,14 +48,18 @@ def call_kernel(
     batch_rank: int,
 ) -> list[Array | None]:
     """Runs a kernel. An operand or result that is None is left out, and costs nothing."""
-    attributes = (("operands", _presence(operands)), ("results", _presence(results)))
+    attributes = (("operands", _presence_bits(operands)), ("results", _presence_bits(results)))
     values = _kernel_p.bind(
         *present(operands),
         kernel=dataclasses.replace(kernel, attributes=kernel.attributes + attributes),
         results=tuple((result.shape, result.dtype) for result in present(results)),
         batch_rank=batch_rank,
     )
-    return put_back(values, [result is not None for result in results])
+    return put_back(values, presence(results))
+
+
+def presence(items: Sequence[Any]) -> tuple[bool, ...]:
+    return tuple(item is not None for item in items)
 
 
 def present(items: Sequence[Any]) -> list[Any]:
@@ -89,7 +98,7 @@ def run_eagerly(primitive: Primitive) -> None:
     primitive.def_impl(run)
 
 
-def _presence(items: Sequence[Any]) -> np.int64:
+def _presence_bits(items: Sequence[Any]) -> np.int64:
     return np.int64(sum(1 << slot for slot, item in enumerate(items) if item is not None))
 
 
@@ -138,7 +147,14 @@ def _lower(
         return zeros(ctx, *operands)
     _native.require(platform)
     # Scratch is an extra result that nothing reads, so XLA reuses its memory at once.
-    scratch_bytes = kernel.scratch_bytes(views) if kernel.scratch_bytes else 0
+    bits = int(dict(kernel.attributes)["results"])
+    items = put_back(
+        [math.prod(shape[:batch_rank]) for shape, _ in results],
+        [bool(bits >> slot & 1) for slot in range(_MAX_BUFFERS)],
+    )
+    scratch_bytes = (
+        kernel.scratch_bytes(views, [n or 0 for n in items]) if kernel.scratch_bytes else 0
+    )
     scratch = [jax.core.ShapedArray((scratch_bytes,), np.uint8)] if scratch_bytes else []
     values = jax.ffi.ffi_lowering(kernel.target)(
         ctx.replace(avals_out=[*ctx.avals_out, *scratch]),
@@ -152,7 +168,8 @@ def _lower(
 def _refuse_second_derivative(*_: Any, **__: Any) -> NoReturn:
     raise TypeError(
         "jax-splat has first derivatives only, but this asks for a second one (jax.hessian, or "
-        "grad of grad): wrap the inner gradient in jax.lax.stop_gradient, or use finite differences."
+        "grad of grad): wrap the inner gradient in jax.lax.stop_gradient, or use finite "
+        "differences."
     )
 
 

@@ -1,57 +1,83 @@
 """The three operations, with their buffers in the order of kernels/binding/operations.cc.
 
-A scene is `means, log_scales, quats, opacity_logits, colors, rest`, a camera is
-`camera_from_world, focal, center`, and splats are `means, conics, opacities, colors, depths, radii`.
+scene    means, log_scales, quats, opacity_logits, colors, rest
+camera   camera_from_world, focal, center
+splats   means, conics, opacities, colors, depths, depth_slopes, normals, radii
+picture  image, alpha, sum of depths, sum of normals
+stats    visible, invalid, wanted_capacity
 """
 
 import jax
 import numpy as np
 
+from jax_splat._camera import MODELS
 from jax_splat._differentiable import Operation
 from jax_splat._kernel import Attributes, Kernel
-from jax_splat._options import Options
-from jax_splat._plan import Scratch, Sizes
+from jax_splat._plan import DEPTHS, BackwardScratch, ForwardScratch, Request
 
-_SCENE_AND_CAMERA = tuple(range(9))
-
-
-def render_operation(sizes: Sizes, options: Options, coefficients: int) -> Operation:
-    """Scene, camera, background → image, alpha, visible, invalid, wanted_capacity."""
-    return _drawing("render", sizes, _attributes(sizes, options, coefficients), _SCENE_AND_CAMERA)
+# Positions among the operands, of which the window's corner is always the first.
+_CORNER_SCENE_AND_CAMERA = tuple(range(10))
+_SCENE_COLORS, _SPLAT_COLORS = 5, 4
 
 
-def rasterize_operation(sizes: Sizes, options: Options) -> Operation:
-    """Splats, background → the outputs of `render_operation`."""
-    return _drawing("rasterize", sizes, _attributes(sizes, options, 0), saved_operands=())
+def render_operation(request: Request, coefficients: int, model: str) -> Operation:
+    """Corner, scene, camera, background → picture, stats."""
+    attributes = _attributes(request, coefficients, model)
+    return _drawing("render", request, attributes, _SCENE_COLORS, _CORNER_SCENE_AND_CAMERA)
 
 
-def project_operation(sizes: Sizes, options: Options, coefficients: int) -> Operation:
-    """Scene, camera → splats, invalid."""
-    attributes, count = _attributes(sizes, options, coefficients), sizes.count
-    floats = [_floats(count, *row) for row in ((2,), (3,), (), (3,), ())]
-    radii = jax.ShapeDtypeStruct((count, 2), np.int32)
+def rasterize_operation(request: Request) -> Operation:
+    """Corner, splats, background → picture, stats."""
+    attributes = _attributes(request, 0, MODELS[0])
+    return _drawing("rasterize", request, attributes, _SPLAT_COLORS, (0, _SPLAT_COLORS))
+
+
+def project_operation(request: Request, coefficients: int, model: str) -> Operation:
+    """No corner, scene, camera → splats, invalid. It leaves out wide colours."""
+    attributes, count = _attributes(request, coefficients, model), request.count
+    floats = (
+        _floats(count, 2),
+        _floats(count, 3),
+        _floats(count),
+        None if request.is_wide else _floats(count, 3),
+        _floats(count),
+        _floats(count, 2) if request.is_sloped else None,
+        _floats(count, 3) if request.normal else None,
+    )
     return Operation(
         Kernel("jax_splat_project_forward", attributes, None),
         Kernel("jax_splat_project_backward", attributes, None),
-        outputs=(*floats, radii, jax.ShapeDtypeStruct((count,), np.bool_)),
+        floats,
+        (jax.ShapeDtypeStruct((count, 2), np.int32), jax.ShapeDtypeStruct((count,), np.bool_)),
         residuals=(),
-        saved_operands=_SCENE_AND_CAMERA,
+        saved_operands=_CORNER_SCENE_AND_CAMERA,
         saved_outputs=(len(floats),),
     )
 
 
 def _drawing(
-    name: str, sizes: Sizes, attributes: Attributes, saved_operands: tuple[int, ...]
+    name: str,
+    request: Request,
+    attributes: Attributes,
+    colors_slot: int,
+    saved_operands: tuple[int, ...],
 ) -> Operation:
-    stat = jax.ShapeDtypeStruct((), np.int32)
-    pixels = sizes.height, sizes.width
+    picture = (
+        _floats(*request.pixels, request.channels),
+        _floats(*request.pixels),
+        _floats(*request.pixels) if request.depth else None,
+        _floats(*request.pixels, 3) if request.normal else None,
+    )
+    stats = (jax.ShapeDtypeStruct((), np.int32),) * 3
+    forward_scratch = ForwardScratch(request, len(picture) + len(stats))
     return Operation(
-        Kernel(f"jax_splat_{name}_forward", attributes, Scratch(sizes, "forward")),
-        Kernel(f"jax_splat_{name}_backward", attributes, Scratch(sizes, "backward")),
-        outputs=(_floats(*pixels, 3), _floats(*pixels), stat, stat, stat),
-        residuals=(jax.ShapeDtypeStruct((sizes.residual_bytes_per_view // 4,), np.uint32),),
+        Kernel(f"jax_splat_{name}_forward", attributes, forward_scratch),
+        Kernel(f"jax_splat_{name}_backward", attributes, BackwardScratch(request, colors_slot)),
+        picture,
+        stats,
+        residuals=(jax.ShapeDtypeStruct((request.sizes()["drawing"] // 4,), np.uint32),),
         saved_operands=saved_operands,
-        saved_outputs=(0, 1),
+        saved_outputs=tuple(range(len(picture))),
     )
 
 
@@ -59,14 +85,26 @@ def _floats(*shape: int) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(shape, np.float32)
 
 
-def _attributes(sizes: Sizes, options: Options, coefficients: int) -> Attributes:
+def _attributes(request: Request, coefficients: int, model: str) -> Attributes:
     """`coefficients` is the number of harmonics, or 0 for plain colours."""
-    limit = float(np.finfo(np.float32).max)
-    integers = {name: getattr(sizes, name) for name in ("count", "capacity", "height", "width")}
+    options, limit = request.options, float(np.finfo(np.float32).max)
+    integers = {
+        "count": request.count,
+        "channels": request.channels,
+        "coefficients": coefficients,
+        "capacity": request.sizes()["capacity"],
+        "group_bytes": request.group_bytes,
+        "height": request.size[0],
+        "width": request.size[1],
+        "window_height": request.pixels[0],
+        "window_width": request.pixels[1],
+        "lens": MODELS.index(model),
+        "depth": DEPTHS.index(request.depth),
+    }
     floats = {name: getattr(options, name) for name in ("near", "far", "blur", "max_alpha")}
     return (
         *((name, np.int64(value)) for name, value in integers.items()),
         *((name, np.float32(np.clip(value, -limit, limit))) for name, value in floats.items()),
         ("antialias", options.antialias),
-        ("coefficients", np.int64(coefficients)),
+        ("normal", request.normal),
     )

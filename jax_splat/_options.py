@@ -5,6 +5,7 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.core
 import numpy as np
 
 from jax_splat._checks import static_int
@@ -43,10 +44,10 @@ class Options(eqx.Module):
         self.near = _static_float("near", near)
         self.far = _static_float("far", far)
         self.blur = _static_float("blur", blur)
-        self.antialias = _static_bool("antialias", antialias)
+        self.antialias = static_bool("antialias", antialias)
         self.max_alpha = _static_float("max_alpha", max_alpha)
         self.capacity = None if capacity is None else static_int("capacity", capacity, 0)
-        self.deterministic = _static_bool("deterministic", deterministic)
+        self.deterministic = static_bool("deterministic", deterministic)
         if not self.near <= self.far:
             raise ValueError(f"near is {near} and far is {far}: pass near ≤ far.")
         if not 0 <= self.blur < math.inf:
@@ -64,7 +65,7 @@ def _static_float(name: str, value: Any) -> float:
         raise TypeError(f"{name} is {value!r}: pass a Python float.") from None
 
 
-def _static_bool(name: str, value: Any) -> bool:
+def static_bool(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} is {value!r}: pass True or False.")
     return bool(value)

@@ -1,26 +1,36 @@
 """The pre-pass: what a render will reserve, from shapes and options alone."""
 
 import dataclasses
+import os
+from collections.abc import Sequence
 
 from jax_splat import _native
 from jax_splat._checks import (
+    MAX_CHANNELS,
     MAX_COUNT,
     MAX_SIDE,
     MAX_VIEWS,
-    check_channels,
     check_instance,
     static_int,
 )
-from jax_splat._options import DEFAULT_OPTIONS, Options
+from jax_splat._options import DEFAULT_OPTIONS, Options, static_bool
+from jax_splat._window import Window
+
+# In the order of `Depth` in kernels/math/projection.h.
+DEPTHS = (None, "center", "surface", "median")
+
+# Enough work to fill a large GPU, and a small part of its memory.
+_GROUP_BYTES = 2**30
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """The memory of one call, beyond its inputs, outputs and gradients.
+    """The memory of one call, beyond its inputs and gradients.
 
     Attributes:
         capacity: List entries for each view.
-        residual_bytes: Held from the forward pass to the backward pass, for all views.
+        residual_bytes: Held from the forward pass to the backward pass, for all views. This
+            includes the pictures, which the backward pass reads.
         scratch_bytes: Held during one pass, for all views. The larger of the two passes.
     """
 
@@ -30,48 +40,86 @@ class Plan:
 
 
 @dataclasses.dataclass(frozen=True)
-class Sizes:
-    """The shapes that decide every buffer. The formulas are in kernels/common/plan.h."""
+class Request:
+    """All that is static about a render. The sizes that follow are in kernels/common/plan.h."""
 
     count: int
-    height: int
-    width: int
-    requested_capacity: int | None
+    channels: int
+    size: tuple[int, int]  # Of the whole image.
+    window: tuple[int, int] | None
+    depth: str | None
+    normal: bool
+    options: Options
+    group_bytes: int
 
     @classmethod
-    def checked(cls, count: int, height: int, width: int, options: Options) -> "Sizes":
+    def checked(
+        cls,
+        count: int,
+        channels: int,
+        size: tuple[int, int],
+        window: Window | None,
+        depth: str | None,
+        normal: bool,
+        options: Options,
+    ) -> "Request":
         check_instance("options", options, Options)
         if options.deterministic:
             raise NotImplementedError("deterministic=True is not supported yet: leave it False.")
+        if window is not None:
+            check_instance("window", window, Window)
+        if not isinstance(depth, str | None) or depth not in DEPTHS:
+            raise ValueError(f"depth is {depth!r}: pass one of {', '.join(map(repr, DEPTHS))}.")
         return cls(
             static_int("the number of Gaussians", count, 0, MAX_COUNT),
-            static_int("height", height, 1, MAX_SIDE),
-            static_int("width", width, 1, MAX_SIDE),
-            options.capacity,
+            static_int("the number of channels in colors", channels, 1, MAX_CHANNELS),
+            (static_int("height", size[0], 1, MAX_SIDE), static_int("width", size[1], 1, MAX_SIDE)),
+            None if window is None else (window.height, window.width),
+            depth,
+            static_bool("normal", normal),
+            options,
+            _group_bytes(),
         )
 
     @property
-    def capacity(self) -> int:
-        return self._for(1)["capacity"]
+    def pixels(self) -> tuple[int, int]:
+        return self.window or self.size
 
     @property
-    def residual_bytes_per_view(self) -> int:
-        return self._for(1)["residual_bytes_per_view"]
+    def is_sloped(self) -> bool:
+        return self.depth in ("surface", "median")
 
-    def _for(self, views: int) -> dict[str, int]:
-        request = -1 if self.requested_capacity is None else min(self.requested_capacity, 2**62)
-        return _native.cpu().plan(self.count, self.height, self.width, views, request)
+    @property
+    def is_wide(self) -> bool:
+        """Whether blending reads colours from the scene, as it does unless there are three."""
+        return self.channels != 3
+
+    def sizes(self, views: int = 1, color_items: int = 0) -> dict[str, int]:
+        """`color_items` is the batch size of the colours' gradient."""
+        capacity = -1 if self.options.capacity is None else min(self.options.capacity, 2**62)
+        shapes = self.count, *self.pixels, self.channels, self.normal, self.window is not None
+        return _native.cpu().plan(*shapes, capacity, self.group_bytes, views, color_items)
 
 
 @dataclasses.dataclass(frozen=True)
-class Scratch:
-    """Bytes of scratch for a number of views. Unlike a closure, equal ones compare equal."""
+class ForwardScratch:
+    """Bytes of scratch, from the number of views and the batch size of each result."""
 
-    sizes: Sizes
-    direction: str
+    request: Request
+    residuals_slot: int
 
-    def __call__(self, views: int) -> int:
-        return self.sizes._for(views)[f"{self.direction}_scratch_bytes"]
+    def __call__(self, views: int, result_items: Sequence[int]) -> int:
+        keeps_residuals = result_items[self.residuals_slot] > 0
+        return self.request.sizes(views)["forward" if keeps_residuals else "forward_alone"]
+
+
+@dataclasses.dataclass(frozen=True)
+class BackwardScratch:
+    request: Request
+    colors_slot: int
+
+    def __call__(self, views: int, result_items: Sequence[int]) -> int:
+        return self.request.sizes(views, result_items[self.colors_slot])["backward"]
 
 
 def plan(
@@ -81,11 +129,28 @@ def plan(
     *,
     channels: int = 3,
     views: int = 1,
+    depth: str | None = None,
+    normal: bool = False,
+    gradient: bool = True,
     options: Options = DEFAULT_OPTIONS,
 ) -> Plan:
-    """What `render` or `rasterize` reserves for `count` Gaussians. It fits every possible input."""
-    sizes = Sizes.checked(count, height, width, options)
-    check_channels("channels", static_int("channels", channels, 1))
+    """What `render` or `rasterize` reserves for `views` views of one scene of `count` Gaussians.
+
+    It fits every possible input. With `gradient=False` it is for the forward pass alone.
+    """
+    request = Request.checked(count, channels, (height, width), None, depth, normal, options)
     views = static_int("views", views, 0, MAX_VIEWS)
-    scratch_bytes = max(Scratch(sizes, direction)(views) for direction in ("forward", "backward"))
-    return Plan(sizes.capacity, views * sizes.residual_bytes_per_view, scratch_bytes)
+    sizes = request.sizes(views, color_items=1)
+    if not static_bool("gradient", gradient):
+        return Plan(sizes["capacity"], 0, sizes["forward_alone"])
+    floats_per_pixel = request.channels + 1 + (depth is not None) + 3 * request.normal
+    picture_bytes = 4 * floats_per_pixel * request.size[0] * request.size[1]
+    residual_bytes = views * (sizes["drawing"] + picture_bytes)
+    return Plan(sizes["capacity"], residual_bytes, max(sizes["forward"], sizes["backward"]))
+
+
+def _group_bytes() -> int:
+    setting = os.environ.get("JAX_SPLAT_GROUP_BYTES") or str(_GROUP_BYTES)
+    if not setting.isdecimal():
+        raise ValueError(f"JAX_SPLAT_GROUP_BYTES is {setting!r}: set it to a number of bytes.")
+    return min(int(setting), 2**62)

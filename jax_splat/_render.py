@@ -9,14 +9,21 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, ArrayLike, Float
 
 from jax_splat._camera import Camera
-from jax_splat._checks import kernel_operand
 from jax_splat._differentiable import Operation
 from jax_splat._gaussians import Gaussians
-from jax_splat._operands import camera_operands, scene_operands, splat_operands
+from jax_splat._operands import (
+    camera_operands,
+    corner_operand,
+    scene_operands,
+    small_operand,
+    splat_colors,
+    splat_operands,
+)
 from jax_splat._operations import project_operation, rasterize_operation, render_operation
 from jax_splat._options import DEFAULT_OPTIONS, Options
-from jax_splat._plan import Sizes
+from jax_splat._plan import Request
 from jax_splat._results import Rendering, Splats, Stats
+from jax_splat._window import Window
 
 Background = Float[ArrayLike, " C"] | Sequence[float] | None
 
@@ -28,28 +35,55 @@ def render(
     background: Background = None,
     depth: str | None = None,
     normal: bool = False,
-    window: None = None,
+    window: Window | None = None,
     probe: None = None,
     options: Options = DEFAULT_OPTIONS,
 ) -> Rendering:
     """Draws one scene from one camera. Use `jax.vmap` for more of either.
 
-    It is differentiable, in reverse mode, with respect to every float input. `background` is
-    black by default. `depth`, `normal`, `window` and `probe` are not supported yet.
+    It is differentiable, in reverse mode, with respect to every float input.
+
+    Args:
+        background: One value for each channel. Zero by default.
+        depth: Also gives camera z: the weighted mean of the Gaussians' `"center"` or of their
+            densest points along the ray (`"surface"`), or that point of the `"median"` Gaussian.
+        normal: Also gives unit normals in the camera's frame.
+        window: Draws only this part of the picture.
+        probe: Not supported yet.
     """
-    _refuse_unsupported(depth=depth, normal=normal or None, window=window, probe=probe)
-    scene, count, coefficients = scene_operands(gaussians)
+    _refuse_probe(probe)
+    geometry, colors, rest, coefficients = scene_operands(gaussians)
     view = camera_operands(camera)
-    sizes = Sizes.checked(count, camera.height, camera.width, options)
-    return _draw(render_operation(sizes, options, coefficients), [*scene, *view], background)
+    size = camera.height, camera.width
+    request = Request.checked(len(colors), colors.shape[1], size, window, depth, normal, options)
+    operation = render_operation(request, coefficients, camera.model)
+    return _draw(operation, request, window, [*geometry, colors, rest, *view], background)
 
 
-def project(gaussians: Gaussians, camera: Camera, *, options: Options = DEFAULT_OPTIONS) -> Splats:
-    """The first half of `render`: each Gaussian's footprint and colour in the camera's image."""
-    scene, count, coefficients = scene_operands(gaussians)
+def project(
+    gaussians: Gaussians,
+    camera: Camera,
+    *,
+    depth: str | None = None,
+    normal: bool = False,
+    options: Options = DEFAULT_OPTIONS,
+) -> Splats:
+    """The first half of `render`: each Gaussian's footprint and colour in the camera's image.
+
+    Pass the `depth` and `normal` that `rasterize` will get.
+    """
+    geometry, colors, rest, coefficients = scene_operands(gaussians)
     view = camera_operands(camera)
-    sizes = Sizes.checked(count, camera.height, camera.width, options)
-    return Splats(*project_operation(sizes, options, coefficients)(*scene, *view))
+    size = camera.height, camera.width
+    request = Request.checked(len(colors), colors.shape[1], size, None, depth, normal, options)
+    # The kernel only checks wide colours, which need no work.
+    read = jax.lax.stop_gradient(colors) if request.is_wide else colors
+    means, conics, opacities, shaded, depths, slopes, normals, radii, invalid = project_operation(
+        request, coefficients, camera.model
+    )(None, *geometry, read, rest, *view)
+    if request.is_wide:
+        shaded = jnp.where(radii[:, :1] > 0, colors.astype(jnp.float32), 0)
+    return Splats(means, conics, opacities, shaded, depths, radii, invalid, slopes, normals)
 
 
 def rasterize(
@@ -60,7 +94,7 @@ def rasterize(
     background: Background = None,
     depth: str | None = None,
     normal: bool = False,
-    window: None = None,
+    window: Window | None = None,
     probe: None = None,
     options: Options = DEFAULT_OPTIONS,
 ) -> Rendering:
@@ -68,34 +102,43 @@ def rasterize(
 
     Of `options`, `max_alpha` and `capacity` act here and the rest in `project`.
     """
-    _refuse_unsupported(depth=depth, normal=normal or None, window=window, probe=probe)
-    operands, invalid = splat_operands(splats)
-    sizes = Sizes.checked(len(operands[0]), height, width, options)
-    return _draw(rasterize_operation(sizes, options), operands, background, invalid)
+    _refuse_probe(probe)
+    count, channels = splat_colors(splats).shape
+    request = Request.checked(count, channels, (height, width), window, depth, normal, options)
+    operands, invalid = splat_operands(splats, request)
+    return _draw(rasterize_operation(request), request, window, operands, background, invalid)
 
 
-def _refuse_unsupported(**arguments: Any) -> None:
-    for name, value in arguments.items():
-        if value is not None:
-            raise NotImplementedError(f"{name} is not supported yet: leave it out.")
+def _refuse_probe(probe: None) -> None:
+    if probe is not None:
+        raise NotImplementedError("probe is not supported yet: leave it out.")
 
 
 def _draw(
     operation: Operation,
+    request: Request,
+    window: Window | None,
     operands: Sequence[Array | None],
     background: Background,
     invalid_rows: Array | None = None,
 ) -> Rendering:
+    behind = None
     if background is not None:
-        background = kernel_operand("background", background, (3,), batch_of="backgrounds")
-    image, alpha, visible, invalid, wanted_capacity = operation(
-        *operands, jax.lax.stop_gradient(background)
+        behind = small_operand("background", background, (request.channels,), "backgrounds")
+    image, alpha, depth, normal, visible, invalid, wanted_capacity = operation(
+        corner_operand(window), *operands, jax.lax.stop_gradient(behind)
     )
-    if background is not None:
-        image = _with_background_gradient(image, alpha, background)
+    if behind is not None:
+        image = _with_background_gradient(image, alpha, behind)
+    # The kernels give sums, which are zero where nothing is drawn.
+    if request.depth in ("center", "surface"):
+        depth = depth / jnp.where(alpha > 0, alpha, 1)
+    if request.normal:
+        squared = jnp.sum(normal**2, axis=-1, keepdims=True)
+        normal = normal * jax.lax.rsqrt(jnp.where(squared > 1e-24, squared, 1))
     if invalid_rows is not None:
         invalid = invalid + jnp.sum(invalid_rows, dtype=jnp.int32)
-    return Rendering(image, alpha, None, None, Stats(visible, invalid, wanted_capacity))
+    return Rendering(image, alpha, depth, normal, Stats(visible, invalid, wanted_capacity))
 
 
 # The kernel draws the background, but XLA sums its gradient: a tree of additions stays accurate

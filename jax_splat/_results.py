@@ -14,6 +14,8 @@ class Splats(eqx.Module):
         radii: Half the width and height of the footprint, rounded up. `rasterize` skips a row whose
             radius is 0, and takes the others' extents from `conics` and `opacities`.
         invalid: The rows that `project` skipped as bad, for `stats.invalid`.
+        depth_slopes: How depth changes per pixel, for `depth="surface"` and `"median"`.
+        normals: In the camera's frame, for `normal=True`.
     """
 
     means: Float[Array, "*batch N 2"]
@@ -23,6 +25,8 @@ class Splats(eqx.Module):
     depths: Float[Array, "*batch N"]
     radii: Int[Array, "*batch N 2"]
     invalid: Bool[Array, "*batch N"] | None = None
+    depth_slopes: Float[Array, "*batch N 2"] | None = None
+    normals: Float[Array, "*batch N 3"] | None = None
 
 
 class Stats(eqx.Module):

@@ -33,7 +33,7 @@ def main(args: Sequence[str] | None = None) -> int:
             tyro.extras.subcommand_cli_from_dict(
                 _COMMANDS, prog="jax-splat", description="Gaussian splatting in JAX.", args=args
             )
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, ImportError) as error:
         _report("error", _explanation(error))
         return 1
     except KeyboardInterrupt:

@@ -27,9 +27,29 @@ Call::Call(ffi::RemainingArgs operands, ffi::RemainingRets results, ffi::Diction
   };
   job_.count = bounded("count", 0, kMaxCapacity);
   job_.capacity = bounded("capacity", job_.count, kMaxCapacity);
+  job_.channels = bounded("channels", 1, INT32_MAX);
   job_.size = {bounded("width", 1, kMaxSide), bounded("height", 1, kMaxSide)};
-  job_.options = {attribute<float>("near"), attribute<float>("far"), attribute<float>("blur"),
-                  attribute<float>("max_alpha"), attribute<bool>("antialias")};
+  job_.corners = take<const int32_t>(Side::kOperand, "window", 2);
+  job_.set_window({bounded("window_width", 1, kMaxSide), bounded("window_height", 1, kMaxSide)},
+                  static_cast<bool>(job_.corners));
+  job_.options = {attribute<float>("near"),
+                  attribute<float>("far"),
+                  attribute<float>("blur"),
+                  attribute<float>("max_alpha"),
+                  static_cast<Lens>(bounded("lens", 0, 2)),
+                  static_cast<Depth>(bounded("depth", 0, 3)),
+                  attribute<bool>("antialias"),
+                  attribute<bool>("normal")};
+}
+
+Floats Call::take_floats(Side side, std::string_view name, int64_t numbers) {
+  const Buffers& buffers = buffers_on(side);
+  const std::optional<ffi::AnyBuffer>& buffer = buffers.items[buffers.taken];
+  const ffi::DataType type = buffer ? buffer->element_type() : ffi::DataType::F32;
+  const Precision precision = type == ffi::DataType::F16    ? Precision::kFloat16
+                              : type == ffi::DataType::BF16 ? Precision::kBfloat16
+                                                            : Precision::kFloat32;
+  return {take<char>(side, name, numbers * bytes_per_number(precision)), precision};
 }
 
 void* Call::scratch(int64_t bytes) const {
@@ -76,7 +96,8 @@ void Call::find_batch() {
   job_.views = batch.views();
 }
 
-Batched<void> Call::next(Buffers& buffers, std::string_view name, int64_t item_bytes) {
+Batched<char> Call::next(Side side, std::string_view name, int64_t item_bytes) {
+  Buffers& buffers = buffers_on(side);
   const std::optional<ffi::AnyBuffer>& buffer = buffers.items[buffers.taken++];
   if (!buffer) return {};
   Axes axes = 0;
@@ -88,7 +109,7 @@ Batched<void> Call::next(Buffers& buffers, std::string_view name, int64_t item_b
     refuse(name, "does not have " + std::to_string(bytes) + " bytes");
   }
   if (bytes == 0) return {};
-  return {buffer->untyped_data(), 0, axes};
+  return {static_cast<char*>(buffer->untyped_data()), item_bytes, axes};
 }
 
 }  // namespace jax_splat

@@ -14,6 +14,7 @@ namespace ffi = xla::ffi;
 // Handlers take buffers in a fixed order. The attributes `operands` and `results` have a bit for
 // each one, clear where Python left it out. Scratch is the last result and has no batch axes.
 // Whatever does not fit throws std::invalid_argument.
+// The first operand is always the window's corner, which goes into the job.
 class Call {
  public:
   Call(ffi::RemainingArgs operands, ffi::RemainingRets results, ffi::Dictionary attributes);
@@ -27,28 +28,16 @@ class Call {
     return *value;
   }
 
+  enum class Side { kOperand, kResult };
+
   // `elements` is the size of one item of the batch.
   template <class T>
-  Batched<const T> operand(std::string_view name, int64_t elements) {
-    const Batched<void> found = next(operands_, name, elements * sizeof(T));
-    return {static_cast<const T*>(found.data), elements, found.axes};
+  Batched<T> take(Side side, std::string_view name, int64_t elements) {
+    const Batched<char> found = next(side, name, elements * sizeof(T));
+    return {reinterpret_cast<T*>(found.data), elements, found.axes};
   }
 
-  template <class T>
-  Batched<T> result(std::string_view name, int64_t elements) {
-    const Batched<void> found = next(results_, name, elements * sizeof(T));
-    return {static_cast<T*>(found.data), elements, found.axes};
-  }
-
-  // An operand for `const float` and a result for `float`.
-  template <class T>
-  Batched<T> floats(std::string_view name, int64_t elements) {
-    if constexpr (std::is_const_v<T>) {
-      return operand<float>(name, elements);
-    } else {
-      return result<float>(name, elements);
-    }
-  }
+  Floats take_floats(Side side, std::string_view name, int64_t numbers);
 
   void* scratch(int64_t bytes) const;
 
@@ -64,7 +53,8 @@ class Call {
   template <class Get>
   void collect(Buffers& buffers, std::string_view attribute_name, Get get);
   void find_batch();
-  Batched<void> next(Buffers& buffers, std::string_view name, int64_t item_bytes);
+  Buffers& buffers_on(Side side) { return side == Side::kOperand ? operands_ : results_; }
+  Batched<char> next(Side side, std::string_view name, int64_t item_bytes);
 
   ffi::Dictionary attributes_;
   Buffers operands_, results_;

@@ -6,76 +6,127 @@
 namespace jax_splat {
 namespace {
 
-template <class T>
-SceneArrays<T> take_scene(Call& call) {
+using Side = Call::Side;
+constexpr Side kOperand = Side::kOperand, kResult = Side::kResult;
+
+SceneArrays take_scene(Call& call, Side side) {
   const int64_t count = call.job().count;
   const int32_t coefficients = call.attribute<int64_t>("coefficients");
-  return {call.floats<T>("means", 3 * count),
-          call.floats<T>("log_scales", 3 * count),
-          call.floats<T>("quats", 4 * count),
-          call.floats<T>("opacity_logits", count),
-          call.floats<T>("colors", 3 * count),
-          call.floats<T>("rest", rest_floats(coefficients) * count),
+  return {call.take_floats(side, "means", 3 * count),
+          call.take_floats(side, "log_scales", 3 * count),
+          call.take_floats(side, "quats", 4 * count),
+          call.take_floats(side, "opacity_logits", count),
+          call.take_floats(side, "colors", call.job().channels * count),
+          call.take_floats(side, "rest", rest_floats(greater(coefficients, 1)) * count),
           coefficients};
 }
 
-template <class T>
-CameraArrays<T> take_cameras(Call& call) {
-  return {call.floats<T>("camera_from_world", 16), call.floats<T>("focal", 2),
-          call.floats<T>("center", 2)};
+CameraArrays take_cameras(Call& call, Side side) {
+  return {call.take<float>(side, "camera_from_world", 16), call.take<float>(side, "focal", 2),
+          call.take<float>(side, "center", 2)};
 }
 
-template <class T>
-SplatArrays<T> take_splats(Call& call) {
+SplatArrays take_splats(Call& call, Side side) {
   const int64_t count = call.job().count;
-  return {call.floats<T>("means", 2 * count), call.floats<T>("conics", 3 * count),
-          call.floats<T>("opacities", count), call.floats<T>("colors", 3 * count),
-          call.floats<T>("depths", count)};
+  return {call.take_floats(side, "means", 2 * count),
+          call.take_floats(side, "conics", 3 * count),
+          call.take_floats(side, "opacities", count),
+          call.take_floats(side, "colors", call.job().channels * count),
+          call.take_floats(side, "depths", count),
+          call.take_floats(side, "depth_slopes", 2 * count),
+          call.take_floats(side, "normals", 3 * count)};
 }
 
-template <class T>
-Picture<T> take_picture(Call& call) {
-  const int64_t pixels = int64_t{call.job().size.width} * call.job().size.height;
-  return {call.floats<T>("image", 3 * pixels), call.floats<T>("alpha", pixels)};
+Batched<int32_t> take_radii(Call& call, Side side) {
+  return call.take<int32_t>(side, "radii", 2 * int64_t{call.job().count});
 }
 
-Drawing cut_drawing(const Job& job, Batched<const char> residuals) {
-  Arena arena(const_cast<char*>(residuals.data));
-  return lay_out_drawing(job, arena, residuals.stride, residuals.axes);
+Picture take_picture(Call& call, Side side) {
+  const int64_t pixels = int64_t{call.job().window.width} * call.job().window.height;
+  return {call.take<float>(side, "image", call.job().channels * pixels),
+          call.take<float>(side, "alpha", pixels), call.take<float>(side, "depth", pixels),
+          call.take<float>(side, "normal", 3 * pixels)};
 }
 
-// `fill_records(sink)` runs the stage that makes the splats.
+Batched<char> take_residuals(Call& call, Side side) {
+  return call.take<char>(side, "residuals", drawing_bytes_per_view(call.job()));
+}
+
+Drawing cut_drawing(const Job& job, Batched<char> memory) {
+  Arena arena(memory.data);
+  return lay_out_drawing(job, arena, memory.stride, memory.axes);
+}
+
+// Calls run(pass, part of `picture`) for each pass that has some part of it to work on.
+template <class Run>
+void for_each_pass(const Job& job, const Drawing& drawing, const Floats& colors, Picture picture,
+                   Run run) {
+  for (int first = 0; job.is_wide() && picture.image && first < job.channels;
+       first += ManyChannelsPass::kColors) {
+    run(PassArguments{job, drawing, colors, first, true}, Picture{picture.image, picture.alpha});
+    picture.alpha = {};
+  }
+  if (job.is_wide()) picture.image = {};
+  if (picture.image || picture.alpha || picture.depth || picture.normal) {
+    run(PassArguments{job, drawing, {}, 0, false}, picture);
+  }
+}
+
+// `fill_records(job, sink)` runs the stage that makes the splats.
 template <class FillRecords>
-void draw(Device& device, Call& call, FillRecords fill_records) {
-  const Job& job = call.job();
-  const Batched<const float> background = call.operand<float>("background", 3);
-  const Picture<float> picture = take_picture<float>(call);
-  const Stats stats{call.result<int32_t>("visible", 1), call.result<int32_t>("invalid", 1),
-                    call.result<int32_t>("wanted_capacity", 1)};
-  const Batched<char> residuals = call.result<char>("residuals", drawing_bytes_per_view(job));
-  const Drawing drawing = cut_drawing(job, {residuals.data, residuals.stride, residuals.axes});
-  Arena arena(call.scratch(bytes_of(lay_out_sort_scratch, job)));
-  const BinArguments lists{job, drawing, lay_out_sort_scratch(job, arena), stats};
+void draw(Device& device, Call& call, const Floats& colors, FillRecords fill_records) {
+  const Batched<float> background = call.take<float>(kOperand, "background", call.job().channels);
+  const Picture picture = take_picture(call, kResult);
+  const Stats stats{call.take<int32_t>(kResult, "visible", 1),
+                    call.take<int32_t>(kResult, "invalid", 1),
+                    call.take<int32_t>(kResult, "wanted_capacity", 1)};
+  const Batched<char> residuals = take_residuals(call, kResult);
+  const uint32_t views = call.job().views;
+  Job job = call.job();
+  const uint32_t group =
+      residuals ? views : views_per_group(job, call.attribute<int64_t>("group_bytes"));
 
-  fill(device, lists.scratch.queue_sizes, 0, lists.scratch.cleared_bytes);
-  fill_records(ToDrawing{drawing, lists.scratch.boxes});
-  bin(device, lists);
-  sort(device, lists);
-  blend(device, {job, drawing, background, picture});
+  for (; job.first_view < views; job.first_view += group) {
+    job.views = lesser(group, views - job.first_view);
+    Arena arena(call.scratch(forward_scratch_bytes(job, static_cast<bool>(residuals))));
+    const SortScratch scratch = lay_out_sort_scratch(job, arena);
+    const Drawing drawing = cut_drawing(
+        job, residuals ? residuals : arena.take_per_view<char>(job, drawing_bytes_per_view(job)));
+    fill(device, scratch.queue_sizes, 0, scratch.cleared_bytes);
+    fill_records(job, ToDrawing{drawing, scratch.boxes, scratch.depth_keys});
+    bin(device, {job, drawing, scratch, stats});
+    sort(device, {job, drawing, scratch, stats});
+    for_each_pass(job, drawing, colors, picture,
+                  [&](const PassArguments& pass, const Picture& part) {
+                    blend(device, {pass, background, part});
+                  });
+  }
 }
 
-BlendBackwardArguments draw_backward(Device& device, Call& call) {
+struct Blended {
+  Drawing drawing;
+  FromMoments source;
+};
+
+// Writes the gradient of wide colours itself, and leaves `d_colors` absent if it did.
+Blended draw_backward(Device& device, Call& call, const Floats& colors, Floats& d_colors) {
   const Job& job = call.job();
-  const Picture<const float> picture = take_picture<const float>(call);
-  const Drawing drawing =
-      cut_drawing(job, call.operand<char>("residuals", drawing_bytes_per_view(job)));
-  const Picture<const float> d_picture = take_picture<const float>(call);
-  Arena arena(call.scratch(bytes_of(lay_out_moments, job)));
-  const BlendBackwardArguments arguments{job, drawing, picture, d_picture,
-                                         lay_out_moments(job, arena)};
-  fill(device, arguments.moments.data, 0, arena.used());
-  blend_backward(device, arguments);
-  return arguments;
+  const Picture picture = take_picture(call, kOperand);
+  const Drawing drawing = cut_drawing(job, take_residuals(call, kOperand));
+  const Picture d_picture = take_picture(call, kOperand);
+  const int64_t color_items = job.is_wide() && d_colors ? job.batch.count(d_colors.axes) : 0;
+  Arena arena(call.scratch(backward_scratch_bytes(job, color_items)));
+  const Sums sums = lay_out_sums(job, arena, color_items, d_colors.axes);
+  fill(device, sums.moments.data, 0, arena.used());
+  for_each_pass(job, drawing, colors, d_picture,
+                [&](const PassArguments& pass, const Picture& part) {
+                  if (job.count > 0) blend_backward(device, {pass, picture, part, sums});
+                });
+  if (color_items > 0) {
+    for_each_row(device, NarrowColorsArguments{job, sums.colors, d_colors});
+    d_colors = {};
+  }
+  return {drawing, {sums}};
 }
 
 // Calls run(axes, arrays) once for each batch shape among the gradients, with the other arrays
@@ -84,28 +135,25 @@ template <class Arrays, class Run>
 void for_each_batch_shape(Arrays remaining, Run run) {
   while (true) {
     std::optional<Axes> axes;
-    remaining.for_each([&](Batched<float>& array) { axes = array ? array.axes : axes; });
+    remaining.for_each([&](Floats& array) { axes = array ? array.axes : axes; });
     if (!axes) return;
     Arrays chosen = remaining;
-    chosen.for_each(
-        [&](Batched<float>& array) { array = array.axes == axes ? array : Batched<float>{}; });
-    remaining.for_each(
-        [&](Batched<float>& array) { array = array.axes == axes ? Batched<float>{} : array; });
+    chosen.for_each([&](Floats& array) { array = array.axes == axes ? array : Floats{}; });
+    remaining.for_each([&](Floats& array) { array = array.axes == axes ? Floats{} : array; });
     run(*axes, chosen);
   }
 }
 
 template <class Source>
-void scene_backward(Device& device, Call& call, const SceneArrays<const float>& scene,
-                    const CameraArrays<const float>& cameras, const Source& source) {
+void scene_backward(Device& device, Call& call, const SceneArrays& scene,
+                    const CameraArrays& cameras, const Source& source, const SceneArrays& d_scene) {
   const Job& job = call.job();
-  const SceneArrays<float> d_scene = take_scene<float>(call);
-  CameraArrays<float> d_cameras = take_cameras<float>(call);
+  CameraArrays d_cameras = take_cameras(call, kResult);
   for (const Batched<float>& array : {d_cameras.poses, d_cameras.focals, d_cameras.centers}) {
-    fill(device, array.data, 0,
-         job.batch.count(array.axes) * array.stride * sizeof(float) * bool(array));
+    if (array)
+      fill(device, array.data, 0, job.batch.count(array.axes) * array.stride * sizeof(float));
   }
-  const auto run = [&](Axes kept, const SceneArrays<float>& chosen) {
+  const auto run = [&](Axes kept, const SceneArrays& chosen) {
     project_backward<Source>(device, {job, scene, cameras, source, kept, chosen, d_cameras});
     d_cameras = {};
   };
@@ -113,54 +161,60 @@ void scene_backward(Device& device, Call& call, const SceneArrays<const float>& 
   if (d_cameras) run(scene.axes(), {});
 }
 
+// No stage writes a gradient for the window's corner, which is an integer.
+void skip_window_gradient(Call& call) { call.take<int32_t>(kResult, "window", 0); }
+
 }  // namespace
 
 void render_forward(Device& device, Call& call) {
-  const auto scene = take_scene<const float>(call);
-  const auto cameras = take_cameras<const float>(call);
-  draw(device, call, [&](const ToDrawing& sink) {
-    project<ToDrawing>(device, {call.job(), scene, cameras, sink});
+  const SceneArrays scene = take_scene(call, kOperand);
+  const CameraArrays cameras = take_cameras(call, kOperand);
+  draw(device, call, scene.colors, [&](const Job& job, const ToDrawing& sink) {
+    project<ToDrawing>(device, {job, scene, cameras, sink});
   });
 }
 
 void render_backward(Device& device, Call& call) {
-  const auto scene = take_scene<const float>(call);
-  const auto cameras = take_cameras<const float>(call);
-  const FromMoments source{draw_backward(device, call).moments};
-  scene_backward(device, call, scene, cameras, source);
+  const SceneArrays scene = take_scene(call, kOperand);
+  const CameraArrays cameras = take_cameras(call, kOperand);
+  skip_window_gradient(call);
+  SceneArrays d_scene = take_scene(call, kResult);
+  const FromMoments source = draw_backward(device, call, scene.colors, d_scene.colors).source;
+  scene_backward(device, call, scene, cameras, source, d_scene);
 }
 
 void project_forward(Device& device, Call& call) {
-  const int64_t count = call.job().count;
-  project<ToSplatArrays>(device,
-                         {call.job(),
-                          take_scene<const float>(call),
-                          take_cameras<const float>(call),
-                          {take_splats<float>(call), call.result<int32_t>("radii", 2 * count),
-                           call.result<bool>("invalid", count)}});
+  project<ToSplatArrays>(device, {call.job(),
+                                  take_scene(call, kOperand),
+                                  take_cameras(call, kOperand),
+                                  {take_splats(call, kResult), take_radii(call, kResult),
+                                   call.take<bool>(kResult, "invalid", call.job().count)}});
 }
 
 void project_backward(Device& device, Call& call) {
-  const auto scene = take_scene<const float>(call);
-  const auto cameras = take_cameras<const float>(call);
-  const FromSplatArrays source{call.operand<int32_t>("radii", 2 * int64_t{call.job().count}),
-                               take_splats<const float>(call)};
-  scene_backward(device, call, scene, cameras, source);
+  const SceneArrays scene = take_scene(call, kOperand);
+  const CameraArrays cameras = take_cameras(call, kOperand);
+  const FromSplatArrays source{take_radii(call, kOperand), take_splats(call, kOperand)};
+  skip_window_gradient(call);
+  scene_backward(device, call, scene, cameras, source, take_scene(call, kResult));
 }
 
 void rasterize_forward(Device& device, Call& call) {
-  const auto splats = take_splats<const float>(call);
-  const auto radii = call.operand<int32_t>("radii", 2 * int64_t{call.job().count});
-  draw(device, call, [&](const ToDrawing& sink) {
-    for_each_row(device, PackArguments{call.job(), splats, radii, sink});
+  const SplatArrays splats = take_splats(call, kOperand);
+  const Batched<int32_t> radii = take_radii(call, kOperand);
+  draw(device, call, splats.colors, [&](const Job& job, const ToDrawing& sink) {
+    for_each_row(device, PackArguments{job, splats, radii, sink});
   });
 }
 
 void rasterize_backward(Device& device, Call& call) {
-  const BlendBackwardArguments blended = draw_backward(device, call);
-  for_each_batch_shape(take_splats<float>(call), [&](Axes kept, const SplatArrays<float>& chosen) {
-    for_each_row(device,
-                 UnpackArguments{call.job(), blended.drawing, blended.moments, kept, chosen});
+  const Job& job = call.job();
+  const Floats colors = call.take_floats(kOperand, "colors", int64_t{job.channels} * job.count);
+  skip_window_gradient(call);
+  SplatArrays d_splats = take_splats(call, kResult);
+  const Blended blended = draw_backward(device, call, colors, d_splats.colors);
+  for_each_batch_shape(d_splats, [&](Axes kept, const SplatArrays& chosen) {
+    for_each_row(device, UnpackArguments{job, blended.drawing, blended.source, kept, chosen});
   });
 }
 

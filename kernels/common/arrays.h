@@ -1,30 +1,18 @@
-// The arrays that stages read and write, in named groups.
+// The arrays that stages read and write, in named groups. Most also serve for their gradients.
 #pragma once
 
 #include <initializer_list>
 
-#include "common/batch.h"
-#include "math/cells.h"
+#include "common/floats.h"
+#include "common/job.h"
 
 namespace jax_splat {
 
-// What every stage needs to know about a call.
-struct Job {
-  Batch batch;
-  uint32_t views;
-  uint32_t count;     // Gaussians in a scene.
-  uint32_t capacity;  // List entries in a view.
-  ImageSize size;
-  Options options;
-};
-
-// `T` is `const float` for inputs and `float` for outputs and gradients.
-template <class T>
 struct SceneArrays {
-  Batched<T> means, log_scales, quats, opacity_logits;
-  Batched<T> colors;  // Plain, or the first coefficient of the harmonics.
-  Batched<T> rest;
-  int32_t coefficients;  // Or kPlainColor.
+  Floats means, log_scales, quats, opacity_logits;
+  Floats colors;  // Plain, or the first coefficient of the harmonics.
+  Floats rest;
+  int32_t coefficients;  // Zero for plain colours.
 
   SPLAT_INLINE Axes axes() const {
     return means.axes | log_scales.axes | quats.axes | opacity_logits.axes | colors.axes |
@@ -33,38 +21,48 @@ struct SceneArrays {
 
   template <class Visit>
   void for_each(Visit visit) {
-    for (auto* array : {&means, &log_scales, &quats, &opacity_logits, &colors, &rest})
+    for (Floats* array : {&means, &log_scales, &quats, &opacity_logits, &colors, &rest}) {
       visit(*array);
+    }
   }
 };
 
-template <class T>
 struct CameraArrays {
-  Batched<T> poses, focals, centers;
+  Batched<float> poses, focals, centers;
 
   SPLAT_INLINE explicit operator bool() const { return poses || focals || centers; }
 };
 
 // The float fields of the public `Splats`.
-template <class T>
 struct SplatArrays {
-  Batched<T> means, conics, opacities, colors, depths;
+  Floats means, conics, opacities, colors, depths, slopes, normals;
 
   template <class Visit>
   void for_each(Visit visit) {
-    for (auto* array : {&means, &conics, &opacities, &colors, &depths}) visit(*array);
+    for (Floats* array : {&means, &conics, &opacities, &colors, &depths, &slopes, &normals}) {
+      visit(*array);
+    }
   }
 };
 
-template <class T>
+// Depth and normal are the plain sums, which Python normalises.
 struct Picture {
-  Batched<T> image, alpha;
+  Batched<float> image, alpha, depth, normal;
 };
 
 struct Stats {
   Batched<int32_t> visible, invalid, wanted_capacity;
 };
 
+// An entry before sorting: depth above index, so that no two of a list are equal.
+using SortKey = uint64_t;
+
+SPLAT_INLINE SortKey sort_key(uint32_t depth, uint32_t index) {
+  return SortKey{depth} << 32 | index;
+}
+SPLAT_INLINE uint32_t depth_of(SortKey key) { return key >> 32; }
+
+// The size of a SortKey, so that a list can be sorted in the memory that will hold it.
 struct alignas(8) Entry {
   uint32_t index;  // Of a Gaussian.
   uint32_t mask;   // The blocks of the cell that it reaches.
@@ -74,15 +72,24 @@ struct alignas(8) Entry {
 struct alignas(16) Patch {
   uint16_t left, top;
   uint32_t begin, end;
-  int32_t level;
+  uint16_t level;
+  uint16_t has_large_splats;
 };
 
 // All that blending reads, and so the residuals of the backward pass.
 struct Drawing {
-  Batched<Splat> splats;  // Like `colors`, written only where the box is not empty.
-  Batched<Color> colors;
+  Batched<Record> records;  // Like `normals`, written only for visible Gaussians.
+  Batched<Normal> normals;
   Batched<Entry> entries;  // Cell after cell, each by rising depth, ties by index.
   Batched<Patch> patches;  // Roughly longest list first, so that no long one starts last.
+};
+
+// What blending's backward pass adds to.
+struct Sums {
+  Batched<Moments> moments;
+  Batched<Normal> normals;
+  // For wide colours: batched like their gradient, with the channels padded to whole quads.
+  Batched<Quad> colors;
 };
 
 // Sums over one view's boxes, from which its level is chosen.
@@ -91,10 +98,11 @@ struct Tally {
   uint32_t visible, invalid;
 };
 
-// Entries from `begin` to `end` of one view, which are sorted as a unit.
+// Entries of one cell that are sorted as a unit.
 struct alignas(16) Segment {
-  uint32_t view, begin, end;
-  uint32_t is_split;  // It has moved from the unsorted arrays to the sorted ones.
+  Patch cell;  // The cell's first patch, with the segment's `begin` and `end`.
+  uint32_t view;
+  uint32_t is_split;  // Its keys have moved to `Drawing::entries`.
 };
 
 struct QueueSizes {
@@ -103,14 +111,14 @@ struct QueueSizes {
 
 struct SortScratch {
   Batched<Box> boxes;
-  Batched<Entry> unsorted_entries;
-  Batched<uint32_t> unsorted_keys, sorted_keys;
+  Batched<uint32_t> depth_keys;
+  Batched<SortKey> keys;
   Batched<uint32_t> starts;  // Of each cell's list, and the end of the last.
   Segment *long_lists, *segments;
 
-  // These three lie together, and `bin` clears them first.
+  // These three lie together, and are cleared first.
   QueueSizes* queue_sizes;
-  Tally* tallies;
+  Batched<Tally> tallies;
   Batched<uint32_t> counters;
   size_t cleared_bytes;
 };

@@ -68,7 +68,7 @@ struct Batched {
     return data + batch.item_of(view, axes) * stride;
   }
 
-  // For an array that is full on every axis.
+  // For an array that is full on every axis. One that holds a group of views is offset to suit.
   SPLAT_INLINE T* operator[](uint32_t view) const { return data + view * stride; }
 };
 

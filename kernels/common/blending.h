@@ -1,45 +1,196 @@
-// What the blend stages are given, and how they read and write a pixel.
+// What the blend stages are given, and how they read a splat and read and write a pixel.
 #pragma once
 
-#include "common/rows.h"
+#include "common/arrays.h"
 #include "math/blend.h"
+#include "math/reach.h"
 
 namespace jax_splat {
 
-SPLAT_INLINE bool is_inside(ImageSize size, int column, int row) {
-  return (column < size.width) & (row < size.height);
-}
+// Every pass that is compiled. Normals always bring the depth's slots along, used or not.
+using ColorPass = Pass<3, 0>;
+using CenterPass = Pass<3, 1>;
+using SlopedPass = Pass<3, 3>;
+using NormalPass = Pass<3, 6>;
+using FewChannelsPass = Pass<4, 0>;
+using ManyChannelsPass = Pass<16, 0>;
 
-struct BlendArguments {
+// Blending is linear in the values, so channels can be drawn in separate walks over the lists, and
+// their gradients add up. An array that is absent from a pass's picture belongs to another pass.
+struct PassArguments {
   Job job;
   Drawing drawing;
-  Batched<const float> background;
-  Picture<float> picture;
+  Floats wide_colors;
+  int32_t first_channel;
+  bool is_wide;
 
-  SPLAT_INLINE void store_pixel(uint32_t view, int column, int row, Vec3 color,
-                                float transmittance) const {
-    if (!is_inside(job.size, column, row)) return;
-    const int64_t pixel = row * job.size.width + column;
-    reinterpret_cast<Vec3*>(picture.image[view])[pixel] =
-        color + transmittance * load<Vec3>(background, job.batch, view, 0);
-    picture.alpha[view][pixel] = 1 - transmittance;
+  SPLAT_INLINE BlendRules rules() const {
+    return {job.options.max_alpha, job.options.depth == Depth::kMedian};
+  }
+
+  template <class P>
+  SPLAT_INLINE Channels channels() const {
+    return P::kIsWide ? Channels{first_channel, job.channels} : Channels{0, 3};
+  }
+
+  // Calls `run` with a value of this pass's type.
+  template <class Run>
+  void with_pass(Run run) const {
+    if (is_wide) {
+      return job.channels - first_channel > FewChannelsPass::kColors ? run(ManyChannelsPass{})
+                                                                     : run(FewChannelsPass{});
+    }
+    if (job.options.normal) return run(NormalPass{});
+    if (job.options.is_sloped()) return run(SlopedPass{});
+    return job.options.depth == Depth::kCenter ? run(CenterPass{}) : run(ColorPass{});
+  }
+
+  // Negative for a pixel outside the window.
+  SPLAT_INLINE int32_t pixel_index(const Viewport& viewport, int column, int row) const {
+    const uint32_t x = column - viewport.window.left, y = row - viewport.window.top;
+    const uint32_t width = job.window.width, height = job.window.height;
+    return (x < width) & (y < height) ? static_cast<int32_t>(y * width + x) : -1;
   }
 };
 
-struct BlendBackwardArguments {
-  Job job;
-  Drawing drawing;
-  Picture<const float> picture, d_picture;
-  Batched<Moments> moments;  // Cleared beforehand, and added to.
+// One view's splats, as a pass sees them.
+template <class P>
+class SplatReader {
+ public:
+  SPLAT_INLINE SplatReader(const PassArguments& a, uint32_t view)
+      : a_(a),
+        records_(a.drawing.records.at(a.job.batch, view)),
+        normals_(P::kHasNormal ? a.drawing.normals.at(a.job.batch, view) : nullptr),
+        wide_colors_(P::kIsWide ? a.wide_colors.at(a.job.batch, view) : nullptr) {}
 
-  SPLAT_INLINE PixelGradient<float> load_pixel(uint32_t view, int column, int row) const {
-    if (!is_inside(job.size, column, row)) return {};
-    const int64_t pixel = row * job.size.width + column;
-    return start_gradient(row_of<Vec3>(picture.image, job.batch, view, pixel),
-                          row_of<float>(picture.alpha, job.batch, view, pixel),
-                          load<Vec3>(d_picture.image, job.batch, view, pixel),
-                          load<float>(d_picture.alpha, job.batch, view, pixel));
+  SPLAT_INLINE const Record& record(uint32_t index) const { return records_[index]; }
+
+  SPLAT_INLINE Values<P> values(uint32_t index, const Record& record) const {
+    Values<P> values;
+    if constexpr (P::kIsWide) {
+      load_channels<P::kColors>(wide_colors_, a_.wide_colors.precision, index, a_.channels<P>(),
+                                values.at);
+    } else {
+      struct {
+        Paint paint;
+        Vec3 normal;
+      } all{record.paint, P::kHasNormal ? Normal{normals_[index]}.direction : Vec3{}};
+      memcpy(values.at, &all, sizeof(values));
+    }
+    return values;
   }
+
+ private:
+  const PassArguments& a_;
+  const Record* records_;
+  const Normal* normals_;
+  const char* wide_colors_;
+};
+
+struct BlendArguments : PassArguments {
+  Batched<float> background;
+  Picture picture;
+
+  template <class P>
+  SPLAT_INLINE void store_pixel(uint32_t view, const Viewport& viewport, int column, int row,
+                                Pixel<P, float> pixel) const {
+    const int32_t index = pixel_index(viewport, column, row);
+    if (index < 0) return;
+    if (picture.image) {
+      if (background) {
+        float behind[P::kColors];
+        load_channels<P::kColors>(background.at(job.batch, view), 0, channels<P>(), behind);
+        SPLAT_UNROLL
+        for (int c = 0; c < P::kColors; ++c)
+          pixel.sums[c] = fused(pixel.transmittance, behind[c], pixel.sums[c]);
+      }
+      store_channels<P::kColors>(picture.image[view], index, channels<P>(), pixel.sums);
+    }
+    if (picture.alpha) picture.alpha[view][index] = 1 - pixel.transmittance;
+    if constexpr (P::kHasDepth) {
+      if (picture.depth) picture.depth[view][index] = pixel.sums[P::kDepth];
+    }
+    if constexpr (P::kHasNormal) {
+      store_channels<3>(picture.normal[view], index, {0, 3}, pixel.sums + P::kDepth + 1);
+    }
+  }
+};
+
+struct BlendBackwardArguments : PassArguments {
+  Picture picture, d_picture;  // A cotangent that is absent is zero.
+  Sums sums;                   // Cleared beforehand, and added to.
+
+  template <class P>
+  SPLAT_INLINE PixelGradient<P, float> load_pixel(uint32_t view, const Viewport& viewport,
+                                                  int column, int row) const {
+    PixelGradient<P, float> pixel{};
+    if (!viewport.draws(column, row)) return pixel;
+    const int32_t index = pixel_index(viewport, column, row);
+    const Batch& batch = job.batch;
+    float outputs[P::kChannels] = {}, alpha = 0, d_alpha = 0;
+    const auto load_both = [&](auto member, auto count, Channels from, float* output,
+                               float* d) SPLAT_LAMBDA {
+      if (!(d_picture.*member)) return;
+      load_channels<decltype(count)::value>((picture.*member).at(batch, view), index, from, output);
+      load_channels<decltype(count)::value>((d_picture.*member).at(batch, view), index, from, d);
+    };
+    using One = std::integral_constant<int, 1>;
+    load_both(&Picture::image, std::integral_constant<int, P::kColors>{}, channels<P>(), outputs,
+              pixel.d_sums);
+    load_both(&Picture::alpha, One{}, {0, 1}, &alpha, &d_alpha);
+    if constexpr (P::kHasDepth) {
+      load_both(&Picture::depth, One{}, {0, 1}, outputs + P::kDepth, pixel.d_sums + P::kDepth);
+    }
+    if constexpr (P::kHasNormal) {
+      load_both(&Picture::normal, std::integral_constant<int, 3>{}, {0, 3}, outputs + P::kDepth + 1,
+                pixel.d_sums + P::kDepth + 1);
+    }
+    pixel.light = 1;
+    pixel.behind = (alpha - 1) * d_alpha;
+    SPLAT_UNROLL
+    for (int c = 0; c < P::kChannels; ++c) {
+      if (pixel.is_weighted(c, rules())) pixel.behind += outputs[c] * pixel.d_sums[c];
+    }
+    return pixel;
+  }
+};
+
+// Where one view's sums go. A splat's sums are handled as quads, in the order of `Moments`, and
+// then its normal or its wide colours.
+template <class P>
+class SumWriter {
+ public:
+  static constexpr int kFirstValue = P::kIsWide ? 8 : kShapeMoments;
+  static constexpr int kNumbers = kFirstValue + P::kValues, kQuads = divide_up(kNumbers, 4);
+
+  SPLAT_INLINE SumWriter(const BlendBackwardArguments& a, uint32_t view)
+      : moments_(a.sums.moments[view]) {
+    if constexpr (P::kHasNormal) others_ = reinterpret_cast<Quad*>(a.sums.normals[view]);
+    if (P::kIsWide && a.sums.colors) {
+      others_per_row_ = divide_up(a.job.channels, 4);
+      others_ = a.sums.colors.at(a.job.batch, view) + a.first_channel / 4;
+      wanted_others_ = others_per_row_ - a.first_channel / 4;
+    }
+  }
+
+  template <class Real>
+  SPLAT_INLINE static Real number(const MomentSums<P, Real>& sums, int i) {
+    if (i < kShapeMoments) return sums.shape[i];
+    return i >= kFirstValue && i < kNumbers ? sums.values[i - kFirstValue] : Real{};
+  }
+
+  // Null if that quad is not wanted.
+  SPLAT_INLINE Quad* quad(uint32_t index, int i) const {
+    constexpr int kInMoments = P::kIsWide ? 2 : 3;
+    if (i < kInMoments) return reinterpret_cast<Quad*>(moments_ + index) + i;
+    if (i - kInMoments >= wanted_others_) return nullptr;
+    return others_ + int64_t{index} * others_per_row_ + (i - kInMoments);
+  }
+
+ private:
+  Moments* moments_;
+  Quad* others_ = nullptr;
+  int32_t others_per_row_ = 1, wanted_others_ = P::kHasNormal;
 };
 
 }  // namespace jax_splat

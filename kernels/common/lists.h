@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/arrays.h"
+#include "math/reach.h"
 
 namespace jax_splat {
 
@@ -18,12 +19,46 @@ SPLAT_INLINE void store_stats(const Stats& stats, uint32_t view, const Tally& ta
   *stats.wanted_capacity[view] = lesser<unsigned long long>(tally.entries[0], INT32_MAX);
 }
 
-SPLAT_INLINE Patch make_patch(ImageSize size, uint32_t index, int level, const uint32_t* starts) {
-  const uint32_t columns = cells_of(size, 0).columns, x = index % columns, y = index / columns;
-  const uint32_t cell = (y >> level) * cells_of(size, level).columns + (x >> level);
-  return {static_cast<uint16_t>(x * kPatchSide), static_cast<uint16_t>(y * kPatchSide),
-          starts[cell], starts[cell + 1], level};
+SPLAT_INLINE Patch make_patch(ImageSize grid, uint32_t index, int level, const Tally& tally,
+                              const uint32_t* starts) {
+  // From about this many patches a splat, most splats cover whole pairs of tiles.
+  constexpr uint64_t kLargeSplatPatches = 4;
+  const uint32_t columns = cells_of(grid, 0).columns, x = index % columns, y = index / columns;
+  const uint32_t cell = (y >> level) * cells_of(grid, level).columns + (x >> level);
+  return {static_cast<uint16_t>(x * kPatchSide),
+          static_cast<uint16_t>(y * kPatchSide),
+          starts[cell],
+          starts[cell + 1],
+          static_cast<uint16_t>(level),
+          tally.entries[0] > kLargeSplatPatches * tally.visible};
 }
+
+// Whether a patch is the first of its cell, and so stands for it.
+SPLAT_INLINE bool starts_cell(const Patch& patch) {
+  return (patch.left | patch.top) % (kPatchSide << patch.level) == 0;
+}
+
+// Turns a cell's sorted keys into entries.
+class EntryMaker {
+ public:
+  SPLAT_INLINE EntryMaker(const Job& job, const Drawing& drawing, uint32_t view, const Patch& cell)
+      : records_(drawing.records[view]), corner_(job.viewport(view).origin), level_(cell.level) {
+    corner_ = {corner_.left + cell.left, corner_.top + cell.top};
+  }
+
+  SPLAT_INLINE const Record& record(SortKey key) const {
+    return records_[static_cast<uint32_t>(key)];
+  }
+
+  SPLAT_INLINE Entry operator()(SortKey key, const Splat& splat) const {
+    return {static_cast<uint32_t>(key), Reach(splat, corner_).block_mask(level_)};
+  }
+
+ private:
+  const Record* records_;
+  Corner corner_;
+  int level_;
+};
 
 // Patches are ordered by a class of list length: four classes to a doubling, longest first.
 constexpr int kLengthClasses = 128;

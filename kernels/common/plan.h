@@ -23,8 +23,8 @@ inline int64_t slice_count(int64_t count) { return clamp<int64_t>(count / 4096, 
 // One cell over the whole image needs at most `count` entries, so that capacity always fits, and
 // no input can use more than one entry per Gaussian and patch. A negative request means the
 // default.
-inline int64_t choose_capacity(int64_t count, ImageSize size, int64_t request) {
-  const int64_t patches = cells_of(size, 0).count();
+inline int64_t choose_capacity(const Job& job, int64_t request) {
+  const int64_t count = job.count, patches = job.patches();
   if (request < 0) request = 3 * count + 1024 * patches;
   return clamp(request, count, lesser(count * patches, kMaxCapacity));
 }
@@ -43,7 +43,8 @@ class Arena {
 
   template <class T>
   Batched<T> take_per_view(const Job& job, int64_t count) {
-    return {take<T>(count * job.views), count, job.batch.all()};
+    T* piece = take<T>(count * job.views);
+    return {piece ? piece - count * job.first_view : nullptr, count, job.batch.all()};
   }
 
   int64_t used() const { return used_; }
@@ -55,53 +56,73 @@ class Arena {
   int64_t used_ = 0;
 };
 
-// Lays out one view's residuals; the next view's follow `view_bytes` later.
+// Lays out one view's drawing; the next view's follows `view_bytes` later.
 inline Drawing lay_out_drawing(const Job& job, Arena& arena, int64_t view_bytes, Axes axes) {
   const auto take = [&](auto element, int64_t count) {
     using T = decltype(element);
     return Batched<T>{arena.take<T>(count), view_bytes / static_cast<int64_t>(sizeof(T)), axes};
   };
-  return {take(Splat{}, job.count), take(Color{}, job.count), take(Entry{}, job.capacity),
-          take(Patch{}, cells_of(job.size, 0).count())};
+  return {take(Record{}, job.count), take(Normal{}, job.options.normal ? job.count : 0),
+          take(Entry{}, job.capacity), take(Patch{}, job.patches())};
 }
 
+// A whole number of every element.
 inline int64_t drawing_bytes_per_view(const Job& job) {
+  constexpr int64_t kUnit = 16 * sizeof(Record);
   Arena arena;
   lay_out_drawing(job, arena, 0, 0);
-  return arena.used();
+  return divide_up(arena.used(), kUnit) * kUnit;
 }
 
 inline int64_t max_segments(const Job& job) {
-  return job.views * (cells_of(job.size, 0).count() + job.capacity / kMinSegmentLength);
+  return job.views * (job.patches() + job.capacity / kMinSegmentLength);
 }
 
 inline SortScratch lay_out_sort_scratch(const Job& job, Arena& arena) {
-  const int64_t patches = cells_of(job.size, 0).count();
+  const int64_t patches = job.patches();
   SortScratch scratch;
   scratch.boxes = arena.take_per_view<Box>(job, job.count);
-  scratch.unsorted_entries = arena.take_per_view<Entry>(job, job.capacity);
-  scratch.unsorted_keys = arena.take_per_view<uint32_t>(job, job.capacity);
-  scratch.sorted_keys = arena.take_per_view<uint32_t>(job, job.capacity);
+  scratch.depth_keys = arena.take_per_view<uint32_t>(job, job.count);
+  scratch.keys = arena.take_per_view<SortKey>(job, job.capacity);
   scratch.starts = arena.take_per_view<uint32_t>(job, patches + 1);
   scratch.long_lists = arena.take<Segment>(job.views * patches);
   scratch.segments = arena.take<Segment>(max_segments(job));
   const int64_t cleared_from = arena.used();
   scratch.queue_sizes = arena.take<QueueSizes>(1);
-  scratch.tallies = arena.take<Tally>(job.views);
+  scratch.tallies = arena.take_per_view<Tally>(job, 1);
   scratch.counters = arena.take_per_view<uint32_t>(
       job, patches * greater<int64_t>(kCounterStride, slice_count(job.count)));
   scratch.cleared_bytes = arena.used() - cleared_from;
   return scratch;
 }
 
-inline Batched<Moments> lay_out_moments(const Job& job, Arena& arena) {
-  return arena.take_per_view<Moments>(job, job.count);
+// With no residuals to keep, the drawings are scratch too.
+inline int64_t forward_scratch_bytes(const Job& job, bool keeps_residuals) {
+  Arena arena;
+  lay_out_sort_scratch(job, arena);
+  return arena.used() + (keeps_residuals ? 0 : job.views * drawing_bytes_per_view(job));
 }
 
-template <class LayOut>
-int64_t bytes_of(LayOut lay_out, const Job& job) {
+// With no residuals to keep, views are drawn in groups that take turns at the same scratch.
+inline uint32_t views_per_group(Job job, int64_t group_bytes) {
+  const uint32_t views = job.views;
+  job.views = 1;
+  return lesser<int64_t>(greater<int64_t>(group_bytes / forward_scratch_bytes(job, false), 1),
+                         views);
+}
+
+// `color_items` is the size of the batch of the wide colours' gradient, or 0 if there is none.
+inline Sums lay_out_sums(const Job& job, Arena& arena, int64_t color_items, Axes color_axes) {
+  const int64_t quads = job.count * divide_up<int64_t>(job.channels, 4);
+  Sums sums{arena.take_per_view<Moments>(job, job.count),
+            arena.take_per_view<Normal>(job, job.options.normal ? job.count : 0)};
+  if (color_items > 0) sums.colors = {arena.take<Quad>(quads * color_items), quads, color_axes};
+  return sums;
+}
+
+inline int64_t backward_scratch_bytes(const Job& job, int64_t color_items) {
   Arena arena;
-  lay_out(job, arena);
+  lay_out_sums(job, arena, color_items, 0);
   return arena.used();
 }
 

@@ -28,16 +28,17 @@ void project(Device& device, const ProjectArguments<Sink>& arguments);
 template <class Source>
 void project_backward(Device& device, const ProjectBackwardArguments<Source>& arguments);
 
-// For PackArguments and UnpackArguments: calls them for each group and row.
+// For the kinds of work in packing.h: calls them for each group and row.
 template <class Work>
 void for_each_row(Device& device, const Work& work);
 
-// From boxes and splats to patches, stats and unsorted lists.
+// From boxes to patches, stats and lists of unsorted keys.
 void bin(Device& device, const BinArguments& arguments);
 
-// From unsorted lists to `drawing.entries`.
+// From those keys to `drawing.entries`.
 void sort(Device& device, const BinArguments& arguments);
 
+// One pass, and its derivative.
 void blend(Device& device, const BlendArguments& arguments);
 
 void blend_backward(Device& device, const BlendBackwardArguments& arguments);

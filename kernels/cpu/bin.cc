@@ -14,9 +14,9 @@ struct Slice {
 
 template <class Work>
 void for_each_slice(Device& device, const BinArguments& a, const Work& work) {
-  const int64_t slices = slice_count(a.job.count), patches = cells_of(a.job.size, 0).count();
+  const int64_t slices = slice_count(a.job.count), patches = a.job.patches();
   parallel_for(device, a.job.views * slices, [&](int64_t item) {
-    const uint32_t view = item / slices;
+    const uint32_t view = a.job.first_view + item / slices;
     const int64_t slice = item % slices;
     work(Slice{view, static_cast<uint32_t>(a.job.count * slice / slices),
                static_cast<uint32_t>(a.job.count * (slice + 1) / slices),
@@ -38,7 +38,7 @@ void survey(const BinArguments& a, const Slice& slice) {
     }
     ++single_cell_from[level];
   }
-  Tally& total = a.scratch.tallies[slice.view];
+  Tally& total = *a.scratch.tallies[slice.view];
   __atomic_fetch_add(&total.visible, tally.visible, __ATOMIC_RELAXED);
   __atomic_fetch_add(&total.invalid, tally.invalid, __ATOMIC_RELAXED);
   uint32_t singles = 0;
@@ -51,42 +51,40 @@ void survey(const BinArguments& a, const Slice& slice) {
 // Counts each cell's entries or, once the counters hold positions, writes them.
 template <bool kWrite>
 void visit_cells(const BinArguments& a, const Slice& slice) {
-  const int level = choose_level(a.scratch.tallies[slice.view], a.job.capacity);
-  const int columns = cells_of(a.job.size, level).columns;
+  const int level = choose_level(*a.scratch.tallies[slice.view], a.job.capacity);
+  const int columns = cells_of(a.job.grid, level).columns;
   for (uint32_t row = slice.begin; row < slice.end; ++row) {
     const Box box = a.scratch.boxes[slice.view][row];
     if (box.is_empty()) continue;
     const CellRange range = cells_of(box, level);
-    const Splat& splat = a.drawing.splats[slice.view][row];
-    const Reach reach(kWrite ? splat : Splat{});
+    const SortKey key = kWrite ? sort_key(a.scratch.depth_keys[slice.view][row], row) : 0;
     for (int y = range.top; y < range.top + range.rows; ++y) {
       for (int x = range.left; x < range.left + range.columns; ++x) {
         const uint32_t position = slice.counters[y * columns + x]++;
-        if (!kWrite) continue;
-        a.scratch.unsorted_entries[slice.view][position] = {row,
-                                                            reach.block_mask(box, x, y, level)};
-        a.scratch.unsorted_keys[slice.view][position] = depth_key(splat.depth);
+        if (kWrite) a.scratch.keys[slice.view][position] = key;
       }
     }
   }
 }
 
-void order_patches(ImageSize size, int level, const uint32_t* starts, Patch* patches) {
+void order_patches(ImageSize size, int level, const Tally& tally, const uint32_t* starts,
+                   Patch* patches) {
   const uint32_t count = cells_of(size, 0).count();
   uint32_t next[kLengthClasses + 1] = {};
-  for (uint32_t i = 0; i < count; ++i) ++next[length_class(make_patch(size, i, level, starts)) + 1];
+  for (uint32_t i = 0; i < count; ++i)
+    ++next[length_class(make_patch(size, i, level, tally, starts)) + 1];
   for (int i = 0; i < kLengthClasses; ++i) next[i + 1] += next[i];
   for (uint32_t i = 0; i < count; ++i) {
-    const Patch patch = make_patch(size, i, level, starts);
+    const Patch patch = make_patch(size, i, level, tally, starts);
     patches[next[length_class(patch)]++] = patch;
   }
 }
 
 void lay_out_lists(const BinArguments& a, uint32_t view) {
-  const Tally& tally = a.scratch.tallies[view];
+  const Tally& tally = *a.scratch.tallies[view];
   const int level = choose_level(tally, a.job.capacity);
-  const int64_t slices = slice_count(a.job.count), patches = cells_of(a.job.size, 0).count();
-  const uint32_t cells = cells_of(a.job.size, level).count();
+  const int64_t slices = slice_count(a.job.count), patches = a.job.patches();
+  const uint32_t cells = cells_of(a.job.grid, level).count();
   uint32_t* starts = a.scratch.starts[view];
   uint32_t position = 0;
   for (uint32_t cell = 0; cell < cells; ++cell) {
@@ -99,7 +97,7 @@ void lay_out_lists(const BinArguments& a, uint32_t view) {
     }
   }
   starts[cells] = position;
-  order_patches(a.job.size, level, starts, a.drawing.patches[view]);
+  order_patches(a.job.grid, level, tally, starts, a.drawing.patches[view]);
   store_stats(a.stats, view, tally);
 }
 
@@ -108,7 +106,7 @@ void lay_out_lists(const BinArguments& a, uint32_t view) {
 void bin(Device& device, const BinArguments& a) {
   for_each_slice(device, a, [&](const Slice& slice) { survey(a, slice); });
   for_each_slice(device, a, [&](const Slice& slice) { visit_cells<false>(a, slice); });
-  parallel_for(device, a.job.views, [&](uint32_t view) { lay_out_lists(a, view); });
+  parallel_for(device, a.job.views, [&](uint32_t i) { lay_out_lists(a, a.job.first_view + i); });
   for_each_slice(device, a, [&](const Slice& slice) { visit_cells<true>(a, slice); });
 }
 

@@ -29,13 +29,19 @@ void with_lanes(Run run) {
 template <class Arguments>
 void for_each_patch(Device& device, const Arguments& a,
                     void (*work)(const Arguments&, uint32_t, const Patch&)) {
-  parallel_for(device, int64_t{a.job.views} * cells_of(a.job.size, 0).count(), [&](int64_t item) {
-    const uint32_t view = item % a.job.views;
+  parallel_for(device, int64_t{a.job.views} * a.job.patches(), [&](int64_t item) {
+    const uint32_t view = a.job.first_view + item % a.job.views;
     work(a, view, a.drawing.patches.at(a.job.batch, view)[item / a.job.views]);
   });
 }
 
 }  // namespace
+
+bool* lock_for_row(uint32_t row) {
+  // A cache line of locks serves 64 neighbouring rows, which mostly one thread draws.
+  static bool locks[1 << 20];
+  return locks + row % sizeof(locks);
+}
 
 const int* supported_lanes() {
   static constexpr int kWidths[] = {16, 8, 4, 1, 0};

@@ -66,13 +66,14 @@ void fill(Device& device, void* memory, uint8_t byte, size_t bytes) {
 template <class Work>
 void for_each_row(Device& device, const Work& work) {
   constexpr int64_t kChunkRows = 4096;
-  parallel_for_rows(device, work.groups(), work.job.count, kChunkRows,
-                    [&](uint32_t group, uint32_t begin, uint32_t end) {
-                      for (uint32_t row = begin; row < end; ++row) work(group, row);
+  parallel_for_rows(device, work.groups(), work.rows(), kChunkRows,
+                    [&](uint32_t group, int64_t begin, int64_t end) {
+                      for (int64_t row = begin; row < end; ++row) work(group, row);
                     });
 }
 
 template void for_each_row(Device&, const PackArguments&);
 template void for_each_row(Device&, const UnpackArguments&);
+template void for_each_row(Device&, const NarrowColorsArguments&);
 
 }  // namespace jax_splat

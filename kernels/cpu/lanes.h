@@ -1,4 +1,4 @@
-// A vector of SPLAT_LANES floats, and what blending needs of it beyond arithmetic.
+// A vector of SPLAT_LANES lanes, and what blending needs of it beyond arithmetic.
 #pragma once
 
 #include "math/blend.h"
@@ -10,15 +10,15 @@ namespace {
 constexpr int kLanes = SPLAT_LANES;
 
 #if SPLAT_LANES == 1
-using Floats = float;
+using Lanes = float;
 using Bits = uint32_t;
 #else
-typedef float Floats __attribute__((vector_size(4 * kLanes)));
+typedef float Lanes __attribute__((vector_size(4 * kLanes)));
 typedef uint32_t Bits __attribute__((vector_size(4 * kLanes)));
 #endif
 
-SPLAT_INLINE float& lane_of(Floats& floats, int lane) {
-  return reinterpret_cast<float*>(&floats)[lane];
+SPLAT_INLINE float& lane_of(Lanes& lanes, int lane) {
+  return reinterpret_cast<float*>(&lanes)[lane];
 }
 
 // Combines lanes pairwise, halving the vector each time.
@@ -35,24 +35,24 @@ SPLAT_INLINE float fold(Vector vector, Combine combine) {
   }
 }
 
-SPLAT_INLINE float sum_of(Floats floats) {
-  return fold(floats, [](auto a, auto b) { return a + b; });
+SPLAT_INLINE float sum_of(Lanes lanes) {
+  return fold(lanes, [](auto a, auto b) { return a + b; });
 }
 
-SPLAT_INLINE float greatest_of(Floats floats) {
-  return fold(floats, [](auto a, auto b) { return a > b ? a : b; });
+SPLAT_INLINE float greatest_of(Lanes lanes) {
+  return fold(lanes, [](auto a, auto b) { return a > b ? a : b; });
 }
 
 // 2^x to two float32 steps. Far below the least α that is drawn it levels off, and avoids
 // denormals.
-SPLAT_INLINE Floats power_of_two(Floats x) {
-  x = clamp(x, all<Floats>(-16), all<Floats>(16));
+SPLAT_INLINE Lanes power_of_two(Lanes x) {
+  x = clamp(x, all<Lanes>(-16), all<Lanes>(16));
   // Adding 1.5·2²³ rounds to a whole number and leaves it in the low bits.
-  const Floats shifted = x + 12582912.0f;
-  const Floats f = x - (shifted - 12582912.0f);
-  const Floats tail = 0.05550713f + f * (0.00967554f + f * 0.00132765f);
-  const Floats power = 1.00000007f + f * (0.69314697f + f * (0.24022120f + f * tail));
-  return same_bits<Floats>(same_bits<Bits>(power) + (same_bits<Bits>(shifted) << 23));
+  const Lanes shifted = x + 12582912.0f;
+  const Lanes f = x - (shifted - 12582912.0f);
+  const Lanes tail = 0.05550713f + f * (0.00967554f + f * 0.00132765f);
+  const Lanes power = 1.00000007f + f * (0.69314697f + f * (0.24022120f + f * tail));
+  return same_bits<Lanes>(same_bits<Bits>(power) + (same_bits<Bits>(shifted) << 23));
 }
 
 }  // namespace

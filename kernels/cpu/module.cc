@@ -16,18 +16,24 @@ struct Cpu {
   static Device device(ffi::ThreadPool& pool) { return {&pool}; }
 };
 
-nanobind::dict plan(uint32_t count, int32_t height, int32_t width, uint32_t views,
-                    int64_t requested_capacity) {
+// `height` and `width` are those of the outputs. See jax_splat/_plan.py.
+nanobind::dict plan(uint32_t count, int32_t height, int32_t width, int32_t channels, bool normal,
+                    bool has_window, int64_t requested_capacity, int64_t group_bytes,
+                    uint32_t views, int64_t color_items) {
   Job job{};
   job.views = views;
   job.count = count;
-  job.size = {width, height};
-  job.capacity = choose_capacity(count, job.size, requested_capacity);
+  job.channels = channels;
+  job.options.normal = normal;
+  job.set_window({width, height}, has_window);
+  job.capacity = choose_capacity(job, requested_capacity);
   nanobind::dict sizes;
   sizes["capacity"] = job.capacity;
-  sizes["residual_bytes_per_view"] = drawing_bytes_per_view(job);
-  sizes["forward_scratch_bytes"] = bytes_of(lay_out_sort_scratch, job);
-  sizes["backward_scratch_bytes"] = bytes_of(lay_out_moments, job);
+  sizes["drawing"] = drawing_bytes_per_view(job);
+  sizes["forward"] = forward_scratch_bytes(job, true);
+  sizes["backward"] = backward_scratch_bytes(job, job.is_wide() ? color_items : 0);
+  job.views = views_per_group(job, group_bytes);
+  sizes["forward_alone"] = forward_scratch_bytes(job, false);
   return sizes;
 }
 

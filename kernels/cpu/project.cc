@@ -9,28 +9,27 @@ namespace {
 constexpr int kChunkRows = 256;
 
 template <int K, class Sink>
-void project_rows(const ProjectArguments<Sink>& a, uint32_t item, uint32_t begin, uint32_t end) {
-  const Batch& batch = a.job.batch;
-  const Axes shared = batch.others(a.scene.axes());
-  const uint32_t first_view = batch.view_of(item, a.scene.axes());
+void project_rows(const ProjectArguments<Sink>& a, ViewPieces::Piece views, uint32_t begin,
+                  uint32_t end) {
+  const Job& job = a.job;
+  if (views.begin >= views.end) return;
+  SceneRow rows[kChunkRows];
   Ellipsoid ellipsoids[kChunkRows];
-  for (uint32_t row = begin; row < end; ++row) {
-    ellipsoids[row - begin] = activate(load_gaussian(a.scene, batch, first_view, row));
+  for (uint32_t i = 0; i < end - begin; ++i) {
+    rows[i] = load_row(a.scene, job, views.begin, begin + i);
+    ellipsoids[i] = activate(rows[i].gaussian);
   }
-  for (uint32_t member = 0; member < batch.count(shared); ++member) {
-    const uint32_t view = first_view + batch.view_of(member, shared);
-    const Camera camera = load_camera(a.cameras, batch, view);
+  for (uint32_t view = views.begin; view < views.end; ++view) {
+    const Camera camera = load_camera(a.cameras, job.batch, view);
     const Vec3 eye = position(camera);
-    // Two short loops overlap more rows in the processor than one long one.
+    // Short loops overlap more rows in the processor than one long one.
     Projection projections[kChunkRows];
     for (uint32_t i = 0; i < end - begin; ++i) {
-      projections[i] = project(ellipsoids[i], camera, a.job.size, a.job.options);
+      projections[i] = project(rows[i].gaussian, ellipsoids[i], camera, job.size, job.options);
     }
-    const Vec3* bases = &row_of<Vec3>(a.scene.colors, batch, view, begin);
-    const float* rests = rest_of<K>(a.scene, batch, view, begin);
     for (uint32_t i = 0; i < end - begin; ++i) {
-      shade_and_store<K>(a, view, begin + i, projections[i], bases[i], rests + i * rest_floats(K),
-                         ellipsoids[i].mean - eye);
+      shade_and_store<K>(a, job.options, view, begin + i, projections[i], rows[i].base,
+                         rest_of<K>(a.scene, job.batch, view, begin + i), ellipsoids[i].mean - eye);
     }
   }
 }
@@ -55,22 +54,23 @@ void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t g
     const Camera camera = load_camera(a.cameras, batch, view);
     Camera d_camera{};
     for (uint32_t row = begin; row < end; ++row) {
-      const auto d = a.source.load(batch, view, row);
+      const auto d = a.source.load(batch, a.job.options, view, row);
       if (!d.matters()) continue;
-      const Gaussian gaussian = load_gaussian(a.scene, batch, view, row);
-      add_shape_gradient(a.job, gaussian, camera, d, d_rows[row - begin], d_camera);
-      add_color_gradient(gaussian.mean, row_of<Vec3>(a.scene.colors, batch, view, row),
-                         rest_of<K>(a.scene, batch, view, row), camera, d.color(),
-                         d_rows[row - begin], d_camera);
+      const SceneRow input = load_row(a.scene, a.job, view, row);
+      RowGradient<K>& d_row = d_rows[row - begin];
+      d_row.gaussian = d_row.gaussian + project_backward(input.gaussian, camera, a.job.size,
+                                                         a.job.options, d, d_camera);
+      add_color_gradient(a.scene, input.gaussian.mean, input.base,
+                         rest_of<K>(a.scene, batch, view, row), camera, d.color(), d_row, d_camera);
     }
     add_camera(a.d_cameras, batch, view, d_camera, add_atomically);
   }
   for (uint32_t row = begin; row < end; ++row) {
     const RowGradient<K>& d = d_rows[row - begin];
-    store_gaussian(a.d_scene, batch, first_view, row, d.gaussian, d.colors.coefficients[0]);
-    if (K > 1 && a.d_scene.rest) {
-      memcpy(rest_of<K>(a.d_scene, batch, first_view, row), d.colors.coefficients + 1,
-             rest_floats(K) * sizeof(float));
+    store_row(a.d_scene, batch, first_view, row, d.gaussian, d.colors[0]);
+    if constexpr (K > 1) {
+      store(a.d_scene.rest, batch, first_view, row,
+            reinterpret_cast<const Numbers<rest_floats(K)>&>(d.colors[1]));
     }
   }
 }
@@ -79,10 +79,15 @@ void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t g
 
 template <class Sink>
 void project(Device& device, const ProjectArguments<Sink>& a) {
+  // A small scene shares its cameras out among tasks.
+  constexpr int64_t kTasksToFill = 64;
+  const int64_t chunks = divide_up<int64_t>(greater(a.job.count, 1u), kChunkRows);
+  const auto pieces =
+      ViewPieces::of(a, [&](int64_t runs) { return divide_up(kTasksToFill, runs * chunks); });
   with_coefficients(a.scene.coefficients, [&](auto k) {
-    parallel_for_rows(device, a.job.batch.count(a.scene.axes()), a.job.count, kChunkRows,
-                      [&](uint32_t item, uint32_t begin, uint32_t end) {
-                        project_rows<decltype(k)::value>(a, item, begin, end);
+    parallel_for_rows(device, pieces.count(), a.job.count, kChunkRows,
+                      [&](uint32_t piece, uint32_t begin, uint32_t end) {
+                        project_rows<decltype(k)::value>(a, pieces.at(a.job, piece), begin, end);
                       });
   });
 }

@@ -4,7 +4,8 @@ nanobind_add_module(_jax_splat_cuda NOMINSIZE
 target_link_libraries(_jax_splat_cuda PRIVATE binding)
 target_include_directories(_jax_splat_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 
-string(REPLACE ";" "$<SEMICOLON>" architectures "${CMAKE_CUDA_ARCHITECTURES}")
+# An octal escape, since CMake would split the definition at a semicolon.
+string(REPLACE ";" "\\073" architectures "${CMAKE_CUDA_ARCHITECTURES}")
 set_source_files_properties(module.cc PROPERTIES
   COMPILE_DEFINITIONS "SPLAT_ARCHITECTURES=\"${architectures}\"")
 

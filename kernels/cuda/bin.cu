@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(kThreads)
   if (threadIdx.x < kSums) block_sums[threadIdx.x] = 0;
   __syncthreads();
 
-  const uint32_t view = blockIdx.x / chunks,
+  const uint32_t view = a.job.first_view + blockIdx.x / chunks,
                  first = blockIdx.x % chunks * kSurveyRows + threadIdx.x;
   Box boxes[kSurveyRowsPerLane];
   SPLAT_UNROLL
@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(kThreads)
   }
   __syncthreads();
 
-  Tally& tally = a.scratch.tallies[view];
+  Tally& tally = *a.scratch.tallies[view];
   if (threadIdx.x < kLevels) {
     atomicAdd(&tally.entries[threadIdx.x], block_sums[threadIdx.x] + block_sums[kListed]);
   }
@@ -55,70 +55,68 @@ __global__ void __launch_bounds__(kThreads)
   if (threadIdx.x == kInvalid) atomicAdd(&tally.invalid, block_sums[kInvalid]);
 }
 
-// Counts each cell's entries or, once the counters hold positions, writes them. A block owns 256
-// splats and a lane owns one of their entries at a time, so a huge splat does not hold up one lane.
-// Large splats tend to be neighbours, so each warp's 32 come from another part of the scene. Where
-// that makes too few blocks to fill the card, `shares` of them take turns at the same splats.
+// Counts this lane's entry into its cell or, once the counters hold positions, writes it there.
+// Neighbouring rows tend to share cells, so the lanes in one cell make one atomic addition.
+template <bool kWrite>
+SPLAT_DEVICE void place(uint32_t* counters, SortKey* keys, bool has_entry, uint32_t cell,
+                        SortKey key) {
+  const uint32_t peers = __match_any_sync(kAllLanes, has_entry ? cell : UINT32_MAX);
+  const int rank = rank_in(peers);
+  uint32_t position = 0;
+  if (has_entry && rank == 0) position = atomicAdd(counters + cell * kCounterStride, __popc(peers));
+  if constexpr (kWrite) {
+    position = __shfl_sync(kAllLanes, position, __ffs(peers) - 1) + rank;
+    if (has_entry) keys[position] = key;
+  }
+}
+
+// A block owns 256 splats. A lane places the first entry of its own splat, and then the block
+// shares out the others, so that a huge splat does not hold up one lane. Large splats tend to be
+// neighbours, so each warp's 32 come from another part of the scene. Where that makes too few
+// blocks to fill the card, the `gridDim.y` blocks of a column take turns at the same splats.
 template <bool kWrite>
 __global__ void __launch_bounds__(kThreads)
-    entries_kernel(const __grid_constant__ BinArguments a, uint32_t chunks, uint32_t shares) {
+    entries_kernel(const __grid_constant__ BinArguments a, uint32_t chunks) {
   using Scan = cub::BlockScan<uint32_t, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
-  struct Writing {
-    Reach reach;
-    uint32_t key;
+  struct alignas(16) Spread {
+    uint32_t first_cell, columns;
+    SortKey key;
   };
   __shared__ typename Scan::TempStorage scan_storage;
-  __shared__ uint32_t first_entries[kThreads];
-  __shared__ Box boxes[kThreads];
-  __shared__ Writing writings[kWrite ? kThreads : 1];
+  __shared__ uint32_t first_others[kThreads];
+  __shared__ Spread spreads[kThreads];
 
-  const uint32_t share = blockIdx.x % shares, item = blockIdx.x / shares;
-  const uint32_t view = item / chunks, chunk = item % chunks;
-  const auto row_of = [&](uint32_t thread) {
-    return (thread / kWarp * chunks + chunk) * kWarp + thread % kWarp;
-  };
-  const uint32_t row = row_of(threadIdx.x);
-  const Box own_box = row < a.job.count ? a.scratch.boxes[view][row] : Box::empty(Fate::kCulled);
-  const int level = choose_level(a.scratch.tallies[view], a.job.capacity);
-  if (kWrite && !own_box.is_empty()) {
-    const Splat splat = a.drawing.splats[view][row];
-    writings[threadIdx.x] = {Reach(splat), depth_key(splat.depth)};
-  }
+  const uint32_t item = blockIdx.x < chunks ? 0 : blockIdx.x / chunks,
+                 view = a.job.first_view + item;
+  const uint32_t row =
+      (threadIdx.x / kWarp * chunks + blockIdx.x - item * chunks) * kWarp + lane_id();
+  const bool has_row = row < a.job.count;
+  const Box box = has_row ? a.scratch.boxes[view][row] : Box::empty(Fate::kCulled);
+  const SortKey key =
+      kWrite && !box.is_empty() ? sort_key(a.scratch.depth_keys[view][row], row) : 0;
+  const int level = choose_level(*a.scratch.tallies[view], a.job.capacity);
+  const uint32_t columns = cells_of(a.job.grid, level).columns;
+  const CellRange range = cells_of(box, level);
+  const Spread own{range.top * columns + range.left, static_cast<uint32_t>(range.columns), key};
+  uint32_t* counters = a.scratch.counters[view];
+  SortKey* keys = a.scratch.keys[view];
+
   uint32_t own_first, total;
-  Scan(scan_storage).ExclusiveSum(cells_of(own_box, level).count(), own_first, total);
-  first_entries[threadIdx.x] = own_first;
-  boxes[threadIdx.x] = own_box;
+  Scan(scan_storage).ExclusiveSum(range.count() - !box.is_empty(), own_first, total);
+  first_others[threadIdx.x] = own_first;
+  spreads[threadIdx.x] = own;
   __syncthreads();
+  if (blockIdx.y == 0) place<kWrite>(counters, keys, !box.is_empty(), own.first_cell, key);
 
-  const int columns = cells_of(a.job.size, level).columns;
-  for (uint32_t entry = share * kThreads + threadIdx.x; entry - lane_id() < total;
-       entry += shares * kThreads) {
-    const bool has_entry = entry < total;
-    const uint32_t owner = last_at_most(first_entries, kThreads, has_entry ? entry : 0);
-    const Box box = boxes[owner];
-    const CellRange range = cells_of(box, level);
-    const int step = entry - first_entries[owner];
-    // Exact: the quotient is below 512, and at least 1/1024 from a whole number.
-    const int down = __fdividef(step + 0.5f, range.columns);
-    const int x = range.left + step - down * range.columns, y = range.top + down;
-
-    // Neighbouring rows tend to share cells, so the lanes in one cell make one atomic addition.
-    const uint32_t peers = __match_any_sync(kAllLanes, has_entry ? y * columns + x : -1);
-    const int rank = rank_in(peers);
-    uint32_t position = 0;
-    if (has_entry && rank == 0) {
-      position =
-          atomicAdd(a.scratch.counters[view] + (y * columns + x) * kCounterStride, __popc(peers));
-    }
-    if constexpr (kWrite) {
-      const Writing writing = writings[owner];
-      const uint32_t mask = has_entry ? writing.reach.block_mask(box, x, y, level) : 0;
-      position = __shfl_sync(kAllLanes, position, __ffs(peers) - 1) + rank;
-      if (has_entry) {
-        a.scratch.unsorted_entries[view][position] = {row_of(owner), mask};
-        a.scratch.unsorted_keys[view][position] = writing.key;
-      }
-    }
+  for (uint32_t other = blockIdx.y * kThreads + threadIdx.x; other - lane_id() < total;
+       other += gridDim.y * kThreads) {
+    const uint32_t owner = last_at_most(first_others, kThreads, other);
+    const Spread spread = spreads[owner];
+    const uint32_t step = other - first_others[owner] + 1;
+    // Exact: the quotient is at most 513, and at least 1/1026 from a whole number.
+    const uint32_t down = __fdividef(step + 0.5f, greater(spread.columns, 1u));
+    place<kWrite>(counters, keys, other < total,
+                  spread.first_cell + step + down * (columns - spread.columns), spread.key);
   }
 }
 
@@ -129,12 +127,14 @@ __global__ void __launch_bounds__(kLayOutThreads)
   using Scan = cub::BlockScan<uint32_t, kLayOutThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ typename Scan::TempStorage scan_storage;
   __shared__ uint32_t next_in_class[kLengthClasses];
-  const uint32_t view = blockIdx.x;
-  const int level = choose_level(a.scratch.tallies[view], a.job.capacity);
-  if (threadIdx.x == 0) store_stats(a.stats, view, a.scratch.tallies[view]);
+  const uint32_t view = a.job.first_view + blockIdx.x;
+  const Tally& tally = *a.scratch.tallies[view];
+  const int level = choose_level(tally, a.job.capacity);
+  if (threadIdx.x == 0) store_stats(a.stats, view, tally);
   if (threadIdx.x < kLengthClasses) next_in_class[threadIdx.x] = 0;
 
-  const uint32_t cells = cells_of(a.job.size, level).count();
+  const CellRange grid = cells_of(a.job.grid, level);
+  const uint32_t cells = grid.count();
   uint32_t* starts = a.scratch.starts[view];
   uint32_t placed = 0;
   for (uint32_t first = 0; first <= cells; first += kLayOutThreads) {
@@ -146,19 +146,27 @@ __global__ void __launch_bounds__(kLayOutThreads)
     begin += placed;
     placed += total;
     if (cell <= cells) starts[cell] = begin;
-    if (length > 0) *counter = begin;
-    const Segment list{view, begin, begin + length, false};
-    if (length > kMaxSegmentLength) {
-      a.scratch.long_lists[atomicAdd(&a.scratch.queue_sizes->long_lists, 1)] = list;
-    } else if (length > 0) {
-      a.scratch.segments[atomicAdd(&a.scratch.queue_sizes->segments, 1)] = list;
+    if (length > 0) {
+      *counter = begin;
+      const auto corner = [&](uint32_t index) {
+        return static_cast<uint16_t>(index * kPatchSide << level);
+      };
+      const Segment list{{corner(cell % grid.columns), corner(cell / grid.columns), begin,
+                          begin + length, static_cast<uint16_t>(level)},
+                         view,
+                         false};
+      if (length > kMaxSegmentLength) {
+        a.scratch.long_lists[atomicAdd(&a.scratch.queue_sizes->long_lists, 1)] = list;
+      } else {
+        a.scratch.segments[atomicAdd(&a.scratch.queue_sizes->segments, 1)] = list;
+      }
     }
     __syncthreads();
   }
 
-  const uint32_t patches = cells_of(a.job.size, 0).count();
+  const uint32_t patches = a.job.patches();
   for (uint32_t i = threadIdx.x; i < patches; i += kLayOutThreads) {
-    atomicAdd(&next_in_class[length_class(make_patch(a.job.size, i, level, starts))], 1);
+    atomicAdd(&next_in_class[length_class(make_patch(a.job.grid, i, level, tally, starts))], 1);
   }
   __syncthreads();
   uint32_t first_in_class = threadIdx.x < kLengthClasses ? next_in_class[threadIdx.x] : 0;
@@ -166,7 +174,7 @@ __global__ void __launch_bounds__(kLayOutThreads)
   if (threadIdx.x < kLengthClasses) next_in_class[threadIdx.x] = first_in_class;
   __syncthreads();
   for (uint32_t i = threadIdx.x; i < patches; i += kLayOutThreads) {
-    const Patch patch = make_patch(a.job.size, i, level, starts);
+    const Patch patch = make_patch(a.job.grid, i, level, tally, starts);
     a.drawing.patches[view][atomicAdd(&next_in_class[length_class(patch)], 1)] = patch;
   }
 }
@@ -177,13 +185,12 @@ void bin(Device& device, const BinArguments& a) {
   const int64_t views = a.job.views;
   const uint32_t survey_chunks = divide_up(a.job.count, kSurveyRows);
   const uint32_t chunks = divide_up(a.job.count, kThreads);
-  if (chunks == 0) return launch(device, lay_out_kernel, views, kLayOutThreads, a);
-  const uint32_t shares =
-      lesser<int64_t>(shares_to_fill(views * chunks), cells_of(a.job.size, 0).count());
+  const Grid grid{views * chunks,
+                  lesser<int64_t>(shares_to_fill(views * greater(chunks, 1u)), a.job.patches())};
   launch(device, survey_kernel, views * survey_chunks, kThreads, a, survey_chunks);
-  launch(device, entries_kernel<false>, views * chunks * shares, kThreads, a, chunks, shares);
+  launch(device, entries_kernel<false>, grid, kThreads, a, chunks);
   launch(device, lay_out_kernel, views, kLayOutThreads, a);
-  launch(device, entries_kernel<true>, views * chunks * shares, kThreads, a, chunks, shares);
+  launch(device, entries_kernel<true>, grid, kThreads, a, chunks);
 }
 
 }  // namespace jax_splat

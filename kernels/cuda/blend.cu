@@ -1,49 +1,62 @@
-// Blending. A warp owns a stack of tiles and a lane one pixel in each. The warp sees only the
+// Blending. A warp owns one or two tiles and a lane one pixel in each. The warp sees only the
 // splats that reach its own pixels, and leaves as soon as all of those have stopped.
 #include "cuda/tile_walk.h"
+
+#ifndef FORWARD_BLOCKS
+#define FORWARD_BLOCKS 16
+#endif
 
 namespace jax_splat {
 namespace {
 
-template <int kStack>
-__global__ void __launch_bounds__(kBlendThreads)
-    blend_kernel(const __grid_constant__ BlendArguments a) {
-  __shared__ typename TileWalk<kStack>::Storage warp_storage[kBlendWarps];
-  auto& storage = warp_element(warp_storage);
-  const TileStack<kStack> tiles(a.job, a.drawing);
-  const int column = tiles.left + tiles.column();
-  Pixel<float> pixels[kStack];
+constexpr int kSplatsPerStopCheck = 8;
+
+template <class P, class Tiles>
+SPLAT_DEVICE void blend_tiles(const BlendArguments& a, const WarpPlace& place, Tiles tiles,
+                              WalkStorage<P>& storage) {
+  Pixel<P, float> pixels[Tiles::kCount];
   SPLAT_UNROLL
-  for (int tile = 0; tile < kStack; ++tile) {
-    pixels[tile] = Pixel<float>::start(is_inside(a.job.size, column, tiles.top + tiles.row(tile)));
+  for (int tile = 0; tile < Tiles::kCount; ++tile) {
+    pixels[tile] = {place.viewport.draws(tiles.column(), tiles.row(tile)) ? 1.0f : 0.0f, 1, {}};
   }
 
-  TileWalk<kStack> walk(storage, a.job, a.drawing, tiles);
-  while (walk.has_more() && tiles.is_live(pixels)) {
-    const int count = walk.gather();
-    SPLAT_UNROLL
-    for (int first = 0; first < kWarp; first += kGroup) {
-      if (first >= count || (first % 8 == 0 && first > 0 && !tiles.is_live(pixels))) break;
-      storage.gathered.template for_each_in_group<kStack>(
-          first, [&](int, int tile, float raw_alpha, Vec3 rgb) {
-            pixels[tile].blend(raw_alpha, rgb, a.job.options.max_alpha);
-          });
+  if (place.patch.begin < place.patch.end) {
+    TileWalk<P, Tiles> walk(storage, a, place, tiles);
+    while (walk.has_more() && tiles.is_live(pixels)) {
+      const int count = walk.gather();
+      SPLAT_UNROLL
+      for (int first = 0; first < kWarp; first += Gathered<P>::kGroup) {
+        const bool is_check = first > 0 && first % kSplatsPerStopCheck == 0;
+        if (first >= count || (is_check && !tiles.is_live(pixels))) break;
+        walk.for_each_in_group(
+            first, [&](int, int tile, float raw_alpha, Offset<float> at, const Values<P>& values) {
+              pixels[tile].blend(raw_alpha, at, values, a.rules());
+            });
+      }
     }
   }
 
+  const Viewport viewport = a.job.viewport(place.view);
   SPLAT_UNROLL
-  for (int tile = 0; tile < kStack; ++tile) {
-    const Rgb<float>& color = pixels[tile].color;
-    a.store_pixel(tiles.view, column, tiles.top + tiles.row(tile), {color.r, color.g, color.b},
-                  pixels[tile].transmittance);
+  for (int tile = 0; tile < Tiles::kCount; ++tile) {
+    a.store_pixel(place.view, viewport, tiles.column(), tiles.row(tile), pixels[tile]);
   }
+}
+
+template <class P>
+__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 ? FORWARD_BLOCKS : 8)
+    blend_kernel(const __grid_constant__ BlendArguments a) {
+  __shared__ WalkStorage<P> storage[kBlendWarps];
+  const WarpPlace place(a);
+  with_tiles<P>(place, [&](auto tiles) { blend_tiles(a, place, tiles, warp_element(storage)); });
 }
 
 }  // namespace
 
 void blend(Device& device, const BlendArguments& a) {
-  constexpr int kStack = FORWARD_ROWS;
-  launch(device, blend_kernel<kStack>, TileStack<kStack>::blocks(a.job), kBlendThreads, a);
+  a.with_pass([&](auto pass) {
+    launch(device, blend_kernel<decltype(pass)>, blend_blocks(a.job), kBlendThreads, a);
+  });
 }
 
 }  // namespace jax_splat

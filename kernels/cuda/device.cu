@@ -8,9 +8,9 @@ constexpr uint32_t kThreads = 256;
 // A lane owns one row of one group.
 template <class Work>
 __global__ void __launch_bounds__(kThreads) row_kernel(const __grid_constant__ Work work) {
-  const uint32_t chunks = divide_up(work.job.count, kThreads);
-  const uint32_t row = blockIdx.x % chunks * kThreads + threadIdx.x;
-  if (row < work.job.count) work(blockIdx.x / chunks, row);
+  const uint32_t chunks = divide_up<int64_t>(work.rows(), kThreads);
+  const int64_t row = int64_t{blockIdx.x % chunks} * kThreads + threadIdx.x;
+  if (row < work.rows()) work(blockIdx.x / chunks, row);
 }
 
 }  // namespace
@@ -28,11 +28,12 @@ void fill(Device& device, void* memory, uint8_t byte, size_t bytes) {
 
 template <class Work>
 void for_each_row(Device& device, const Work& work) {
-  const int64_t blocks = int64_t{work.groups()} * divide_up(work.job.count, kThreads);
+  const int64_t blocks = work.groups() * divide_up<int64_t>(work.rows(), kThreads);
   launch(device, row_kernel<Work>, blocks, kThreads, work);
 }
 
 template void for_each_row(Device&, const PackArguments&);
 template void for_each_row(Device&, const UnpackArguments&);
+template void for_each_row(Device&, const NarrowColorsArguments&);
 
 }  // namespace jax_splat

@@ -28,13 +28,19 @@ inline int64_t shares_to_fill(int64_t blocks) {
   return divide_up<int64_t>(kBlocksPerMultiprocessor * multiprocessors(), blocks);
 }
 
+struct Grid {
+  int64_t x, y;
+
+  Grid(int64_t columns, int64_t rows = 1) : x(columns), y(rows) {}
+};
+
 template <class... Parameters, class... Arguments>
-void launch(Device& device, void (*kernel)(Parameters...), int64_t blocks, int threads,
+void launch(Device& device, void (*kernel)(Parameters...), Grid blocks, int threads,
             const Arguments&... arguments) {
-  if (blocks == 0) return;
-  if (blocks > INT32_MAX) throw std::runtime_error("the batch is too large: render it in parts");
+  if (blocks.x == 0) return;
+  if (blocks.x > INT32_MAX) throw std::runtime_error("the batch is too large: render it in parts");
   cudaLaunchConfig_t config{};
-  config.gridDim = dim3(blocks);
+  config.gridDim = dim3(blocks.x, blocks.y);
   config.blockDim = dim3(threads);
   config.stream = device.stream;
   check(cudaLaunchKernelEx(&config, kernel, arguments...));

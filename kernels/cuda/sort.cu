@@ -1,11 +1,13 @@
-// Sorts each segment by depth, then index. A block owns a segment and a lane a few of its entries.
+// Sorts each segment by depth, then index, and turns its keys into entries. A block owns a segment
+// and a lane a few of its keys.
 //
-// A histogram of the depths estimates each entry's place. That puts about one entry in each of as
-// many buckets as there are entries, and comparing an entry with the rest of its bucket settles the
-// order. It takes a quarter of the shared-memory accesses of a radix or merge sort. Where the
-// estimate fails, as with many equal depths, a sorting network takes over.
+// A histogram of the depths estimates each key's place. That puts about one key in each of as many
+// buckets as there are keys, and comparing a key with the rest of its bucket settles the order. It
+// takes far fewer shared-memory accesses than a radix or merge sort. Where the estimate fails, as
+// with many equal depths, a sorting network takes over.
 #include <cub/block/block_scan.cuh>
 
+#include "common/lists.h"
 #include "common/plan.h"
 #include "cuda/sorting.h"
 
@@ -16,167 +18,152 @@ constexpr uint32_t kBins = 256;
 static_assert(kBins <= kSortThreads);
 
 // Comparing within a bucket of this size costs about as much as the network.
-constexpr uint32_t kMaxBucket = 256;
+constexpr uint32_t kMaxBucket = 128;
 
 using Scan = cub::BlockScan<uint32_t, kSortThreads, cub::BLOCK_SCAN_WARP_SCANS>;
 
 struct Shared {
-  Entry entries[kMaxSegmentLength];
-  union {
-    uint32_t buckets[kMaxSegmentLength + 1];  // First their sizes, then where they begin.
-    uint32_t keys[kMaxSegmentLength];
-  };
-  uint32_t bins[kBins];  // First their sizes, then `begin << 16 | size`.
-  uint32_t greatest_key, least_key_inverted;
+  SortKey keys[kMaxSegmentLength];
+  uint32_t buckets[kMaxSegmentLength + 1];  // First their sizes, then where they begin.
+  uint32_t bins[kBins];                     // First their sizes, then `begin << 16 | size`.
+  uint32_t greatest_depth, least_depth_inverted;
   Scan::TempStorage scan;
 };
 
-SPLAT_DEVICE void sort_by_network(uint32_t* keys, Entry* entries, uint32_t length) {
-  sorting_network(length, [&](uint32_t low, uint32_t high) {
-    const uint32_t low_key = keys[low], high_key = keys[high];
-    const Entry low_entry = entries[low], high_entry = entries[high];
-    if (full_key(low_key, low_entry.index) < full_key(high_key, high_entry.index)) return;
-    keys[low] = high_key, keys[high] = low_key;
-    entries[low] = high_entry, entries[high] = low_entry;
-  });
-}
-
-// Calls visit(slot, position) for this lane's share of a segment.
+// Calls visit(slot) for this lane's share of a segment.
 template <class Visit>
 SPLAT_DEVICE void for_each_own(uint32_t length, Visit visit) {
   SPLAT_UNROLL
   for (uint32_t slot = 0; slot < kEntriesPerLane; ++slot) {
-    const uint32_t position = slot * kSortThreads + threadIdx.x;
-    if (position >= length) break;
-    visit(slot, position);
+    if (slot * kSortThreads + threadIdx.x >= length) break;
+    visit(slot);
   }
 }
 
-// Gives each key a bucket below `length`. A greater key never gets a lesser bucket.
-SPLAT_DEVICE void estimate_places(Shared& shared, const uint32_t (&keys)[kEntriesPerLane],
-                                  uint32_t length, uint32_t (&buckets)[kEntriesPerLane]) {
-  uint32_t greatest = 0, least_inverted = 0;
-  for_each_own(length, [&](uint32_t slot, uint32_t) {
-    greatest = greater(greatest, keys[slot]);
-    least_inverted = greater(least_inverted, ~keys[slot]);
-  });
-  greatest = warp_max(greatest), least_inverted = warp_max(least_inverted);
-  if (lane_id() == 0) {
-    atomicMax(&shared.greatest_key, greatest);
-    atomicMax(&shared.least_key_inverted, least_inverted);
+// Gives each key a bucket below the segment's length. A greater key never gets a lesser bucket.
+class Estimate {
+ public:
+  SPLAT_DEVICE Estimate(Shared& shared, const SortKey (&keys)[kEntriesPerLane], uint32_t length)
+      : bins_(shared.bins) {
+    uint32_t greatest = 0, least_inverted = 0;
+    for_each_own(length, [&](uint32_t slot) {
+      greatest = greater(greatest, depth_of(keys[slot]));
+      least_inverted = greater(least_inverted, ~depth_of(keys[slot]));
+    });
+    greatest = warp_max(greatest), least_inverted = warp_max(least_inverted);
+    if (lane_id() == 0) {
+      atomicMax(&shared.greatest_depth, greatest);
+      atomicMax(&shared.least_depth_inverted, least_inverted);
+    }
+    __syncthreads();
+
+    least_ = ~shared.least_depth_inverted;
+    stretch_ = UINT32_MAX / greater(shared.greatest_depth - least_, 1u);
+    for_each_own(length,
+                 [&](uint32_t slot) { atomicAdd(&shared.bins[stretched(keys[slot]) >> 24], 1); });
+    __syncthreads();
+
+    const uint32_t size = threadIdx.x < kBins ? shared.bins[threadIdx.x] : 0;
+    uint32_t begin;
+    Scan(shared.scan).ExclusiveSum(size, begin);
+    if (threadIdx.x < kBins) shared.bins[threadIdx.x] = begin << 16 | size;
+    __syncthreads();
   }
-  __syncthreads();
 
-  // Keys are stretched to fill 32 bits: the top 8 name a bin, and the rest a place inside it.
-  const uint32_t least = ~shared.least_key_inverted;
-  const uint32_t stretch = UINT32_MAX / greater(shared.greatest_key - least, 1u);
-  for_each_own(length, [&](uint32_t slot, uint32_t) {
-    buckets[slot] = (keys[slot] - least) * stretch;
-    atomicAdd(&shared.bins[buckets[slot] >> 24], 1);
-  });
-  __syncthreads();
+  SPLAT_DEVICE uint32_t bucket(SortKey key) const {
+    const uint32_t place = stretched(key), bin = bins_[place >> 24];
+    return (bin >> 16) + __umulhi(place << 8, bin & 0xffff);
+  }
 
-  const uint32_t size = threadIdx.x < kBins ? shared.bins[threadIdx.x] : 0;
-  uint32_t begin;
-  Scan(shared.scan).ExclusiveSum(size, begin);
-  if (threadIdx.x < kBins) shared.bins[threadIdx.x] = begin << 16 | size;
-  __syncthreads();
+ private:
+  // Depths are stretched to fill 32 bits: the top 8 name a bin, and the rest a place inside it.
+  SPLAT_DEVICE uint32_t stretched(SortKey key) const { return (depth_of(key) - least_) * stretch_; }
 
-  for_each_own(length, [&](uint32_t slot, uint32_t) {
-    const uint32_t bin = shared.bins[buckets[slot] >> 24];
-    buckets[slot] = (bin >> 16) + __umulhi(buckets[slot] << 8, bin & 0xffff);
-  });
-}
+  const uint32_t* bins_;
+  uint32_t least_, stretch_;
+};
 
 // Turns the buckets' sizes into where they begin. True if a bucket is too large.
 SPLAT_DEVICE bool place_buckets(Shared& shared) {
   uint32_t* own = shared.buckets + threadIdx.x * kEntriesPerLane;
-  uint32_t sizes[kEntriesPerLane], total = 0, largest = 0;
+  uint32_t total = 0, largest = 0;
   SPLAT_UNROLL
-  for (uint32_t i = 0; i < kEntriesPerLane; ++i) {
-    sizes[i] = own[i];
-    total += sizes[i];
-    largest = greater(largest, sizes[i]);
-  }
+  for (uint32_t i = 0; i < kEntriesPerLane; ++i)
+    total += own[i], largest = greater(largest, own[i]);
   uint32_t begin;
   Scan(shared.scan).ExclusiveSum(total, begin);
   SPLAT_UNROLL
-  for (uint32_t i = 0; i < kEntriesPerLane; ++i) own[i] = begin, begin += sizes[i];
+  for (uint32_t i = 0; i < kEntriesPerLane; ++i) {
+    const uint32_t size = own[i];
+    own[i] = begin, begin += size;
+  }
   if (threadIdx.x == kSortThreads - 1) own[kEntriesPerLane] = begin;
   return __syncthreads_or(largest > kMaxBucket);
 }
 
-// Leaves the sorted entries in `shared.entries`.
-SPLAT_DEVICE void sort_in_shared(Shared& shared, const uint32_t* from_keys,
-                                 const Entry* from_entries, uint32_t length) {
-  uint32_t keys[kEntriesPerLane], places[kEntriesPerLane], bounds[kEntriesPerLane];
-  Entry entries[kEntriesPerLane];
-  for_each_own(length, [&](uint32_t slot, uint32_t position) {
-    keys[slot] = from_keys[position], entries[slot] = from_entries[position];
-  });
-  for_each_own(kMaxSegmentLength, [&](uint32_t, uint32_t i) { shared.buckets[i] = 0; });
+// `from` may be the memory of `to`.
+SPLAT_DEVICE void sort_in_shared(Shared& shared, const SortKey* from, Entry* to, uint32_t length,
+                                 const EntryMaker& make_entry) {
+  SortKey keys[kEntriesPerLane];
+  for_each_own(length,
+               [&](uint32_t slot) { keys[slot] = from[slot * kSortThreads + threadIdx.x]; });
+  for_each_own(kMaxSegmentLength,
+               [&](uint32_t slot) { shared.buckets[slot * kSortThreads + threadIdx.x] = 0; });
   if (threadIdx.x < kBins) shared.bins[threadIdx.x] = 0;
-  if (threadIdx.x == 0) shared.greatest_key = shared.least_key_inverted = 0;
+  if (threadIdx.x == 0) shared.greatest_depth = shared.least_depth_inverted = 0;
   __syncthreads();
 
-  uint32_t buckets[kEntriesPerLane];
-  estimate_places(shared, keys, length, buckets);
-  for_each_own(length, [&](uint32_t slot, uint32_t) {
-    places[slot] = atomicAdd(&shared.buckets[buckets[slot]], 1);
+  const Estimate estimate(shared, keys, length);
+  uint32_t places[kEntriesPerLane];  // `bucket << 16 | arrival`
+  for_each_own(length, [&](uint32_t slot) {
+    const uint32_t bucket = estimate.bucket(keys[slot]);
+    places[slot] = bucket << 16 | atomicAdd(&shared.buckets[bucket], 1);
   });
   __syncthreads();
   const bool is_uneven = place_buckets(shared);
-  for_each_own(length, [&](uint32_t slot, uint32_t) {
-    const uint32_t begin = shared.buckets[buckets[slot]];
-    bounds[slot] = begin << 16 | shared.buckets[buckets[slot] + 1];
-    places[slot] += begin;
+  for_each_own(length, [&](uint32_t slot) {
+    shared.keys[shared.buckets[places[slot] >> 16] + (places[slot] & 0xffff)] = keys[slot];
   });
-  __syncthreads();
-  for_each_own(length, [&](uint32_t slot, uint32_t) {
-    shared.keys[places[slot]] = keys[slot], shared.entries[places[slot]] = entries[slot];
-  });
-  if (is_uneven) return sort_by_network(shared.keys, shared.entries, length);
-  __syncthreads();
+  is_uneven ? sorting_network(shared.keys, length) : __syncthreads();
 
-  for_each_own(length, [&](uint32_t slot, uint32_t) {
-    const uint32_t begin = bounds[slot] >> 16, end = bounds[slot] & 0xffff;
-    uint32_t place = begin, equal = 0;
-    SPLAT_NO_UNROLL
-    for (uint32_t other = begin; other < end; ++other) {
-      place += shared.keys[other] < keys[slot], equal += shared.keys[other] == keys[slot];
+  SPLAT_NO_UNROLL
+  for (uint32_t i = threadIdx.x; i < length; i += kSortThreads) {
+    const SortKey key = shared.keys[i];
+    const Splat splat = Record{make_entry.record(key)}.splat;
+    uint32_t place = i;
+    if (!is_uneven) {
+      const uint32_t bucket = estimate.bucket(key), end = shared.buckets[bucket + 1];
+      place = shared.buckets[bucket];
+      SPLAT_NO_UNROLL
+      for (uint32_t other = place; other < end; ++other) place += shared.keys[other] < key;
     }
-    SPLAT_NO_UNROLL
-    for (uint32_t other = begin; equal > 1 && other < end; ++other) {
-      place +=
-          shared.keys[other] == keys[slot] && shared.entries[other].index < entries[slot].index;
-    }
-    places[slot] = place;
-  });
-  __syncthreads();
-  for_each_own(length,
-               [&](uint32_t slot, uint32_t) { shared.entries[places[slot]] = entries[slot]; });
-  __syncthreads();
+    to[place] = make_entry(key, splat);
+  }
 }
 
-__global__ void __launch_bounds__(kSortThreads, 1024 / kSortThreads)
+__global__ void __launch_bounds__(kSortThreads,
+                                  lesser(kResidentThreads, SORT_RESIDENT) / kSortThreads)
     sort_kernel(const __grid_constant__ BinArguments a) {
   __shared__ Shared shared;
   const uint32_t segments = a.scratch.queue_sizes->segments;
   for (uint32_t item = blockIdx.x; item < segments; item += gridDim.x) {
     // The parts of long lists were queued last. They are the most recent in the cache.
     const Segment segment = a.scratch.segments[segments - 1 - item];
-    const uint32_t length = segment.end - segment.begin, view = segment.view;
-    uint32_t* keys =
-        (segment.is_split ? a.scratch.sorted_keys : a.scratch.unsorted_keys)[view] + segment.begin;
-    Entry* sorted = a.drawing.entries[view] + segment.begin;
-    if (length > kMaxSegmentLength) {
-      // Only a part of a split list can be this long, so it is already in place.
-      sort_by_network(keys, sorted, length);
+    const uint32_t begin = segment.cell.begin, length = segment.cell.end - begin;
+    const EntryMaker make_entry(a.job, a.drawing, segment.view, segment.cell);
+    Entry* entries = a.drawing.entries[segment.view] + begin;
+    SortKey* keys = segment.is_split ? reinterpret_cast<SortKey*>(entries)
+                                     : a.scratch.keys[segment.view] + begin;
+    if (length <= kMaxSegmentLength) {
+      sort_in_shared(shared, keys, entries, length, make_entry);
+      __syncthreads();
       continue;
     }
-    const Entry* unsorted = a.scratch.unsorted_entries[view] + segment.begin;
-    sort_in_shared(shared, keys, segment.is_split ? sorted : unsorted, length);
-    for_each_own(length, [&](uint32_t, uint32_t i) { sorted[i] = shared.entries[i]; });
+    // An unlucky cut, or a list of millions.
+    sorting_network(keys, length);
+    for (uint32_t i = threadIdx.x; i < length; i += kSortThreads) {
+      entries[i] = make_entry(keys[i], make_entry.record(keys[i]).splat);
+    }
   }
 }
 
@@ -184,7 +171,7 @@ __global__ void __launch_bounds__(kSortThreads, 1024 / kSortThreads)
 
 void sort(Device& device, const BinArguments& a) {
   split_long_lists(device, a);
-  const int64_t blocks = lesser<int64_t>(max_segments(a.job), 16 * multiprocessors());
+  const int64_t blocks = lesser<int64_t>(max_segments(a.job), 24 * multiprocessors());
   launch(device, sort_kernel, blocks, kSortThreads, a);
 }
 

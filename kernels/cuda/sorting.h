@@ -7,6 +7,9 @@
 #ifndef SORT_THREADS
 #define SORT_THREADS 512
 #endif
+#ifndef SORT_RESIDENT
+#define SORT_RESIDENT 1536
+#endif
 #ifndef SORT_ITEMS
 #define SORT_ITEMS 7
 #endif
@@ -21,9 +24,6 @@ constexpr uint32_t kMaxSegmentLength = kSortThreads * kEntriesPerLane;
 // Cuts each long list into segments that can be sorted apart, and queues those.
 void split_long_lists(Device& device, const BinArguments& arguments);
 
-// Depth, then index: no two entries of a list are equal.
-SPLAT_DEVICE uint64_t full_key(uint32_t key, uint32_t index) { return uint64_t{key} << 32 | index; }
-
 // The last of `size` (a power of two) rising values that is at most `value`, or else the first.
 template <class T>
 SPLAT_DEVICE uint32_t last_at_most(const T* values, uint32_t size, T value) {
@@ -36,9 +36,7 @@ SPLAT_DEVICE uint32_t last_at_most(const T* values, uint32_t size, T value) {
 }
 
 // A bitonic network for any length, run by a whole block, with a barrier before and after.
-// `order(low, high)` swaps two items if the one at `low` is the greater.
-template <class Order>
-SPLAT_DEVICE void sorting_network(uint32_t length, Order order) {
+SPLAT_DEVICE void sorting_network(SortKey* keys, uint32_t length) {
   __syncthreads();
   for (uint32_t half = 1; half < length; half *= 2) {
     for (uint32_t distance = half; distance > 0; distance /= 2) {
@@ -47,7 +45,9 @@ SPLAT_DEVICE void sorting_network(uint32_t length, Order order) {
         if (low >= length) break;
         // Mirroring the first step makes every swap rise, so items past the end can be left out.
         const uint32_t high = low ^ (distance == half ? 2 * half - 1 : distance);
-        if (high < length) order(low, high);
+        if (high >= length) continue;
+        const SortKey first = keys[low], second = keys[high];
+        if (first > second) keys[low] = second, keys[high] = first;
       }
       __syncthreads();
     }

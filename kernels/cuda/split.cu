@@ -16,78 +16,67 @@ constexpr uint32_t kPartLength = kMaxSegmentLength * 5 / 8;
 static_assert(kPartLength >= kMinSegmentLength);
 constexpr uint32_t kLoadsInFlight = 4;
 
-// Calls visit(key, entry) for this lane's share of a list.
+// Calls visit(key) for this lane's share of a list.
 template <class Visit>
-SPLAT_DEVICE void for_each_entry(const uint32_t* keys, const Entry* entries, uint32_t length,
-                                 Visit visit) {
+SPLAT_DEVICE void for_each_key(const SortKey* keys, uint32_t length, Visit visit) {
   for (uint32_t first = threadIdx.x; first < length; first += kLoadsInFlight * kThreads) {
-    uint32_t own_keys[kLoadsInFlight];
-    Entry own_entries[kLoadsInFlight];
+    SortKey own[kLoadsInFlight];
+    SPLAT_UNROLL
+    for (uint32_t i = 0; i < kLoadsInFlight; ++i)
+      own[i] = keys[lesser(first + i * kThreads, length - 1)];
     SPLAT_UNROLL
     for (uint32_t i = 0; i < kLoadsInFlight; ++i) {
-      const uint32_t position = lesser(first + i * kThreads, length - 1);
-      own_keys[i] = keys[position], own_entries[i] = entries[position];
-    }
-    SPLAT_UNROLL
-    for (uint32_t i = 0; i < kLoadsInFlight; ++i) {
-      if (first + i * kThreads < length) visit(own_keys[i], own_entries[i]);
+      if (first + i * kThreads < length) visit(own[i]);
     }
   }
 }
 
-__global__ void __launch_bounds__(kThreads) split_kernel(const __grid_constant__ BinArguments a) {
+__global__ void __launch_bounds__(kThreads, 2 * kThreads <= kResidentThreads ? 2 : 1)
+    split_kernel(const __grid_constant__ BinArguments a) {
   using Scan = cub::BlockScan<uint32_t, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ typename Scan::TempStorage scan_storage;
-  __shared__ uint64_t samples[kMaxSamples], cuts[kMaxParts];
+  __shared__ SortKey samples[kMaxSamples], cuts[kMaxParts];
   __shared__ uint32_t counters[kMaxParts];
 
   const uint32_t lists = a.scratch.queue_sizes->long_lists;
   for (uint32_t item = blockIdx.x; item < lists; item += gridDim.x) {
-    const Segment list = a.scratch.long_lists[item];
-    const uint32_t length = list.end - list.begin;
-    const uint32_t* keys = a.scratch.unsorted_keys[list.view] + list.begin;
-    const Entry* entries = a.scratch.unsorted_entries[list.view] + list.begin;
+    const Segment& list = a.scratch.long_lists[item];
+    const uint32_t length = list.cell.end - list.cell.begin;
+    const SortKey* keys = a.scratch.keys[list.view] + list.cell.begin;
     const uint32_t parts = lesser(divide_up(length, kPartLength), kMaxParts);
     const uint32_t samples_per_part = lesser(kSamplesPerPart, kMaxSamples / parts);
     const uint32_t sample_count = parts * samples_per_part, gap = length / sample_count;
 
+    // One from each stretch of the list, at a scrambled place, in case the list has a period.
     for (uint32_t i = threadIdx.x; i < sample_count; i += kThreads) {
-      // One from each stretch of the list, at a scrambled place, in case the list has a period.
-      const uint32_t position =
-          uint64_t{i} * length / sample_count + __umulhi(i * 0x9E3779B9u, gap);
-      samples[i] = full_key(keys[position], entries[position].index);
+      samples[i] =
+          keys[i * gap + lesser(i, length % sample_count) + __umulhi(i * 0x9E3779B9u, gap)];
     }
-    sorting_network(sample_count, [&](uint32_t low, uint32_t high) {
-      const uint64_t first = samples[low], second = samples[high];
-      if (first > second) samples[low] = second, samples[high] = first;
-    });
+    sorting_network(samples, sample_count);
     cuts[threadIdx.x] = threadIdx.x < parts ? samples[threadIdx.x * samples_per_part] : UINT64_MAX;
     counters[threadIdx.x] = 0;
     __syncthreads();
 
     const uint32_t searched = 1u << (32 - __clz(parts - 1));
-    const auto counter_of = [&](uint32_t key, Entry entry) {
-      return &counters[last_at_most(cuts, searched, full_key(key, entry.index))];
+    const auto counter_of = [&](SortKey key) {
+      return &counters[last_at_most(cuts, searched, key)];
     };
-    for_each_entry(keys, entries, length,
-                   [&](uint32_t key, Entry entry) { atomicAdd(counter_of(key, entry), 1); });
+    for_each_key(keys, length, [&](SortKey key) { atomicAdd(counter_of(key), 1); });
     __syncthreads();
 
     const uint32_t part_length = counters[threadIdx.x];
     uint32_t begin;
     Scan(scan_storage).ExclusiveSum(part_length, begin);
-    begin += list.begin;
+    begin += list.cell.begin;
     counters[threadIdx.x] = begin;
     __syncthreads();
     if (part_length > 0) {
-      a.scratch.segments[atomicAdd(&a.scratch.queue_sizes->segments, 1)] = {
-          list.view, begin, begin + part_length, true};
+      Segment part = list;
+      part.cell.begin = begin, part.cell.end = begin + part_length, part.is_split = true;
+      a.scratch.segments[atomicAdd(&a.scratch.queue_sizes->segments, 1)] = part;
     }
-    for_each_entry(keys, entries, length, [&](uint32_t key, Entry entry) {
-      const uint32_t position = atomicAdd(counter_of(key, entry), 1);
-      a.scratch.sorted_keys[list.view][position] = key;
-      a.drawing.entries[list.view][position] = entry;
-    });
+    SortKey* moved = reinterpret_cast<SortKey*>(a.drawing.entries[list.view]);
+    for_each_key(keys, length, [&](SortKey key) { moved[atomicAdd(counter_of(key), 1)] = key; });
     __syncthreads();
   }
 }

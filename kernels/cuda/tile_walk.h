@@ -1,55 +1,56 @@
-// How a warp finds its tile's splats: it scans the cell's list, queues the entries that have the
-// tile's bit, and gathers 32 of their records at a time into shared memory.
+// How a warp finds its tiles' splats: it scans the cell's list, queues the entries that have its
+// bits, and gathers 32 of their records at a time into shared memory.
 #pragma once
 
 #include "cuda/device.h"
 #include "cuda/warp.h"
 
-#ifndef BLEND_WARPS
-#define BLEND_WARPS 2
-#endif
-#ifndef FORWARD_ROWS
-#define FORWARD_ROWS 1
-#endif
-#ifndef BACKWARD_ROWS
-#define BACKWARD_ROWS 1
-#endif
-
 namespace jax_splat {
 
 // Warps never wait for each other. Blocks are small so that a slow tile holds few warps idle.
-constexpr int kBlendWarps = BLEND_WARPS, kBlendThreads = kBlendWarps * kWarp;
+constexpr int kBlendWarps = 2, kBlendThreads = kBlendWarps * kWarp;
+constexpr int kBlendBlocksPerPatch = kBlocksAcross * kBlocksDown / kBlendWarps;
 
-// Splats are blended this many at a time, without branches.
-constexpr int kGroup = 4;
+inline int64_t blend_blocks(const Job& job) {
+  return int64_t{job.views} * job.patches() * kBlendBlocksPerPatch;
+}
+
+// A warp's place in the grid. Views take turns, so that the longest lists of all of them start
+// first.
+struct WarpPlace {
+  uint32_t view;
+  Patch patch;
+  Viewport viewport;
+  int index;  // Among the patch's warps.
+
+  SPLAT_DEVICE explicit WarpPlace(const PassArguments& a) {
+    const uint32_t item = blockIdx.x / kBlendBlocksPerPatch;
+    const uint32_t rank = a.job.views == 1 ? item : item / a.job.views;
+    view = a.job.first_view + item - rank * a.job.views;
+    patch = a.drawing.patches.at(a.job.batch, view)[rank];
+    viewport = a.job.viewport(view);
+    index = blockIdx.x % kBlendBlocksPerPatch * kBlendWarps + warp_id();
+  }
+};
 
 // `kStack` tiles, one above the other, which one warp owns. A lane has one pixel in each.
 template <int kStack>
 struct TileStack {
-  static constexpr int kHeight = kStack * kTileHeight;
-  static constexpr int kBlocksPerPatch = kBlocksAcross * kBlocksDown / kStack / kBlendWarps;
+  static constexpr int kCount = kStack, kHeight = kStack * kTileHeight;
 
-  uint32_t view;
-  Patch patch;
   int left, top;
 
-  static int64_t blocks(const Job& job) {
-    return int64_t{job.views} * cells_of(job.size, 0).count() * kBlocksPerPatch;
+  SPLAT_DEVICE explicit TileStack(const WarpPlace& place)
+      : left(place.patch.left + place.index % kBlocksAcross * kTileWidth),
+        top(place.patch.top + place.index / kBlocksAcross * kHeight) {}
+
+  SPLAT_DEVICE int below_anchor() const {
+    return kHeight == kAnchorSide ? 0 : top & (kAnchorSide - 1);
   }
 
-  // Views take turns, so that the longest lists of all of them start first.
-  SPLAT_DEVICE TileStack(const Job& job, const Drawing& drawing) {
-    const uint32_t item = blockIdx.x / kBlocksPerPatch;
-    view = item % job.views;
-    patch = drawing.patches.at(job.batch, view)[item / job.views];
-    const int index = blockIdx.x % kBlocksPerPatch * kBlendWarps + warp_id();
-    left = patch.left + index % kBlocksAcross * kTileWidth;
-    top = patch.top + index / kBlocksAcross * kHeight;
-  }
-
-  // This lane's pixels, counted from (left, top).
-  SPLAT_DEVICE static int column() { return lane_id() % kTileWidth; }
-  SPLAT_DEVICE static int row(int tile) { return lane_id() / kTileWidth + tile * kTileHeight; }
+  // This lane's pixels.
+  SPLAT_DEVICE int column() const { return left + lane_id() % kTileWidth; }
+  SPLAT_DEVICE int row(int tile) const { return top + lane_id() / kTileWidth + tile * kTileHeight; }
 
   // Whether any pixel of the warp has not stopped.
   template <class State>
@@ -61,69 +62,120 @@ struct TileStack {
   }
 };
 
-// Laid out so that a group of splats is read with nine 16-byte loads.
+// Calls run(tiles). Where splats are large, half of the warps take two tiles each, since a splat is
+// then read once for both. The result is the same. Other passes lack the registers for it.
+template <class P, class Run>
+SPLAT_DEVICE void with_tiles(const WarpPlace& place, Run run) {
+  if constexpr (P::kValues == 3) {
+    if (place.patch.has_large_splats) {
+      if (place.index < kBlocksAcross * kBlocksDown / 2) run(TileStack<2>(place));
+      return;
+    }
+  }
+  run(TileStack<1>(place));
+}
+
+template <class P>
+struct Drawable {
+  TileSplat splat;
+  Values<P> values;
+};
+
+// 32 splats in shared memory, laid out so that every load of a group of them is 16 bytes wide.
+template <class P>
 struct Gathered {
-  struct alignas(16) Record {
-    TileSplat splat;
-    float red, green;
+  // Splats are blended this many at a time, without branches.
+  static constexpr int kGroup = P::kValues > 6 ? 2 : 4;
+  static constexpr int kNumbers = sizeof(Drawable<P>) / sizeof(float);
+  static constexpr int kQuads = kNumbers / 4, kTail = kNumbers % 4;
+
+  struct alignas(4 * kGroup) Run {
+    float at[kGroup];
   };
 
-  Record records[kWarp];
-  alignas(16) float blues[kWarp];
+  Quad quads[kQuads][kWarp];
+  Run tails[kTail ? kTail : 1][kWarp / kGroup];
   uint32_t indices[kWarp];
 
-  // Calls blend(slot, tile, raw alpha, colour) for each splat of a group and each of the lane's
-  // pixels.
+  SPLAT_DEVICE void put(int slot, const Drawable<P>& drawable) {
+    const auto numbers = same_bits<Numbers<kNumbers>>(drawable);
+    SPLAT_UNROLL
+    for (int i = 0; i < kQuads; ++i) {
+      const float* four = numbers.at + 4 * i;
+      quads[i][slot] = {four[0], four[1], four[2], four[3]};
+    }
+    SPLAT_UNROLL
+    for (int i = 0; i < kTail; ++i)
+      reinterpret_cast<float*>(tails[i])[slot] = numbers.at[4 * kQuads + i];
+  }
+
+  // Leaves the tail at zero.
+  SPLAT_DEVICE Numbers<kNumbers> head(int slot) const {
+    Numbers<kNumbers> numbers{};
+    SPLAT_UNROLL
+    for (int i = 0; i < kQuads; ++i) {
+      const Quad quad = quads[i][slot];
+      memcpy(numbers.at + 4 * i, &quad, sizeof(quad));
+    }
+    return numbers;
+  }
+
+  SPLAT_DEVICE TileSplat splat(int slot) const { return same_bits<Drawable<P>>(head(slot)).splat; }
+
+  // Calls blend(i, tile, raw alpha, offset, values) for splat `first + i` and each of the lane's
+  // pixels. `column` and `row` are the first pixel's, from the anchor.
   template <int kStack, class Blend>
-  SPLAT_DEVICE void for_each_in_group(int first, Blend blend) const {
-    const float4 packed = *reinterpret_cast<const float4*>(blues + first);
-    const float group_blues[kGroup] = {packed.x, packed.y, packed.z, packed.w};
+  SPLAT_DEVICE void for_each_in_group(uint32_t first, float column, float row, Blend blend) const {
     // All loads come first, since none may move past a store that `blend` makes.
-    float raw_alphas[kGroup][kStack];
-    Vec3 colors[kGroup];
+    Drawable<P> group[kGroup];
+    Run runs[kTail ? kTail : 1];
+    SPLAT_UNROLL
+    for (int j = 0; j < kTail; ++j) runs[j] = tails[j][first / kGroup];
     SPLAT_UNROLL
     for (int i = 0; i < kGroup; ++i) {
-      const Record record = records[first + i];
-      colors[i] = {record.red, record.green, group_blues[i]};
+      Numbers<kNumbers> numbers = head(first + i);
       SPLAT_UNROLL
-      for (int tile = 0; tile < kStack; ++tile) {
-        const auto at = offset_at<float>(record.splat, TileStack<kStack>::column(),
-                                         TileStack<kStack>::row(tile));
-        raw_alphas[i][tile] = exp2f(log2_alpha(record.splat, at));
-      }
+      for (int j = 0; j < kTail; ++j) numbers.at[4 * kQuads + j] = runs[j].at[i];
+      group[i] = same_bits<Drawable<P>>(numbers);
     }
     SPLAT_UNROLL
     for (int i = 0; i < kGroup; ++i) {
       SPLAT_UNROLL
-      for (int tile = 0; tile < kStack; ++tile)
-        blend(first + i, tile, raw_alphas[i][tile], colors[i]);
+      for (int tile = 0; tile < kStack; ++tile) {
+        const auto at = offset_at(group[i].splat, column, tile ? row + tile * kTileHeight : row);
+        blend(i, tile, exp2f(log2_alpha(group[i].splat, at)), at, group[i].values);
+      }
     }
   }
 };
 
-template <int kStack>
+constexpr int kScanned = 4;  // Entries that a lane reads at a time.
+constexpr int kQueueSize = 256;
+static_assert(kQueueSize >= (kScanned + 1) * kWarp);
+
+template <class P>
+struct WalkStorage {
+  Gathered<P> gathered;
+  uint32_t queue[kQueueSize];
+};
+
+template <class P, class Tiles>
 class TileWalk {
  public:
-  static constexpr int kScanned = 4;  // Entries that a lane reads at a time.
-  static constexpr int kQueueSize = 256;
-  static_assert(kQueueSize >= (kScanned + 1) * kWarp);
-
-  struct Storage {
-    Gathered gathered;
-    uint32_t queue[kQueueSize];
-  };
-
-  SPLAT_DEVICE TileWalk(Storage& storage, const Job& job, const Drawing& drawing,
-                        const TileStack<kStack>& tiles)
+  SPLAT_DEVICE TileWalk(WalkStorage<P>& storage, const PassArguments& a, const WarpPlace& place,
+                        Tiles tiles)
       : storage_(storage),
-        tiles_(tiles),
-        splats_(drawing.splats.at(job.batch, tiles.view)),
-        colors_(drawing.colors.at(job.batch, tiles.view)),
-        next_entries_(drawing.entries.at(job.batch, tiles.view) + tiles.patch.begin + lane_id()),
-        unscanned_(tiles.patch.end - tiles.patch.begin) {
+        reader_(a, place.view),
+        corner_{place.viewport.origin.left + tiles.left, place.viewport.origin.top + tiles.top},
+        is_coarse_(place.patch.level > 0),
+        column_(pinned<float>(tiles.column() - tiles.left)),
+        row_(pinned<float>(tiles.row(0) - tiles.top + tiles.below_anchor())),
+        next_entries_(a.drawing.entries.at(a.job.batch, place.view) + place.patch.begin +
+                      lane_id()),
+        unscanned_(place.patch.end - place.patch.begin) {
     SPLAT_UNROLL
-    for (int tile = 0; tile < kStack; ++tile) {
-      bits_ |= block_bit(tiles.left, tiles.top + tile * kTileHeight, tiles.patch.level);
+    for (int tile = 0; tile < Tiles::kCount; ++tile) {
+      bits_ |= block_bit(tiles.left, tiles.top + tile * kTileHeight, place.patch.level);
     }
     read_ahead();
   }
@@ -135,34 +187,33 @@ class TileWalk {
     while (tail_ - head_ < kWarp && unscanned_ > 0) scan();
     __syncwarp();
     int count = lesser<uint32_t>(tail_ - head_, kWarp);
+    if (count == 0) return 0;
+    // A lane past the end reads the last splat again, which costs no more memory traffic.
     bool is_kept = lane_id() < count;
-    Splat splat{};
-    Color color{};
-    uint32_t index = 0;
-    if (is_kept) {
-      index = storage_.queue[(head_ + lane_id()) % kQueueSize];
-      splat = splats_[index];
-      color = colors_[index];
-    }
+    const uint32_t index = storage_.queue[(head_ + lesser(lane_id(), count - 1)) % kQueueSize];
+    const Record record = reader_.record(index);
+    Drawable<P> drawable{relative_to(record.splat, corner_.left, corner_.top & -kAnchorSide),
+                         reader_.values(index, record)};
     head_ += count;
 
     int slot = lane_id();
-    if (tiles_.patch.level > 0) {
+    if (is_coarse_) {
       // A coarse cell's blocks are larger than a tile, so its masks let too much through.
-      is_kept = is_kept && Reach(splat).touches(tiles_.left, tiles_.top, tiles_.left + kTileWidth,
-                                                tiles_.top + tiles_.kHeight);
+      is_kept &= Reach(record.splat, corner_).touches(kTileWidth, Tiles::kHeight);
       const uint32_t kept = ballot(is_kept);
       count = __popc(kept);
       slot = is_kept ? rank_in(kept) : count + rank_in(~kept);
     }
-    if (!is_kept) splat.log2_opacity = -INFINITY;
-    Gathered& gathered = storage_.gathered;
-    gathered.records[slot] = {relative_to(splat, tiles_.left, tiles_.top), color.rgb.x,
-                              color.rgb.y};
-    gathered.blues[slot] = color.rgb.z;
-    gathered.indices[slot] = index;
+    if (!is_kept) drawable.splat.log2_opacity = -INFINITY;
+    storage_.gathered.put(slot, drawable);
+    storage_.gathered.indices[slot] = index;
     __syncwarp();
     return count;
+  }
+
+  template <class Blend>
+  SPLAT_DEVICE void for_each_in_group(int first, Blend blend) const {
+    storage_.gathered.template for_each_in_group<Tiles::kCount>(first, column_, row_, blend);
   }
 
  private:
@@ -188,10 +239,11 @@ class TileWalk {
     read_ahead();
   }
 
-  Storage& storage_;
-  const TileStack<kStack>& tiles_;
-  const Splat* const splats_;
-  const Color* const colors_;
+  WalkStorage<P>& storage_;
+  const SplatReader<P> reader_;
+  const Corner corner_;  // In the image.
+  const bool is_coarse_;
+  const float column_, row_;
   const Entry* next_entries_;
   int32_t unscanned_;
   const uint32_t earlier_lanes_ = pinned((1u << lane_id()) - 1);

@@ -12,6 +12,13 @@ namespace jax_splat {
 constexpr int kWarp = 32;
 constexpr uint32_t kAllLanes = 0xffffffffu;
 
+// The most threads that a multiprocessor is sure to hold, for launch bounds.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+constexpr int kResidentThreads = 2048;
+#else
+constexpr int kResidentThreads = 1024;
+#endif
+
 SPLAT_DEVICE int lane_id() { return threadIdx.x % kWarp; }
 // The shuffle tells the compiler that all lanes agree, so what follows from it is computed once.
 SPLAT_DEVICE int warp_id() { return __shfl_sync(kAllLanes, threadIdx.x / kWarp, 0); }
@@ -63,24 +70,20 @@ SPLAT_DEVICE uint32_t warp_max(uint32_t value) {
 }
 #endif
 
-// Atomic additions to neighbouring floats in global memory, aligned to their total size.
-SPLAT_DEVICE void add_to(float* address, float2 value) {
+// Adds the first `kCount` of four floats atomically to global memory, aligned to 16 bytes.
+template <int kCount>
+SPLAT_DEVICE void add_to(float* address, const float (&values)[4]) {
 #if __CUDA_ARCH__ >= 900
-  atomicAdd(reinterpret_cast<float2*>(address), value);
-#else
-  atomicAdd(address, value.x);
-  atomicAdd(address + 1, value.y);
+  if constexpr (kCount > 1) {
+    atomicAdd(reinterpret_cast<float4*>(address),
+              float4{values[0], values[1], values[2], values[3]});
+    return;
+  }
 #endif
-}
-
-SPLAT_DEVICE void add_to(float* address, float4 value) {
-#if __CUDA_ARCH__ >= 900
-  atomicAdd(reinterpret_cast<float4*>(address), value);
-#else
-  add_to(address, float2{value.x, value.y});
-  if (value.z != 0) atomicAdd(address + 2, value.z);
-  if (value.w != 0) atomicAdd(address + 3, value.w);
-#endif
+  SPLAT_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    if (values[i] != 0) atomicAdd(address + i, values[i]);
+  }
 }
 
 }  // namespace jax_splat

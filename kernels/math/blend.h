@@ -7,7 +7,34 @@ namespace jax_splat {
 
 constexpr float kMinTransmittance = 1e-4f;
 
-// A splat as one tile sees it. Pixel coordinates count from the tile's first pixel.
+// What one walk over the lists blends. A splat's values are its colours and then the first
+// `kExtras` of: depth, slope (2), normal (3). A pixel's channels are the colours, depth and normal.
+template <int kColorCount, int kExtras>
+struct Pass {
+  static constexpr int kColors = kColorCount;
+  static constexpr bool kHasDepth = kExtras >= 1, kIsSloped = kExtras >= 3,
+                        kHasNormal = kExtras == 6;
+  static constexpr int kValues = kColors + kExtras;
+  static constexpr int kChannels = kColors + kHasDepth + 3 * kHasNormal;
+  static constexpr int kDepth = kColors;  // As a value and as a channel.
+
+  // Three colours come from the record. Any other number comes straight from the scene.
+  static constexpr bool kIsWide = kColors != 3;
+
+  SPLAT_INLINE static constexpr int value_of(int channel) {
+    return channel > kDepth ? channel + 2 : channel;
+  }
+  SPLAT_INLINE static constexpr bool is_sloped(int channel) {
+    return kIsSloped && channel == kDepth;
+  }
+};
+
+struct BlendRules {
+  float max_alpha;
+  bool is_median;
+};
+
+// A splat relative to an anchor. Pixel coordinates count from the anchor's first pixel.
 struct TileSplat {
   Whitening whitening;
   float u, v;  // At that first pixel.
@@ -43,15 +70,30 @@ SPLAT_INLINE Real log2_alpha(const TileSplat& splat, Offset<Real> at) {
   return fused(-at.u, at.u, fused(-at.v, at.v, all<Real>(splat.log2_opacity)));
 }
 
-template <class Real>
-struct Rgb {
-  Real r, g, b;
+template <class P>
+struct Values {
+  float at[P::kValues];
+
+  template <class Real>
+  SPLAT_INLINE Real in_channel(int channel, Offset<Real> offset) const {
+    const Real value = all<Real>(at[P::value_of(channel)]);
+    if constexpr (P::kIsSloped) {
+      if (channel == P::kDepth) {
+        return fused(all<Real>(at[channel + 1]), offset.u,
+                     fused(all<Real>(at[channel + 2]), offset.v, value));
+      }
+    }
+    return value;
+  }
 };
 
 template <class Real>
 struct Layer {
-  decltype(Real{} > Real{}) is_live;  // The pixel has not stopped.
-  Real weight;                        // Zero where the splat is skipped.
+  using Mask = decltype(Real{} > Real{});
+
+  Mask is_live;    // The pixel has not stopped.
+  Mask is_median;  // This splat takes the transmittance to a half or below.
+  Real weight;     // Zero where the splat is skipped.
 };
 
 // `light` is the transmittance as if blending never stopped. It only falls, so a pixel has stopped
@@ -60,77 +102,94 @@ template <class Real>
 SPLAT_INLINE Layer<Real> pass_through(Real& light, Real raw_alpha, float max_alpha) {
   const Real capped = lesser(raw_alpha, all<Real>(max_alpha));
   const Real alpha = capped >= kMinAlpha ? capped : Real{};
-  const Real weight = alpha * light;
-  light = fused(-alpha, light, light);
-  return {light > kMinTransmittance, weight};
+  const Real before = light;
+  light = fused(-alpha, before, before);
+  using Mask = typename Layer<Real>::Mask;
+  return {light > kMinTransmittance, static_cast<Mask>((before > 0.5f) & (light <= 0.5f)),
+          alpha * before};
 }
 
-template <class Real>
+template <class P, class Real>
 struct Pixel {
-  Real light;
+  Real light;  // Starts at 0 for a pixel that is not drawn, and otherwise at 1.
   Real transmittance;
-  Rgb<Real> color;
+  Real sums[P::kChannels];
 
-  // A pixel outside the image starts stopped.
-  template <class Mask>
-  SPLAT_INLINE static Pixel start(Mask is_inside) {
-    return {is_inside ? all<Real>(1) : Real{}, all<Real>(1), {Real{}, Real{}, Real{}}};
-  }
-
-  SPLAT_INLINE void blend(Real raw_alpha, Vec3 rgb, float max_alpha) {
-    const Layer<Real> layer = pass_through(light, raw_alpha, max_alpha);
+  SPLAT_INLINE void blend(Real raw_alpha, Offset<Real> at, const Values<P>& values,
+                          BlendRules rules) {
+    const Layer<Real> layer = pass_through(light, raw_alpha, rules.max_alpha);
     transmittance = layer.is_live ? light : transmittance;
-    color.r = layer.is_live ? fused(layer.weight, all<Real>(rgb.x), color.r) : color.r;
-    color.g = layer.is_live ? fused(layer.weight, all<Real>(rgb.y), color.g) : color.g;
-    color.b = layer.is_live ? fused(layer.weight, all<Real>(rgb.z), color.b) : color.b;
+    SPLAT_UNROLL
+    for (int c = 0; c < P::kChannels; ++c) {
+      Real weight = layer.weight;
+      if (P::is_sloped(c) && rules.is_median) weight = layer.is_median ? all<Real>(1) : Real{};
+      sums[c] = layer.is_live ? fused(weight, values.in_channel(c, at), sums[c]) : sums[c];
+    }
   }
 };
 
 template <class Real>
-struct LayerGradient {
+struct alignas(2 * sizeof(Real)) LayerGradient {
   Real log_alpha;  // ∂L/∂ln α
-  Real weight;
+  Real weight;     // In a sloped pass, negated where this is the median splat.
 };
 
 // Backward walks front to back as forward does, so it needs no record of where a pixel stopped.
-template <class Real>
+template <class P, class Real>
 struct PixelGradient {
   Real light;
   Real behind;  // The part of the loss that comes from the splats and background still ahead.
-  Rgb<Real> d_color;
+  Real d_sums[P::kChannels];
 
-  SPLAT_INLINE LayerGradient<Real> blend(Real raw_alpha, Vec3 rgb, float max_alpha) {
-    const Layer<Real> layer = pass_through(light, raw_alpha, max_alpha);
-    const Real weight = layer.is_live ? layer.weight : Real{};
-    const Real own = rgb.x * d_color.r + rgb.y * d_color.g + rgb.z * d_color.b;
+  // The median depth does not change with any α.
+  SPLAT_INLINE static bool is_weighted(int channel, BlendRules rules) {
+    return !(P::is_sloped(channel) && rules.is_median);
+  }
+
+  SPLAT_INLINE LayerGradient<Real> blend(Real raw_alpha, Offset<Real> at, const Values<P>& values,
+                                         BlendRules rules) {
+    const Layer<Real> layer = pass_through(light, raw_alpha, rules.max_alpha);
+    Real weight = layer.is_live ? layer.weight : Real{};
+    Real own = values.in_channel(0, at) * d_sums[0];
+    SPLAT_UNROLL
+    for (int c = 1; c < P::kChannels; ++c) {
+      if (is_weighted(c, rules)) own = fused(values.in_channel(c, at), d_sums[c], own);
+    }
     behind = fused(-weight, own, behind);
     // weight/light is α/(1 − α).
     const Real log_alpha = weight * fused(-behind, reciprocal(light), own);
-    return {layer.is_live & (raw_alpha <= max_alpha) ? log_alpha : Real{}, weight};
+    if constexpr (P::kIsSloped) weight = layer.is_median ? -weight : weight;
+    return {layer.is_live & (raw_alpha <= rules.max_alpha) ? log_alpha : Real{}, weight};
   }
 };
 
-SPLAT_INLINE PixelGradient<float> start_gradient(Vec3 image, float alpha, Vec3 d_image,
-                                                 float d_alpha) {
-  return {1, dot(image, d_image) - (1 - alpha) * d_alpha, {d_image.x, d_image.y, d_image.z}};
-}
-
 // The sums of `Moments`, kept apart for each lane.
-template <class Real>
+template <class P, class Real>
 struct MomentSums {
-  Real total, u, v, uu, uv, vv;
-  Rgb<Real> color;
+  Real shape[kShapeMoments];
+  Real values[P::kValues];
 
-  SPLAT_INLINE void add_color(Real weight, const Rgb<Real>& d_color) {
-    color = {fused(weight, d_color.r, color.r), fused(weight, d_color.g, color.g),
-             fused(weight, d_color.b, color.b)};
+  SPLAT_INLINE void add_values(Real signed_weight, Offset<Real> at,
+                               const Real (&d_sums)[P::kChannels], BlendRules rules) {
+    const Real weight = P::kIsSloped ? greater(signed_weight, -signed_weight) : signed_weight;
+    SPLAT_UNROLL
+    for (int c = 0; c < P::kChannels; ++c) {
+      if (!P::is_sloped(c))
+        values[P::value_of(c)] = fused(weight, d_sums[c], values[P::value_of(c)]);
+    }
+    if constexpr (P::kIsSloped) {
+      const Real d_depth = d_sums[P::kDepth];
+      const Real d = rules.is_median ? (signed_weight < 0 ? d_depth : Real{}) : weight * d_depth;
+      Real* depth = values + P::kDepth;
+      depth[0] += d, depth[1] = fused(d, at.u, depth[1]), depth[2] = fused(d, at.v, depth[2]);
+    }
   }
 
-  // Takes Σg, Σg·u and Σg·u² over pixels that share `at_v`, as those of a row do.
-  SPLAT_INLINE void add_row(Real g, Real gu, Real guu, Real at_v) {
-    const Real gv = g * at_v;
-    total += g, u += gu, v += gv, uu += guu;
-    uv = fused(gu, at_v, uv), vv = fused(gv, at_v, vv);
+  // Takes Σg, Σg·u and Σg·u² over pixels that share `v`, as those of a row do.
+  SPLAT_INLINE void add_row(Real g, Real gu, Real guu, Real v) {
+    const Real gv = g * v;
+    shape[0] += g, shape[1] += gu, shape[2] += gv, shape[3] += guu;
+    shape[4] = fused(gu, v, shape[4]), shape[5] = fused(gv, v, shape[5]);
   }
 };
 

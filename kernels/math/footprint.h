@@ -16,6 +16,12 @@ struct Whitening {
 
 SPLAT_INLINE Mat23 operator*(Whitening w, Mat23 m) { return {w.xx * m.x + w.xy * m.y, w.yy * m.y}; }
 
+SPLAT_INLINE Vec2 operator*(Whitening w, Vec2 v) { return {w.xx * v.x + w.xy * v.y, w.yy * v.y}; }
+
+SPLAT_INLINE Whitening operator*(float scale, Whitening w) {
+  return {scale * w.xx, scale * w.xy, scale * w.yy};
+}
+
 // Wᵀ·m
 SPLAT_INLINE Mat23 transposed_times(Whitening w, Mat23 m) {
   return {w.xx * m.x, w.xy * m.x + w.yy * m.y};

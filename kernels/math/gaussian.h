@@ -33,8 +33,14 @@ struct Ellipsoid {
 
 struct EllipsoidGradient {
   Vec3 mean;
-  Mat3 axes;
+  Vec3 log_scales;
+  Vec3 torque;  // For a small turn about each of the world's axes.
   float log_opacity;
+
+  SPLAT_INLINE void add_axes(Mat3 axes, Mat3 d) {
+    log_scales = log_scales + Vec3{dot(axes.x, d.x), dot(axes.y, d.y), dot(axes.z, d.z)};
+    torque = torque + cross(axes.x, d.x) + cross(axes.y, d.y) + cross(axes.z, d.z);
+  }
 };
 
 struct UnitQuaternion {
@@ -54,15 +60,20 @@ SPLAT_INLINE UnitQuaternion normalize(Quaternion q) {
 
 SPLAT_INLINE float sigmoid(float x) { return 1.0f / (1.0f + expf(-x)); }
 
-SPLAT_INLINE Ellipsoid activate(const Gaussian& gaussian) {
+// The principal axes at unit length, as rows.
+SPLAT_INLINE Mat3 directions(const Gaussian& gaussian) {
   const Quaternion q = normalize(gaussian.quat).unit;
   const float w = q.w, x = q.v.x, y = q.v.y, z = q.v.z;
-  const Vec3 first{1 - 2 * (y * y + z * z), 2 * (x * y + w * z), 2 * (x * z - w * y)};
-  const Vec3 second{2 * (x * y - w * z), 1 - 2 * (x * x + z * z), 2 * (y * z + w * x)};
-  const Vec3 third{2 * (x * z + w * y), 2 * (y * z - w * x), 1 - 2 * (x * x + y * y)};
+  return {{1 - 2 * (y * y + z * z), 2 * (x * y + w * z), 2 * (x * z - w * y)},
+          {2 * (x * y - w * z), 1 - 2 * (x * x + z * z), 2 * (y * z + w * x)},
+          {2 * (x * z + w * y), 2 * (y * z - w * x), 1 - 2 * (x * x + y * y)}};
+}
+
+SPLAT_INLINE Ellipsoid activate(const Gaussian& gaussian) {
+  const Mat3 unit = directions(gaussian);
   const Vec3 s = gaussian.log_scales;
   return {gaussian.mean,
-          {expf(s.x) * first, expf(s.y) * second, expf(s.z) * third},
+          {expf(s.x) * unit.x, expf(s.y) * unit.y, expf(s.z) * unit.z},
           sigmoid(gaussian.opacity_logit)};
 }
 
@@ -70,16 +81,13 @@ SPLAT_INLINE bool is_finite(const Ellipsoid& e) {
   return is_finite(e.mean) & is_finite(e.axes.x + e.axes.y + e.axes.z) & is_finite(e.opacity);
 }
 
-SPLAT_INLINE Gaussian activate_backward(const Gaussian& gaussian, const Ellipsoid& ellipsoid,
-                                        const EllipsoidGradient& d) {
-  const Mat3& axes = ellipsoid.axes;
-  // Turning the axes by a small angle ω adds (0, ω/2)·q to q, so q's gradient is 2·(0, torque)·q.
-  const Vec3 torque = cross(axes.x, d.axes.x) + cross(axes.y, d.axes.y) + cross(axes.z, d.axes.z);
+SPLAT_INLINE Gaussian activate_backward(const Gaussian& gaussian, const EllipsoidGradient& d) {
+  // Turning by a small angle ω adds (0, ω/2)·q to q, so q's gradient is 2·(0, torque)·q.
   const UnitQuaternion q = normalize(gaussian.quat);
-  const float scale = 2 * q.inverse_norm;
+  const Vec3 torque = 2 * q.inverse_norm * d.torque;
   return {d.mean,
-          {dot(axes.x, d.axes.x), dot(axes.y, d.axes.y), dot(axes.z, d.axes.z)},
-          {-scale * dot(torque, q.unit.v), scale * (q.unit.w * torque + cross(torque, q.unit.v))},
+          d.log_scales,
+          {-dot(torque, q.unit.v), q.unit.w * torque + cross(torque, q.unit.v)},
           d.log_opacity * sigmoid(-gaussian.opacity_logit)};
 }
 

@@ -1,17 +1,15 @@
 // View-dependent colour from spherical harmonics, in the basis of 3DGS PLY files.
 #pragma once
 
+#include "math/precision.h"
 #include "math/vector.h"
 
 namespace jax_splat {
 
-// Functions here take the number of coefficients, K = (degree + 1)², or this for a plain colour.
-constexpr int kPlainColor = 0;
+// Functions here take the number of coefficients, K = (degree + 1)².
 
-// Floats in a row of `Harmonics.rest`.
-SPLAT_INLINE constexpr int rest_floats(int coefficients) {
-  return coefficients > 1 ? 3 * (coefficients - 1) : 0;
-}
+// Numbers in a row of `Harmonics.rest`.
+SPLAT_INLINE constexpr int rest_floats(int coefficients) { return 3 * (coefficients - 1); }
 
 // The normalisation of each polynomial, named by degree and order.
 constexpr float kY0 = 0.28209479177387814f;
@@ -50,12 +48,13 @@ SPLAT_INLINE void for_each_harmonic(Vec3 direction, Visit visit) {
   }
 }
 
-SPLAT_INLINE Vec3 coefficient(const float* rest, int k) {
-  return {rest[3 * k - 3], rest[3 * k - 2], rest[3 * k - 1]};
+template <class Stored>
+SPLAT_INLINE Vec3 coefficient(const Stored* rest, int k) {
+  return {widen(rest[3 * k - 3]), widen(rest[3 * k - 2]), widen(rest[3 * k - 1])};
 }
 
-template <int K>
-SPLAT_INLINE Vec3 unclamped_color(Vec3 base, const float* rest, Vec3 direction) {
+template <int K, class Stored>
+SPLAT_INLINE Vec3 unclamped_color(Vec3 base, const Stored* rest, Vec3 direction) {
   Vec3 sum = kY0 * base + Vec3{0.5f, 0.5f, 0.5f};
   for_each_harmonic<K>(direction,
                        [&](int k, float value, Vec3) { sum = sum + value * coefficient(rest, k); });
@@ -63,35 +62,22 @@ SPLAT_INLINE Vec3 unclamped_color(Vec3 base, const float* rest, Vec3 direction) 
 }
 
 // `ray` runs from the camera to the mean. Whatever is not finite stays so.
-template <int K>
-SPLAT_INLINE Vec3 shade(Vec3 base, const float* rest, Vec3 ray) {
-  if constexpr (K == kPlainColor) return base;
+template <int K, class Stored>
+SPLAT_INLINE Vec3 shade(Vec3 base, const Stored* rest, Vec3 ray) {
   const Vec3 sum = unclamped_color<K>(base, rest, inverse_sqrt(dot(ray, ray)) * ray);
   return is_finite(sum) ? Vec3{greater(sum.x, 0.0f), greater(sum.y, 0.0f), greater(sum.z, 0.0f)}
                         : sum;
 }
 
-// The gradient of `base`, then of each coefficient in `rest`.
-template <int K>
-struct ColorGradient {
-  Vec3 coefficients[K > 1 ? K : 1];
-};
-
-// Adds to `d_colors`, and returns the gradient of `ray`.
-template <int K>
-SPLAT_INLINE Vec3 shade_backward(Vec3 base, const float* rest, Vec3 ray, Vec3 d,
-                                 ColorGradient<K>& d_colors) {
-  Vec3* d_coefficients = d_colors.coefficients;
-  if constexpr (K == kPlainColor) {
-    d_coefficients[0] = d_coefficients[0] + d;
-    return {};
-  }
+// Adds to the gradients of all K coefficients, and returns the gradient of `ray`.
+template <int K, class Stored>
+SPLAT_INLINE Vec3 shade_backward(Vec3 base, const Stored* rest, Vec3 ray, Vec3 d,
+                                 Vec3 (&d_coefficients)[K]) {
   const float inverse_length = inverse_sqrt(dot(ray, ray));
   const Vec3 direction = inverse_length * ray;
   const Vec3 sum = unclamped_color<K>(base, rest, direction);
   d = {sum.x < 0 ? 0 : d.x, sum.y < 0 ? 0 : d.y, sum.z < 0 ? 0 : d.z};
   d_coefficients[0] = d_coefficients[0] + kY0 * d;
-  if constexpr (K == 1) return {};
   Vec3 d_direction{};
   for_each_harmonic<K>(direction, [&](int k, float value, Vec3 slope) {
     d_coefficients[k] = d_coefficients[k] + value * d;

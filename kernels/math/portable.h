@@ -8,19 +8,21 @@
 // Always inlined: the CPU blend is compiled once per instruction set, and the linker must never
 // pick an AVX-512 copy of a shared function for everyone.
 #ifdef __CUDACC__
+#define SPLAT_LAMBDA
 #define SPLAT_INLINE __host__ __device__ __forceinline__
 #define SPLAT_UNROLL _Pragma("unroll")
 #define SPLAT_NO_UNROLL _Pragma("unroll 1")
 #else
+#define SPLAT_LAMBDA __attribute__((always_inline))
 #define SPLAT_INLINE inline __attribute__((always_inline))
-#define SPLAT_UNROLL
+#define SPLAT_UNROLL _Pragma("GCC unroll 32")
 #define SPLAT_NO_UNROLL
 #endif
 
 namespace jax_splat {
 
 template <class T>
-SPLAT_INLINE T lesser(T a, T b) {
+SPLAT_INLINE constexpr T lesser(T a, T b) {
   return a < b ? a : b;
 }
 

@@ -11,27 +11,31 @@ constexpr float kLog2MinAlpha = -7.994353436858858f;
 // sqrt(log2(e)/2). With the whitening scaled by this, α = 2^(log2_opacity − u² − v²).
 constexpr float kExponentScale = 0.8493218002880191f;
 
-// One 32-byte memory sector.
-struct alignas(16) Splat {
+// Where a splat lies and how strong it is.
+struct Splat {
   Vec2 mean;
   Whitening whitening;  // Times kExponentScale; takes a pixel's offset to (u, v).
   float log2_opacity;
+};
+
+// What a splat gives to the pixels that it covers. Also holds the gradient of that.
+struct Paint {
+  Vec3 color;
   float depth;
-  float unused;
+  Vec2 slope;  // The depth at a pixel is depth + slope·(u, v).
 };
 
-struct alignas(16) Color {
-  Vec3 rgb;
-  float unused;
+// Never spans more than two 32-byte memory sectors.
+struct alignas(16) Record {
+  Splat splat;
+  Paint paint;
 };
 
-SPLAT_INLINE Whitening operator*(float scale, Whitening w) {
-  return {scale * w.xx, scale * w.xy, scale * w.yy};
-}
-
-SPLAT_INLINE Splat make_splat(Vec2 mean, Whitening whitening, float opacity, float depth) {
-  return {mean, kExponentScale * whitening, log_two(opacity), depth, 0};
-}
+// Kept apart, so that a picture without normals does not carry them.
+struct alignas(16) Normal {
+  Vec3 direction;
+  float unused;
+};
 
 // The u² + v² at which α falls to kMinAlpha.
 SPLAT_INLINE float reach_squared(float log2_opacity) { return log2_opacity - kLog2MinAlpha; }
@@ -43,15 +47,17 @@ SPLAT_INLINE uint32_t depth_key(float depth) {
 }
 
 // Sums over the pixels that a splat was drawn on. The first six are of g = ∂L/∂ln α times 1, u, v,
-// u², uv and v². Three groups of 16 bytes, for vector atomics.
+// u², uv and v². Aligned for vector atomics.
 struct alignas(16) Moments {
-  float total, u, v, uu;
-  float uv, vv, unused[2];
-  Color color;
+  float total, u, v, uu, uv, vv;
+  Paint paint;
 };
 
+constexpr int kShapeMoments = 6;
+
 SPLAT_INLINE bool is_zero(const Moments& m) {
-  return is_zero(Vec3{m.total, m.u, m.v}) & is_zero(Vec3{m.uu, m.uv, m.vv}) & is_zero(m.color.rgb);
+  return is_zero(Vec3{m.total, m.u, m.v}) & is_zero(Vec3{m.uu, m.uv, m.vv}) &
+         is_zero(m.paint.color) & is_zero(Vec3{m.paint.depth, m.paint.slope.x, m.paint.slope.y});
 }
 
 }  // namespace jax_splat

@@ -27,6 +27,7 @@ struct Symmetric2 {
 };
 
 SPLAT_INLINE Vec2 operator+(Vec2 a, Vec2 b) { return {a.x + b.x, a.y + b.y}; }
+SPLAT_INLINE Vec2 operator*(float s, Vec2 a) { return {s * a.x, s * a.y}; }
 SPLAT_INLINE Vec3 operator+(Vec3 a, Vec3 b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
 SPLAT_INLINE Vec3 operator-(Vec3 a, Vec3 b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }
 SPLAT_INLINE Vec3 operator-(Vec3 a) { return {-a.x, -a.y, -a.z}; }
@@ -34,6 +35,8 @@ SPLAT_INLINE Vec3 operator*(float s, Vec3 a) { return {s * a.x, s * a.y, s * a.z
 SPLAT_INLINE Mat3 operator+(Mat3 a, Mat3 b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
 
 SPLAT_INLINE float dot(Vec3 a, Vec3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+
+SPLAT_INLINE Vec3 each_times(Vec3 a, Vec3 b) { return {a.x * b.x, a.y * b.y, a.z * b.z}; }
 
 SPLAT_INLINE Vec3 cross(Vec3 a, Vec3 b) {
   return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
@@ -43,6 +46,8 @@ SPLAT_INLINE Mat3 outer(Vec3 a, Vec3 b) { return {a.x * b, a.y * b, a.z * b}; }
 
 // m·v
 SPLAT_INLINE Vec3 operator*(Mat3 m, Vec3 v) { return {dot(m.x, v), dot(m.y, v), dot(m.z, v)}; }
+
+SPLAT_INLINE Vec2 operator*(Mat23 m, Vec3 v) { return {dot(m.x, v), dot(m.y, v)}; }
 
 // vᵀ·m
 SPLAT_INLINE Vec3 operator*(Vec3 v, Mat3 m) { return v.x * m.x + v.y * m.y + v.z * m.z; }

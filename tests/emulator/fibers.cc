@@ -95,12 +95,14 @@ const uint64_t* meet_block(uint64_t value) {
   return block_values;
 }
 
-void run_grid(uint32_t blocks, uint32_t threads, const std::function<void()>& kernel) {
+void run_grid(dim3 blocks, uint32_t threads, const std::function<void()>& kernel) {
   static std::mutex one_grid_at_a_time;
   const std::lock_guard<std::mutex> lock(one_grid_at_a_time);
   current_kernel = &kernel;
   gridDim = blocks, blockDim = threads;
-  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) run_block();
+  for (blockIdx.y = 0; blockIdx.y < blocks.y; ++blockIdx.y) {
+    for (blockIdx.x = 0; blockIdx.x < blocks.x; ++blockIdx.x) run_block();
+  }
 }
 
 }  // namespace emulator

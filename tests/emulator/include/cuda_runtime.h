@@ -21,16 +21,16 @@ struct alignas(16) float4 {
 };
 
 struct dim3 {
-  uint32_t x;
+  uint32_t x, y;
 
-  dim3(uint32_t size = 1) : x(size) {}
+  dim3(uint32_t columns = 1, uint32_t rows = 1) : x(columns), y(rows) {}
 };
 
 inline dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
 
-void run_grid(uint32_t blocks, uint32_t threads, const std::function<void()>& kernel);
+void run_grid(dim3 blocks, uint32_t threads, const std::function<void()>& kernel);
 
 // Waits for the rest of the warp or block, and returns the value that each of its threads brought.
 const uint64_t* meet_warp(uint64_t value);
@@ -119,6 +119,6 @@ inline cudaError_t cudaMemsetAsync(void* memory, int byte, size_t bytes, cudaStr
 template <class Kernel, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel,
                                const Arguments&... arguments) {
-  emulator::run_grid(config->gridDim.x, config->blockDim.x, [&] { kernel(arguments...); });
+  emulator::run_grid(config->gridDim, config->blockDim.x, [&] { kernel(arguments...); });
   return cudaSuccess;
 }

@@ -1,0 +1,59 @@
+// A Gaussian's normal in the camera's frame: −normalize(Σ⁻¹·ray).
+#pragma once
+
+#include "math/camera.h"
+#include "math/gaussian.h"
+
+namespace jax_splat {
+
+class SurfaceNormal {
+ public:
+  SPLAT_INLINE SurfaceNormal(const Gaussian& gaussian, const Camera& camera, Vec3 ray)
+      : log_scales_(gaussian.log_scales),
+        directions_(directions(gaussian)),
+        undo_(inverse_transpose(camera.rotation)),
+        world_ray_(ray * undo_) {
+    // Σ⁻¹ times the smallest variance, which stays finite for a flat Gaussian.
+    const Vec3 s = log_scales_;
+    const float smallest = lesser(s.x, lesser(s.y, s.z));
+    const auto weight = [&](float log_scale) {
+      return log_scale == smallest ? 1.0f : expf(2 * (smallest - log_scale));
+    };
+    weights_ = {weight(s.x), weight(s.y), weight(s.z)};
+    parts_ = each_times(weights_, directions_ * world_ray_);
+    uphill_ = undo_ * (parts_ * directions_);
+    const float length_squared = dot(uphill_, uphill_);
+    inverse_length_ = length_squared > 0 ? inverse_sqrt(length_squared) : 0;
+  }
+
+  // Zero for a flat Gaussian seen exactly edge on.
+  SPLAT_INLINE Vec3 value() const { return -inverse_length_ * uphill_; }
+
+  // Adds to both gradients, and returns that of `ray`.
+  SPLAT_INLINE Vec3 backward(Vec3 d, EllipsoidGradient& d_ellipsoid, Camera& d_camera) const {
+    const Vec3 d_world = (-inverse_length_ * (d - dot(d, value()) * value())) * undo_;
+    const Vec3 d_parts = directions_ * d_world;
+    const Vec3 d_world_ray = each_times(weights_, d_parts) * directions_;
+    const Vec3 d_ray = undo_ * d_world_ray;
+    const auto rate = [](float log_scale) { return log_scale == -INFINITY ? 0.0f : -2.0f; };
+    const Vec3 rates{rate(log_scales_.x), rate(log_scales_.y), rate(log_scales_.z)};
+    d_ellipsoid.log_scales =
+        d_ellipsoid.log_scales + each_times(rates, each_times(parts_, d_parts));
+    d_ellipsoid.torque =
+        d_ellipsoid.torque + cross(parts_ * directions_, d_world) - cross(world_ray_, d_world_ray);
+    d_camera.rotation = d_camera.rotation + outer(-uphill_, d_world) + outer(-d_ray, world_ray_);
+    return d_ray;
+  }
+
+ private:
+  Vec3 log_scales_;
+  Mat3 directions_;
+  Mat3 undo_;  // R⁻ᵀ
+  Vec3 world_ray_;
+  Vec3 weights_;
+  Vec3 parts_;   // Of Σ⁻¹·ray along the principal axes.
+  Vec3 uphill_;  // Σ⁻¹·ray
+  float inverse_length_;
+};
+
+}  // namespace jax_splat
