@@ -1,6 +1,6 @@
 """Runs the reference in float64 on the CPU, and compares the kernels with it.
 
-Rows are padded and pixels go in chunks, so that the reference compiles for few shapes.
+Rows, channels and outputs are padded and pixels go in chunks, so that it compiles for few shapes.
 """
 
 import contextlib
@@ -56,6 +56,10 @@ def _padded_count(count):
     return next(size for size in (512, 2048, 8192) if size >= count)
 
 
+def _padded_channels(background):
+    return 3 if len(background) <= 3 else 512
+
+
 @functools.partial(jax.jit, static_argnames="model")
 def _project(inputs, cotangents, settings, model):
     splats, pull_back = jax.vjp(lambda x: reference.project(x, settings, model), inputs)
@@ -67,26 +71,29 @@ def project(inputs, view, cotangents=None):
     count = len(inputs["means"])
     rows = _padded_count(count)
     padded = {name: np.asarray(value, np.float64) for name, value in inputs.items()}
+    channels = _padded_channels(inputs["background"])
+    columns = {"rest": [15], "colors": [channels]}
     for name in set(reference.ROW_FIELDS) & set(inputs):
-        padded[name] = _padded(padded[name], rows, *([15] if name == "rest" else []))
-    channels = len(inputs["background"])
+        padded[name] = _padded(padded[name], rows, *columns.get(name, []))
+    padded["background"] = _padded(padded["background"], channels)
     shapes = {"opacities": (), "depths": (), "colors": (channels,), "conics": (3,), "normals": (3,)}
     shapes |= dict.fromkeys(("means", "variances", "slopes"), (2,))
     seeds = {name: np.zeros((rows, *shape)) for name, shape in shapes.items()}
     for name, value in (cotangents or {}).items():
-        seeds[name][:count] = value
+        seeds[name][tuple(map(slice, value.shape))] = value
     with float64():
         splats, gradients = _project(padded, seeds, _settings(view), view.model)
-    return {name: np.asarray(x)[:count] for name, x in splats.items()}, _cropped(gradients, inputs)
+    splats = {name: np.asarray(x)[:count] for name, x in splats.items()}
+    splats["colors"] = splats["colors"][:, : len(inputs["background"])]
+    return splats, _cropped(gradients, inputs)
 
 
 @jax.jit
-def _blend_chunk(splats, background, pixels, cotangents, settings, rounding):
+def _blend_chunk(splats, background, pixels, cotangents, settings, rounding, median):
     def chosen_outputs(splats, background):
         outputs = reference.blend(splats, background, pixels, settings)
         return {name: outputs[name] for name in cotangents}
 
-    median = "median" in cotangents
     unsure = reference.borderline(splats, pixels, settings, rounding=rounding, median=median)
     unsure &= rounding > 0
     outputs, pull_back = jax.vjp(chosen_outputs, splats, background)
@@ -100,28 +107,36 @@ def blend(splats, background, view, cotangents, *, only=None, window=None, round
     `only` is a mask of the pixels to evaluate, and `window` is (top, left, height, width).
     Pixels within `rounding` of a cut-off are left out; 0 leaves none out.
     """
-    top, left, *size = window or (0, 0, view.height, view.width)
+    top, left, *size = window or view.window or (0, 0, view.height, view.width)
     compared = np.ones(size, bool) if only is None else only.copy()
     pixels = np.argwhere(compared)
     rows = _padded_count(len(splats["means"]))
     padded = {name: _padded(np.asarray(x, np.float64), rows) for name, x in splats.items()}
+    channels = _padded_channels(background)
+    padded["colors"] = _padded(padded["colors"], rows, channels)
+    behind = _padded(np.float64(background), channels)
     outputs = {name: np.zeros(value.shape) for name, value in cotangents.items()}
-    sums = {name: np.zeros(x.shape) for name, x in (padded | {"background": background}).items()}
+    sums = {name: np.zeros(x.shape) for name, x in (padded | {"background": behind}).items()}
     step = _PAIRS_PER_CHUNK // rows
+    shapes = {"image": (step, channels), "alpha": (step,)}
+    if cotangents.keys() - shapes.keys():
+        shapes |= dict.fromkeys(("center", "surface", "median"), (step,)) | {"normal": (step, 3)}
+    median = "median" in cotangents
     for start in range(0, len(pixels), step):
         chunk = pixels[start : start + step]
         at = tuple(chunk.T)
-        seeds = {name: _padded(np.float64(x[at]), step) for name, x in cotangents.items()}
+        seeds = {name: np.zeros(shape) for name, shape in shapes.items()}
+        seeds |= {name: _padded(np.float64(x[at]), *shapes[name]) for name, x in cotangents.items()}
         places = _padded(chunk + np.array([top, left]), step)
         with float64():
             values, unsure, (to_splats, to_background) = jax.device_get(
                 _blend_chunk(
-                    padded, np.float64(background), places, seeds, _settings(view), float(rounding)
+                    padded, behind, places, seeds, _settings(view), float(rounding), median
                 )
             )
         compared[at] = ~unsure[: len(chunk)]
-        for name, value in values.items():
-            outputs[name][at] = value[: len(chunk)]
+        for name, value in _cropped(values, {name: x[at] for name, x in outputs.items()}).items():
+            outputs[name][at] = value
         for name, value in (to_splats | {"background": to_background}).items():
             sums[name] += value
 
@@ -132,9 +147,9 @@ def blend(splats, background, view, cotangents, *, only=None, window=None, round
 
 
 def render(inputs, view, cotangents=None, **keywords):
-    """As `blend`, from and to the inputs. By default, image and alpha get random cotangents."""
+    """As `blend`, from and to the inputs. By default, the view's outputs get random cotangents."""
     splats, _ = project(inputs, view)
-    cotangents = cotangents or scenes.cotangents(view)
+    cotangents = cotangents or scenes.cotangents(view, channels=len(inputs["background"]))
     blended = blend(splats, inputs["background"], view, cotangents, **keywords)
     to_background = blended.gradients.pop("background")
     _, gradients = project(inputs, view, blended.gradients)

@@ -30,9 +30,16 @@ class View(NamedTuple):
     width: int = 45
     options: js.Options = js.Options()
     model: str = "pinhole"
+    depth: str | None = None
+    normal: bool = False
+    window: tuple | None = None  # top, left, height, width
 
     def having(self, **options):
         return self._replace(options=js.Options(**options))
+
+    def keywords(self):
+        window = self.window and js.Window(*self.window)
+        return dict(depth=self.depth, normal=self.normal, window=window, options=self.options)
 
 
 def as_float32(arrays):
@@ -46,11 +53,12 @@ def random_camera(rng, view):
     pose[:3, 3] = np.array([0, 0, 4]) + rng.uniform(-0.3, 0.3, 3)
     size = np.array([view.width, view.height])
     focal = max(size.max(), 16) * rng.uniform(0.9, 1.3, 2)
+    focal /= {"pinhole": 1, "orthographic": 4, "fisheye": 1.5}[view.model]
     center = size * rng.uniform(0.4, 0.6, 2)
     return as_float32({"camera_from_world": pose, "focal": focal, "center": center})
 
 
-def random_inputs(seed, count, view, *, degree=None, spread=1.0, scale=0.12, logit=0.0):
+def random_inputs(seed, count, view, *, degree=None, channels=3, spread=1.0, scale=0.12, logit=0.0):
     """A cloud around the origin, with plain colours or harmonics of the given degree."""
     rng = np.random.default_rng(seed)
     inputs = {
@@ -58,10 +66,10 @@ def random_inputs(seed, count, view, *, degree=None, spread=1.0, scale=0.12, log
         "log_scales": np.log(scale) + 0.6 * rng.normal(size=(count, 3)),
         "quats": rng.normal(size=(count, 4)),
         "opacity_logits": logit + 2 * rng.normal(size=count),
-        "background": rng.uniform(size=3),
+        "background": rng.uniform(size=channels),
     }
     if degree is None:
-        inputs["colors"] = rng.uniform(-0.2, 1.2, (count, 3))
+        inputs["colors"] = rng.uniform(-0.2, 1.2, (count, channels))
     else:
         inputs["base"] = 1.5 * rng.normal(size=(count, 3))
         inputs["rest"] = 0.4 * rng.normal(size=(count, (degree + 1) ** 2 - 1, 3))
@@ -97,13 +105,13 @@ def take_rows(inputs, rows):
     return {name: value[rows] if name in ROW_FIELDS else value for name, value in inputs.items()}
 
 
-def cotangents(view, seed=0):
+def cotangents(view, seed=0, *, channels=3, batch=()):
     rng = np.random.default_rng(seed)
-    size = (view.height, view.width)
-    return {
-        "image": rng.standard_normal((*size, 3), np.float32),
-        "alpha": rng.standard_normal(size, np.float32),
-    }
+    size = (*batch, *(view.window[2:] if view.window else (view.height, view.width)))
+    shapes = {"image": (*size, channels), "alpha": size}
+    shapes |= {view.depth: size} if view.depth else {}
+    shapes |= {"normal": (*size, 3)} if view.normal else {}
+    return {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
 
 
 def gaussians(inputs):
@@ -117,25 +125,32 @@ def camera(inputs, view):
 
 def render(inputs, view):
     scene, background = gaussians(inputs), inputs["background"]
-    return js.render(scene, camera(inputs, view), background=background, options=view.options)
+    return js.render(scene, camera(inputs, view), background=background, **view.keywords())
 
 
 def project(inputs, view):
-    return js.project(gaussians(inputs), camera(inputs, view), options=view.options)
+    scene, lens = gaussians(inputs), camera(inputs, view)
+    return js.project(scene, lens, depth=view.depth, normal=view.normal, options=view.options)
 
 
 def rasterize(splats, background, view):
     return js.rasterize(
-        splats, height=view.height, width=view.width, background=background, options=view.options
+        splats, height=view.height, width=view.width, background=background, **view.keywords()
     )
 
 
-def pictures(rendering):
-    return {"image": rendering.image, "alpha": rendering.alpha}
+def pictures(rendering, depth=None):
+    """A depth goes by the name of its kind, as in the reference."""
+    named = {name: getattr(rendering, name) for name in ("image", "alpha", "normal")}
+    return {name: x for name, x in (named | {depth: rendering.depth}).items() if x is not None}
 
 
 def draw(inputs, view):
-    return pictures(render(inputs, view))
+    return pictures(render(inputs, view), view.depth)
+
+
+def draw_in_two_steps(inputs, view):
+    return pictures(rasterize(project(inputs, view), inputs["background"], view), view.depth)
 
 
 def with_gradients(function, inputs, cotangents):

@@ -30,11 +30,7 @@ def batch(levels, sizes, degree, count=COUNT):
 
 
 def batch_cotangents(sizes):
-    rng = np.random.default_rng(0)
-    return {
-        name: rng.standard_normal((*sizes, *value.shape), np.float32)
-        for name, value in scenes.cotangents(VIEW).items()
-    }
+    return scenes.cotangents(VIEW, batch=sizes)
 
 
 def axes(level, inputs):

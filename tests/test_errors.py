@@ -194,3 +194,97 @@ def test_bad_option_is_refused(name, value, kind):
 def test_unknown_lens_is_refused():
     with raises(ValueError, "model", "'opencv'", "'pinhole'"):
         js.Camera(np.eye(4), (1, 1), (0, 0), 8, 8, "opencv")
+
+
+@pytest.mark.parametrize("function", [scenes.render, scenes.project])
+@pytest.mark.parametrize(
+    ("name", "value", "remedy"),
+    [("depth", "mean", "'median'"), ("depth", True, "'center'"), ("normal", "yes", "True")],
+)
+def test_unknown_output_is_refused(function, name, value, remedy):
+    with raises((TypeError, ValueError), name, repr(value), remedy):
+        jax.eval_shape(lambda: function(INPUTS, VIEW._replace(**{name: value})))
+
+
+@pytest.mark.parametrize("channels", [0, 513])
+def test_channel_count_out_of_range_is_refused(channels):
+    with raises(ValueError, "colors", str(channels), "pass"):
+        trace(scenes.random_inputs(0, 7, VIEW, channels=channels))
+    with raises(ValueError, "channels", str(channels), "pass"):
+        js.plan(7, 8, 8, channels=channels)
+
+
+def test_background_must_have_as_many_channels_as_the_colours():
+    with raises(ValueError, "background", "[3]", "[5]"):
+        trace(INPUTS | {"colors": np.ones((7, 5), np.float32)})
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "missing"),
+    [
+        ("depth", "surface", "depth_slopes"),
+        ("depth", "median", "depth_slopes"),
+        ("normal", True, "normals"),
+    ],
+)
+def test_rasterize_refuses_an_output_that_project_was_not_asked_for(name, value, missing):
+    splats = js.project(*scene_and_camera())
+    with raises(ValueError, missing, "project"):
+        js.rasterize(splats, height=4, width=4, **{name: value})
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "kind"),
+    [
+        ("height", 0, ValueError),
+        ("width", 16_385, ValueError),
+        ("width", 4.0, TypeError),
+        ("top", 1.5, TypeError),
+        ("left", np.float32(1.5), TypeError),
+        ("top", np.arange(3), ValueError),
+    ],
+)
+def test_bad_window_is_refused(name, value, kind):
+    fields = {"top": 0, "left": 0, "height": 4, "width": 4} | {name: value}
+    with raises(kind, name):
+        jax.eval_shape(lambda: js.render(*scene_and_camera(), window=js.Window(**fields)))
+
+
+def test_window_of_the_wrong_kind_or_of_a_traced_size_is_refused():
+    with raises(TypeError, "window", "tuple", "Window"):
+        js.render(*scene_and_camera(), window=(0, 0, 4, 4))
+    with raises(TypeError, "height", "traced", "Python int"):
+        jax.eval_shape(lambda height: js.Window(0, 0, height, 4), 4)
+
+
+def test_render_deferred_refuses_cameras_that_are_not_one_stack():
+    scene, camera = scene_and_camera()
+    cameras = js.stack([camera] * 2)
+    with raises(TypeError, "cameras", "list", "stack"):
+        js.render_deferred(scene, [camera] * 2)
+    with raises(ValueError, "cameras", "[4, 4]", "stack"):
+        js.render_deferred(scene, camera)
+    with raises(ValueError, "cameras", "[3, 2, 4, 4]", "jax.vmap"):
+        js.render_deferred(scene, js.stack([cameras] * 3))
+    with raises(ValueError, "cameras.focal", "[2]", "[2, 2]"):
+        js.render_deferred(scene, eqx.tree_at(lambda c: c.focal, cameras, camera.focal))
+    with raises(ValueError, "3 scenes", "jax.vmap"):
+        js.render_deferred(js.stack([scene] * 3), cameras)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "shown"),
+    [
+        ("patch_size", 0, "0"),
+        ("patch_size", (4, 4), "(4, 4)"),
+        ("background", np.ones((3, 3)), "[2, C]"),
+        ("background", np.ones((2, 4)), "[4]"),
+        ("depth", "mean", "'mean'"),
+        ("options", {}, "dict"),
+        ("window", (0, 0, 4, 4), "tuple"),
+    ],
+)
+def test_render_deferred_refuses_a_bad_keyword(name, value, shown):
+    scene, camera = scene_and_camera()
+    with raises((TypeError, ValueError), name, shown, "pass"):
+        js.render_deferred(scene, js.stack([camera] * 2), **{name: value})

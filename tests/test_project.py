@@ -24,8 +24,7 @@ def replaced(splats, **changes):
 
 
 def in_two_steps(inputs, view=VIEW):
-    splats = scenes.project(inputs, view)
-    return scenes.pictures(scenes.rasterize(splats, inputs["background"], view))
+    return scenes.draw_in_two_steps(inputs, view)
 
 
 def reference_radii(splats, view):
