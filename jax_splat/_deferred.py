@@ -1,0 +1,206 @@
+"""Deferred backpropagation: keep only the inputs, and draw again in the backward pass."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jax_splat._camera import Camera
+from jax_splat._checks import as_leaf, check_instance, static_int
+from jax_splat._gaussians import Gaussians
+from jax_splat._options import DEFAULT_OPTIONS, Options
+from jax_splat._render import Background, render
+from jax_splat._results import Rendering
+from jax_splat._window import Window
+
+_Pictures = dict[str, Float[Array, "..."]]
+
+
+class _Inputs(NamedTuple):
+    gaussians: Gaussians
+    cameras: Camera
+    background: Float[Array, " C"] | Float[Array, "V C"] | None
+    window: Window | None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Settings:
+    patch_size: int | None
+    depth: str | None
+    normal: bool
+    options: Options
+
+
+def render_deferred(
+    gaussians: Gaussians,
+    cameras: Camera,
+    *,
+    patch_size: int | None = None,
+    background: Background | Float[ArrayLike, "V C"] = None,
+    depth: str | None = None,
+    normal: bool = False,
+    window: Window | None = None,
+    options: Options = DEFAULT_OPTIONS,
+) -> Rendering:
+    """`render` mapped over V stacked cameras, in the memory of one view.
+
+    Nothing but the inputs is kept for the backward pass, which draws each view again. Use
+    `jax.vmap` for several scenes.
+
+    Args:
+        patch_size: The side, in pixels, of the squares that the backward pass draws one at a time.
+            Each projects the whole scene again. By default a patch is a whole view.
+        background: One colour, or one for each view.
+    """
+    if patch_size is not None:
+        patch_size = static_int("patch_size", patch_size, 1)
+    inputs = _Inputs(gaussians, cameras, as_leaf(background), window)
+    settings = _Settings(patch_size, depth, normal, options)
+    _check_views(inputs)
+    # `render` checks the rest, before `jax.jit` can refuse it in words of its own.
+    jax.eval_shape(lambda: _forward(settings, inputs))
+    return _compiled(settings, inputs)
+
+
+def _check_views(inputs: _Inputs) -> None:
+    cameras = inputs.cameras
+    if isinstance(cameras, list | tuple):
+        raise TypeError(
+            f"cameras is a {type(cameras).__name__}: join them with jax_splat.stack(cameras)."
+        )
+    check_instance("cameras", cameras, Camera)
+    pose_shape = jnp.shape(cameras.camera_from_world)
+    if len(pose_shape) != 3:
+        raise ValueError(
+            f"cameras.camera_from_world has shape {list(pose_shape)}: pass [V, 4, 4], as "
+            "jax_splat.stack gives, and use jax.vmap to map over scenes."
+        )
+    views = pose_shape[0]
+    for name in ("focal", "center"):
+        if (shape := jnp.shape(getattr(cameras, name))) != (views, 2):
+            raise ValueError(
+                f"cameras.{name} has shape {list(shape)}: pass [{views}, 2], a row for each view."
+            )
+    if _is_per_view(inputs.background) and (shape := jnp.shape(inputs.background))[:-1] != (views,):
+        raise ValueError(f"background has shape {list(shape)}: pass [C] or [{views}, C].")
+
+
+def _is_per_view(background: Any) -> bool:
+    return isinstance(background, jax.Array) and background.ndim > 1
+
+
+def _per_view(inputs: _Inputs) -> tuple[Camera, Float[Array, "V C"] | None]:
+    return inputs.cameras, inputs.background if _is_per_view(inputs.background) else None
+
+
+def _render_view(
+    settings: _Settings, inputs: _Inputs, view: tuple[Camera, Float[Array, " C"] | None]
+) -> Rendering:
+    camera, own_background = view
+    return render(
+        inputs.gaussians,
+        camera,
+        background=inputs.background if own_background is None else own_background,
+        depth=settings.depth,
+        normal=settings.normal,
+        window=inputs.window,
+        options=settings.options,
+    )
+
+
+def _forward(settings: _Settings, inputs: _Inputs) -> Rendering:
+    return jax.lax.map(functools.partial(_render_view, settings, inputs), _per_view(inputs))
+
+
+def _forward_keeping_inputs(
+    settings: _Settings, primals: Any
+) -> tuple[Rendering, tuple[_Inputs, _Inputs]]:
+    inputs = custom_vjp_primal_tree_values(primals)
+    is_varied = jax.tree.map(lambda x: x.perturbed and eqx.is_inexact_array(x.value), primals)
+    return _forward(settings, inputs), eqx.partition(inputs, is_varied)
+
+
+def _backward(
+    settings: _Settings, kept: tuple[_Inputs, _Inputs], cotangents: Rendering
+) -> tuple[_Inputs | None]:
+    varied, fixed = kept
+    used = {
+        name: cotangent
+        for name in ("image", "alpha", "depth", "normal")
+        if not isinstance(cotangent := getattr(cotangents, name), SymbolicZero | None)
+    }
+    views, height, width = cotangents.alpha.shape
+    if not used or not views:
+        return (None,)
+    settings = dataclasses.replace(
+        settings, depth=settings.depth if "depth" in used else None, normal="normal" in used
+    )
+    side = settings.patch_size or max(height, width)
+    size = min(side, height), min(side, width)
+    grid = views, -(-height // side), -(-width // side)
+    # Their patches' gradients cancel, so these must not be rounded before the sum.
+    widened = varied._replace(
+        cameras=jax.tree.map(jnp.float32, varied.cameras),
+        background=jax.tree.map(jnp.float32, varied.background),
+    )
+
+    def add_patch(step: Int[Array, ""], total: _Inputs) -> _Inputs:
+        view, row, column = jnp.unravel_index(step, grid)
+        patch, seeds = _patch(used, view, (row * side, column * side), size)
+
+        def draw(varied: _Inputs) -> _Pictures:
+            inputs = eqx.combine(varied, fixed)
+            inputs = inputs._replace(window=_within(inputs.window, patch))
+            own = jax.tree.map(lambda leaf: leaf[view], _per_view(inputs))
+            rendering = _render_view(settings, inputs, own)
+            return {name: getattr(rendering, name) for name in seeds}
+
+        (part,) = jax.vjp(draw, widened)[1](seeds)
+        return jax.tree.map(lambda a, b: a + jnp.float32(b), total, part)
+
+    zeros = jax.tree.map(lambda leaf: jnp.zeros_like(leaf, jnp.float32), varied)
+    total = jax.lax.fori_loop(0, grid[0] * grid[1] * grid[2], add_patch, zeros)
+    return (jax.tree.map(lambda gradient, leaf: gradient.astype(leaf.dtype), total, varied),)
+
+
+def _patch(
+    cotangents: _Pictures,
+    view: Int[Array, ""],
+    corner: tuple[Int[Array, ""], Int[Array, ""]],
+    size: tuple[int, int],
+) -> tuple[Window, _Pictures]:
+    """A patch and its cotangents.
+
+    One that would overhang is moved back inside, and the pixels that it then shares with earlier
+    patches are zeroed. Padding instead would copy every cotangent.
+    """
+    whole = next(iter(cotangents.values())).shape[1:3]
+    top, left = (jnp.minimum(corner[axis], whole[axis] - size[axis]) for axis in (0, 1))
+    is_new = (top + jnp.arange(size[0]) >= corner[0])[:, None] & (
+        left + jnp.arange(size[1]) >= corner[1]
+    )
+
+    def cut(pictures: Float[Array, "V H W *C"]) -> Float[Array, "h w *C"]:
+        channels = pictures.shape[3:]
+        start = (view, top, left, *(jnp.zeros_like(view) for _ in channels))
+        piece = jax.lax.dynamic_slice(pictures, start, (1, *size, *channels))[0]
+        return jnp.where(is_new[..., None] if channels else is_new, piece, 0)
+
+    return Window(jnp.int32(top), jnp.int32(left), *size), jax.tree.map(cut, cotangents)
+
+
+def _within(window: Window | None, patch: Window) -> Window:
+    if window is None:
+        return patch
+    return Window(window.top + patch.top, window.left + patch.left, patch.height, patch.width)
+
+
+_deferred = jax.custom_vjp(_forward, nondiff_argnums=(0,))
+_deferred.defvjp(_forward_keeping_inputs, _backward, symbolic_zeros=True)
+# Outside `jax.jit`, a bare loop would compile again at every call.
+_compiled = jax.jit(_deferred, static_argnums=0)
