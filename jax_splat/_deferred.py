@@ -86,16 +86,16 @@ def _check_views(inputs: _Inputs) -> None:
             raise ValueError(
                 f"cameras.{name} has shape {list(shape)}: pass [{views}, 2], a row for each view."
             )
-    if _is_per_view(inputs.background) and (shape := jnp.shape(inputs.background))[:-1] != (views,):
-        raise ValueError(f"background has shape {list(shape)}: pass [C] or [{views}, C].")
-
-
-def _is_per_view(background: Any) -> bool:
-    return isinstance(background, jax.Array) and background.ndim > 1
+    _, backgrounds = _per_view(inputs)
+    if backgrounds is not None and backgrounds.shape[:-1] != (views,):
+        raise ValueError(
+            f"background has shape {list(backgrounds.shape)}: pass [C] or [{views}, C]."
+        )
 
 
 def _per_view(inputs: _Inputs) -> tuple[Camera, Float[Array, "V C"] | None]:
-    return inputs.cameras, inputs.background if _is_per_view(inputs.background) else None
+    is_shared = getattr(inputs.background, "ndim", 0) <= 1
+    return inputs.cameras, None if is_shared else inputs.background
 
 
 def _render_view(

@@ -13,10 +13,13 @@ import numpy as np
 import reference
 import scenes
 
+from jax_splat import _native
+
 # The error of a float32 α at its cut-off: a mean is known to about 2e-5 pixels, and there
 # ln α falls by up to 6 a pixel.
 ALPHA_ROUNDING = 2e-4
 _PAIRS_PER_CHUNK = 2**16
+_MOST_CHANNELS = 512
 
 
 class Expected(NamedTuple):
@@ -56,10 +59,6 @@ def _padded_count(count):
     return next(size for size in (512, 2048, 8192) if size >= count)
 
 
-def _padded_channels(background):
-    return 3 if len(background) <= 3 else 512
-
-
 @functools.partial(jax.jit, static_argnames="model")
 def _project(inputs, cotangents, settings, model):
     splats, pull_back = jax.vjp(lambda x: reference.project(x, settings, model), inputs)
@@ -71,7 +70,7 @@ def project(inputs, view, cotangents=None):
     count = len(inputs["means"])
     rows = _padded_count(count)
     padded = {name: np.asarray(value, np.float64) for name, value in inputs.items()}
-    channels = _padded_channels(inputs["background"])
+    channels = _MOST_CHANNELS if "colors" in inputs else 3
     columns = {"rest": [15], "colors": [channels]}
     for name in set(reference.ROW_FIELDS) & set(inputs):
         padded[name] = _padded(padded[name], rows, *columns.get(name, []))
@@ -112,7 +111,7 @@ def blend(splats, background, view, cotangents, *, only=None, window=None, round
     pixels = np.argwhere(compared)
     rows = _padded_count(len(splats["means"]))
     padded = {name: _padded(np.asarray(x, np.float64), rows) for name, x in splats.items()}
-    channels = _padded_channels(background)
+    channels = 3 if len(background) <= 3 else _MOST_CHANNELS
     padded["colors"] = _padded(padded["colors"], rows, channels)
     behind = _padded(np.float64(background), channels)
     outputs = {name: np.zeros(value.shape) for name, value in cotangents.items()}
@@ -175,3 +174,17 @@ def assert_renders_as_reference(inputs, view):
     wanted = render(inputs, view)
     assert_matches(*scenes.draw_with_gradients(inputs, view, wanted.cotangents), wanted)
     return wanted
+
+
+def assert_every_cpu_vector_width_matches(inputs, view, wanted):
+    kernels = _native.cpu()
+    widths = kernels.supported_lanes()
+    assert 1 in widths
+    try:
+        for lanes in widths:
+            kernels.use_lanes(lanes)
+            with jax.default_device(jax.devices("cpu")[0]):
+                got = jax.device_get(scenes.draw_with_gradients(inputs, view, wanted.cotangents))
+            assert_matches(*got, wanted)
+    finally:
+        kernels.use_lanes(widths[0])

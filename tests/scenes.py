@@ -189,3 +189,11 @@ def assert_same_run(got, wanted):
     """For pairs of outputs and gradients. Only gradients are summed in no fixed order."""
     assert_identical(got[0], wanted[0])
     assert_close(got[1], wanted[1], SUMMATION_ERROR)
+
+
+def assert_batch_runs_as_its_members(members, batch_view, member_view):
+    seeds = cotangents(member_view)
+    batch = jax.tree.map(lambda *leaves: np.stack(leaves), *members)
+    got = jax.vmap(lambda x: draw_with_gradients(x, batch_view, seeds))(batch)
+    alone = [draw_with_gradients(member, member_view, seeds) for member in members]
+    assert_same_run(got, jax.tree.map(lambda *leaves: np.stack(leaves), *alone))

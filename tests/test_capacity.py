@@ -48,11 +48,7 @@ def test_views_of_one_batch_choose_their_cells_apart():
     view = VIEW.having(capacity=6 * COUNT)
     members = [make() for make in SCENES.values()]
     members.append(scenes.random_inputs(1, COUNT, VIEW, scale=0.005))
-    cotangents = scenes.cotangents(VIEW)
-    batch = jax.tree.map(lambda *leaves: np.stack(leaves), *members)
-    got = jax.vmap(lambda x: scenes.draw_with_gradients(x, view, cotangents))(batch)
-    alone = [scenes.draw_with_gradients(inputs, VIEW, cotangents) for inputs in members]
-    scenes.assert_same_run(got, jax.tree.map(lambda *leaves: np.stack(leaves), *alone))
+    scenes.assert_batch_runs_as_its_members(members, view, VIEW)
 
 
 def test_more_pairs_than_32_bits_can_count_are_drawn_right():

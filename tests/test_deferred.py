@@ -172,3 +172,10 @@ def test_more_views_add_only_their_outputs_and_cotangents_and_no_calls():
     assert temporaries(deferred, 32) - temporaries(deferred, 8) <= 2 * outputs
     few, many = (compiled_step(deferred, views).as_text() for views in (8, 32))
     assert 0 < few.count('target="jax_splat') == many.count('target="jax_splat')
+
+
+def test_x64_mode_and_checkpoint_change_nothing():
+    inputs, cotangents = with_views(VIEW), scenes.cotangents(VIEW, batch=[3])
+    checkpointed = jax.checkpoint(in_patches(16)[0], static_argnums=1)
+    with jax.enable_x64(True):
+        assert_same((checkpointed, direct), inputs, VIEW, cotangents)

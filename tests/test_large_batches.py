@@ -87,11 +87,7 @@ def test_views_drawn_in_groups_equal_views_drawn_alone(
 def test_gradients_are_right_however_small_the_groups(monkeypatch):
     monkeypatch.setenv("JAX_SPLAT_GROUP_BYTES", "1")
     members = [scenes.random_inputs(seed, COUNT, VIEW) for seed in range(3)]
-    cotangents = scenes.cotangents(VIEW)
-    batch = jax.tree.map(lambda *leaves: np.stack(leaves), *members)
-    got = jax.vmap(lambda x: scenes.draw_with_gradients(x, VIEW, cotangents))(batch)
-    alone = [scenes.draw_with_gradients(member, VIEW, cotangents) for member in members]
-    scenes.assert_same_run(got, jax.tree.map(lambda *leaves: np.stack(leaves), *alone))
+    scenes.assert_batch_runs_as_its_members(members, VIEW, VIEW)
 
 
 def test_32_half_precision_scenes_of_a_gigabyte_each_need_no_more_scratch_than_16():

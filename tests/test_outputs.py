@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 import scenes
 
-from jax_splat import _native
-
 # Lens, depth, normal, channels or harmonics, antialias, window. Each lens meets each depth, and
 # the channel counts lie on both sides of the sizes that a kernel might take at a time.
 CASES = [
@@ -86,17 +84,7 @@ def test_each_output_is_differentiable_while_the_others_go_unused(index, used):
 
 @pytest.mark.parametrize("case", [CASES[9], CASES[12]], ids=["median", "surface"])
 def test_every_cpu_vector_width_gives_the_same_outputs(case):
-    inputs, view, wanted = scene_and_expectation(case, 0)
-    kernels = _native.cpu()
-    widths = kernels.supported_lanes()
-    try:
-        for lanes in widths:
-            kernels.use_lanes(lanes)
-            with jax.default_device(jax.devices("cpu")[0]):
-                got = jax.device_get(scenes.draw_with_gradients(inputs, view, wanted.cotangents))
-            expected.assert_matches(*got, wanted)
-    finally:
-        kernels.use_lanes(widths[0])
+    expected.assert_every_cpu_vector_width_matches(*scene_and_expectation(case, 0))
 
 
 @pytest.mark.parametrize("case", [CASES[1], CASES[9]], ids=["surface", "median"])

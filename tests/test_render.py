@@ -7,7 +7,6 @@ import pytest
 import scenes
 
 import jax_splat as js
-from jax_splat import _native
 
 
 def random_case(seed):
@@ -44,17 +43,7 @@ def test_every_cpu_vector_width_matches_the_reference(degree):
     view = scenes.View().having(antialias=degree is None)
     inputs = scenes.random_inputs(1, 403, view, degree=degree, spread=0.7, logit=3)
     wanted = expected.render(inputs, view)
-    kernels = _native.cpu()
-    widths = kernels.supported_lanes()
-    assert 1 in widths
-    try:
-        for lanes in widths:
-            kernels.use_lanes(lanes)
-            with jax.default_device(jax.devices("cpu")[0]):
-                got = jax.device_get(scenes.draw_with_gradients(inputs, view, wanted.cotangents))
-            expected.assert_matches(*got, wanted)
-    finally:
-        kernels.use_lanes(widths[0])
+    expected.assert_every_cpu_vector_width_matches(inputs, view, wanted)
 
 
 def test_long_list_of_faint_gaussians_matches_the_reference():
