@@ -12,15 +12,15 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import dataclasses
 import json
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import tyro
 from chart import draw_chart
-from measure import Ours
+from measure import Ours, print_table
 from peer import Gsplat
 from workloads import WORKLOADS, Workload
 
@@ -28,32 +28,27 @@ import jax_splat as js
 
 
 def _compare(workload: Workload) -> dict[str, Any]:
-    ours, theirs = Ours(workload), Gsplat(workload)
+    ours = Ours(workload)
+    theirs = Gsplat(workload, ours.cotangent)
     errors = [
-        np.mean((np.asarray(ours.forward(camera)) - theirs.image(call)) ** 2, dtype=np.float64)
+        float(jnp.mean((ours.forward(camera) - theirs.image(call)) ** 2))
         for call, camera in enumerate(workload.calls)
     ]
     gradient, their_gradient = ours.both(workload.calls[0])[1][0].means, theirs.mean_gradient(0)
-    views, (height, width, _) = int(np.prod(workload.batch)), workload.image_shape[-3:]
+    views, height, width = int(np.prod(workload.batch)), *workload.size
     plan = js.plan(workload.scene.count, height, width, views=views)
     return {
         "ours": dataclasses.asdict(ours.measure()),
         "gsplat": dataclasses.asdict(theirs.measure()),
         "psnr": float(-10 * np.log10(max(errors))),
         "gradient_error": float(
-            np.linalg.norm(np.asarray(gradient) - their_gradient) / np.linalg.norm(their_gradient)
+            jnp.linalg.norm(gradient - their_gradient) / jnp.linalg.norm(their_gradient)
         ),
-        "temporary_bytes": ours.memory().temp_size_in_bytes,
+        "temporary_bytes": ours.temporary_bytes(),
         "planned_bytes": plan.residual_bytes + plan.scratch_bytes,
         "allowed_bytes": views * (160 * workload.scene.count + 64 * height * width) + 32 * 10**6,
         "stages": ours.stage_milliseconds(),
     }
-
-
-def _print_table(names: Sequence[str], rows: Iterable[tuple[str, Sequence[str]]]) -> None:
-    print("\n| | " + " | ".join(names) + " |\n" + "|---" * (len(names) + 1) + "|")
-    for label, cells in rows:
-        print(f"| {label} | " + " | ".join(cells) + " |")
 
 
 def _print_results(results: dict[str, dict[str, Any]]) -> None:
@@ -76,9 +71,9 @@ def _print_results(results: dict[str, dict[str, Any]]) -> None:
         "gradient of means, relative difference": lambda r: f"{r['gradient_error']:.0e}",
     }
     names, values = list(results), list(results.values())
-    _print_table(names, ((label, [cell(r) for r in values]) for label, cell in cells.items()))
+    print_table(names, ((label, [cell(r) for r in values]) for label, cell in cells.items()))
     stages = dict.fromkeys(stage for result in values for stage in result["stages"])
-    _print_table(
+    print_table(
         names, ((f"{s}, ms", [f"{r['stages'].get(s, 0):.3f}" for r in values]) for s in stages)
     )
 

@@ -2,15 +2,15 @@
 
 import collections
 import dataclasses
+import functools
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 from workloads import Workload
 
 import jax_splat as js
@@ -44,7 +44,7 @@ def milliseconds(
     run: Callable[[Any], Any],
     calls: Sequence[Any],
     wait: Callable[[Any], Any] = jax.block_until_ready,
-    rounds: int = 7,
+    rounds: int = 5,
     round_seconds: float = 0.03,
 ) -> float:
     """Wall time per call after warm-up: queue a round of calls, wait once, take the median."""
@@ -61,38 +61,71 @@ def milliseconds(
     return 1e3 * statistics.median(one_round(repeats) for _ in range(rounds))
 
 
-def cotangent_for(workload: Workload) -> np.ndarray:
-    return np.random.default_rng(0).standard_normal(workload.image_shape, np.float32)
+def print_table(names: Sequence[str], rows: Iterable[tuple[str, Sequence[str]]]) -> None:
+    print("\n| | " + " | ".join(names) + " |\n" + "|---" * (len(names) + 1) + "|")
+    for label, cells in rows:
+        print(f"| {label} | " + " | ".join(cells) + " |")
+
+
+def cotangent_for(shape: tuple[int, ...]) -> jax.Array:
+    return jax.random.normal(jax.random.key(0), shape)
+
+
+def stage_milliseconds(run: Callable[[Any], Any], calls: Sequence[Any]) -> dict[str, float]:
+    """GPU time per call of each stage, from JAX's profiler."""
+    totals: dict[str, float] = collections.defaultdict(float)
+    with tempfile.TemporaryDirectory() as folder:
+        with jax.profiler.trace(folder):
+            for call in calls:
+                jax.block_until_ready(run(call))
+        profile = jax.profiler.ProfileData.from_file(str(next(Path(folder).rglob("*.xplane.pb"))))
+    for plane in profile.planes:
+        for line in plane.lines if plane.name.startswith("/device:GPU") else ():
+            for event in line.events if line.name.startswith("Stream") else ():
+                stage = next((s for part, s in _STAGES.items() if part in event.name), "other")
+                totals[stage] += event.duration_ns / 1e6 / len(calls)
+    return dict(totals)
 
 
 class Ours:
-    """The jitted forward pass, and forward plus backward, through the public `render`."""
+    """The jitted forward pass, and forward plus backward, through the public `render`.
 
-    def __init__(self, workload: Workload) -> None:
-        def draw(scene: js.Gaussians, camera: js.Camera) -> jax.Array:
-            return js.render(scene, camera, options=workload.options).image
+    `draw(scene, cameras, **keywords)` stands in for `render` mapped over the workload's batch.
+    """
 
-        def both(scene: js.Gaussians, camera: js.Camera, cotangent: jax.Array) -> Any:
-            image, pull_back = jax.vjp(lambda s: forward(s, camera), scene)
-            return image, pull_back(cotangent)
+    def __init__(self, workload: Workload, draw: Callable[..., js.Rendering] | None = None) -> None:
+        def forward(scene: js.Gaussians, camera: js.Camera) -> Any:
+            keywords = {"options": workload.options, "depth": workload.depth}
+            mapped = functools.partial(draw or js.render, **keywords)
+            if workload.batch and not draw:
+                mapped = jax.vmap(mapped, (None, 0))
+            if workload.scene.means.ndim > 2:
+                mapped = jax.vmap(mapped)
+            out = mapped(scene, camera)
+            return out.image if out.depth is None else (out.image, out.depth)
 
-        forward = jax.vmap(draw, (None, 0)) if workload.batch else draw
+        def both(scene: js.Gaussians, camera: js.Camera, cotangent: Any) -> Any:
+            pictures, pull_back = jax.vjp(lambda s: forward(s, camera), scene)
+            return pictures, pull_back(cotangent)
+
         self.workload = workload
-        self._cotangent = jax.device_put(cotangent_for(workload))
+        shapes = jax.eval_shape(forward, workload.scene, workload.calls[0])
+        self.cotangent = jax.tree.map(lambda shape: cotangent_for(shape.shape), shapes)
         self._forward, self._both = jax.jit(forward), jax.jit(both)
 
-    def forward(self, camera: js.Camera) -> jax.Array:
+    def forward(self, camera: js.Camera) -> Any:
         return self._forward(self.workload.scene, camera)
 
     def both(self, camera: js.Camera) -> Any:
-        return self._both(self.workload.scene, camera, self._cotangent)
+        return self._both(self.workload.scene, camera, self.cotangent)
 
-    def memory(self) -> Any:
-        lowered = self._both.lower(self.workload.scene, self.workload.calls[0], self._cotangent)
-        return lowered.compile().memory_analysis()
+    def temporary_bytes(self) -> int:
+        """XLA's temporaries when only the gradient is returned, as in a training step."""
+        memory = self._memory(jax.jit(lambda *arguments: self._both(*arguments)[1]))
+        return memory.temp_size_in_bytes
 
     def measure(self) -> Result:
-        memory = self.memory()
+        memory = self._memory(self._both)
         return Result(
             milliseconds(self.forward, self.workload.calls),
             milliseconds(self.both, self.workload.calls),
@@ -100,19 +133,8 @@ class Ours:
         )
 
     def stage_milliseconds(self) -> dict[str, float]:
-        """GPU time per call of each stage, from JAX's profiler."""
-        calls = self.workload.calls * 3
-        totals: dict[str, float] = collections.defaultdict(float)
-        with tempfile.TemporaryDirectory() as folder:
-            with jax.profiler.trace(folder):
-                for camera in calls:
-                    jax.block_until_ready(self.both(camera))
-            profile = jax.profiler.ProfileData.from_file(
-                str(next(Path(folder).rglob("*.xplane.pb")))
-            )
-        for plane in profile.planes:
-            for line in plane.lines if plane.name.startswith("/device:GPU") else ():
-                for event in line.events if line.name.startswith("Stream") else ():
-                    stage = next((s for part, s in _STAGES.items() if part in event.name), "other")
-                    totals[stage] += event.duration_ns / 1e6 / len(calls)
-        return dict(totals)
+        return stage_milliseconds(self.both, self.workload.calls * 3)
+
+    def _memory(self, jitted: Any) -> Any:
+        lowered = jitted.lower(self.workload.scene, self.workload.calls[0], self.cotangent)
+        return lowered.compile().memory_analysis()

@@ -3,62 +3,77 @@
 from typing import Any
 
 import gsplat
-import numpy as np
+import jax
+import jax.numpy as jnp
 import torch
-from measure import Result, cotangent_for, milliseconds
+from measure import Result, milliseconds
 from workloads import Workload
 
 import jax_splat as js
 
+_Camera = tuple[torch.Tensor, torch.Tensor]
 
-def _tensor(array: Any) -> torch.Tensor:
-    return torch.from_numpy(np.array(array)).cuda()
+
+def _tensor(array: jax.Array) -> torch.Tensor:
+    return torch.from_dlpack(array.block_until_ready()).clone()
+
+
+def _array(tensor: torch.Tensor) -> jax.Array:
+    torch.cuda.synchronize()
+    return jnp.from_dlpack(tensor.detach().contiguous())
 
 
 class Gsplat:
-    def __init__(self, workload: Workload) -> None:
-        scene = workload.scene
-        harmonics = [_tensor(scene.colors.base)[:, None], _tensor(scene.colors.rest)]
+    """`cotangent` is that of the image, or of the image and the depth."""
+
+    def __init__(self, workload: Workload, cotangent: Any) -> None:
+        scene, self._keywords = workload.scene, {"packed": False}
+        if isinstance(scene.colors, js.Harmonics):
+            colors = torch.cat([_tensor(scene.colors.base)[:, None], _tensor(scene.colors.rest)], 1)
+            self._keywords["sh_degree"] = scene.colors.degree
+        else:
+            colors = _tensor(scene.colors)
+        if workload.depth:
+            self._keywords["render_mode"] = "RGB+ED"
+            cotangent = jnp.concatenate([cotangent[0], cotangent[1][..., None]], axis=-1)
         self._fields = [
             _tensor(scene.means),
             _tensor(scene.quats),
             _tensor(scene.log_scales).exp(),
             _tensor(scene.opacity_logits).sigmoid(),
-            torch.cat(harmonics, dim=1),
+            colors,
         ]
         for field in self._fields:
             field.requires_grad_()
-        self._shape = workload.image_shape
-        self._cotangent = _tensor(cotangent_for(workload)).reshape(-1, *self._shape[-3:])
+        self._workload = workload
+        self._cotangent = _tensor(cotangent if workload.batch else cotangent[None])
         self.calls = [self._camera(camera) for camera in workload.calls]
 
-    @staticmethod
-    def _camera(camera: js.Camera) -> tuple[torch.Tensor, torch.Tensor]:
-        poses = _tensor(camera.camera_from_world).reshape(-1, 4, 4)
-        intrinsics = torch.eye(3, device="cuda").repeat(len(poses), 1, 1)
-        intrinsics[:, :2, :2] = torch.diag_embed(_tensor(camera.focal))
-        intrinsics[:, :2, 2] = _tensor(camera.center)
-        return poses, intrinsics
+    def _camera(self, camera: js.Camera) -> _Camera:
+        batch = self._workload.batch or (1,)
+        intrinsics = torch.eye(3, device="cuda").repeat(*batch, 1, 1)
+        intrinsics[..., :2, :2] = torch.diag_embed(_tensor(camera.focal))
+        intrinsics[..., :2, 2] = _tensor(camera.center)
+        return _tensor(camera.camera_from_world).reshape(*batch, 4, 4), intrinsics
 
-    def _draw(self, camera: tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
-        height, width = self._shape[-3:-1]
-        return gsplat.rasterization(
-            *self._fields, *camera, width, height, sh_degree=3, packed=False
-        )[0]
+    def _draw(self, camera: _Camera) -> torch.Tensor:
+        height, width = self._workload.size
+        return gsplat.rasterization(*self._fields, *camera, width, height, **self._keywords)[0]
 
     @torch.no_grad()
-    def forward(self, camera: tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
+    def forward(self, camera: _Camera) -> torch.Tensor:
         return self._draw(camera)
 
-    def both(self, camera: tuple[torch.Tensor, torch.Tensor]) -> Any:
+    def both(self, camera: _Camera) -> Any:
         image = self._draw(camera)
         return image, torch.autograd.grad(image, self._fields, self._cotangent)
 
-    def image(self, call: int) -> np.ndarray:
-        return self.forward(self.calls[call]).cpu().numpy().reshape(self._shape)
+    def image(self, call: int) -> jax.Array:
+        image = _array(self.forward(self.calls[call]))
+        return image if self._workload.batch else image[0]
 
-    def mean_gradient(self, call: int) -> np.ndarray:
-        return self.both(self.calls[call])[1][0].cpu().numpy()
+    def mean_gradient(self, call: int) -> jax.Array:
+        return _array(self.both(self.calls[call])[1][0])
 
     def measure(self) -> Result:
         times = [

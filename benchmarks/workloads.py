@@ -18,17 +18,18 @@ _SHARED = Path(os.environ.get("JAX_SPLAT_SHARED", Path(__file__).resolve().paren
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    scene: js.Gaussians
+    scene: js.Gaussians  # Or a stack of scenes, each with its own cameras.
     calls: list[js.Camera]  # One camera, or one stack of cameras, for each call.
     options: js.Options = dataclasses.field(default_factory=js.Options)
+    depth: str | None = None
 
     @property
     def batch(self) -> tuple[int, ...]:
         return self.calls[0].focal.shape[:-1]
 
     @property
-    def image_shape(self) -> tuple[int, ...]:
-        return (*self.batch, self.calls[0].height, self.calls[0].width, 3)
+    def size(self) -> tuple[int, int]:
+        return self.calls[0].height, self.calls[0].width
 
 
 @functools.cache

@@ -134,7 +134,9 @@ def _draw(
     if request.depth in ("center", "surface"):
         depth = depth / jnp.where(alpha > 0, alpha, 1)
     if request.normal:
-        squared = jnp.sum(normal**2, axis=-1, keepdims=True)
+        # Spelled out, and kept from fusing into multiply-adds, so that no bit depends on the shape.
+        x, y, z = jnp.split(jnp.maximum(normal * normal, 0), 3, axis=-1)
+        squared = x + y + z
         normal = normal * jax.lax.rsqrt(jnp.where(squared > 1e-24, squared, 1))
     if invalid_rows is not None:
         invalid = invalid + jnp.sum(invalid_rows, dtype=jnp.int32)

@@ -88,22 +88,22 @@ struct RowGradient {
   Vec3 colors[K];
 };
 
-// Adds one view's part, through the colour, to a row's gradient and to the camera's.
+// Adds one view's part, through the colour, to the last three arguments. `ray` is from the camera
+// to the mean.
 template <int K>
-SPLAT_INLINE void add_color_gradient(const SceneArrays& scene, Vec3 mean, Vec3 base,
-                                     const void* rest, const Camera& camera, Vec3 d_color,
-                                     RowGradient<K>& d_row, Camera& d_camera) {
+SPLAT_INLINE void add_color_gradient(const SceneArrays& scene, Vec3 base, const void* rest,
+                                     const Camera& camera, Vec3 ray, Vec3 d_color,
+                                     Vec3 (&d_colors)[K], Vec3& d_mean, Camera& d_camera) {
   if (K == 1 && scene.coefficients == 0) {
-    d_row.colors[0] = d_row.colors[0] + d_color;
+    d_colors[0] = d_colors[0] + d_color;
     return;
   }
-  const Vec3 ray = mean - position(camera);
   const Vec3 d_ray = with_stored_type(scene.rest.precision, [&](auto stored) SPLAT_LAMBDA {
     return shade_backward<K>(base, static_cast<const decltype(stored)*>(rest), ray, d_color,
-                             d_row.colors);
+                             d_colors);
   });
   if constexpr (K > 1) {
-    d_row.gaussian.mean = d_row.gaussian.mean + d_ray;
+    d_mean = d_mean + d_ray;
     position_backward(camera, -d_ray, d_camera);
   }
 }

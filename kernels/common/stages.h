@@ -32,10 +32,10 @@ void project_backward(Device& device, const ProjectBackwardArguments<Source>& ar
 template <class Work>
 void for_each_row(Device& device, const Work& work);
 
-// From boxes to patches, stats and lists of unsorted keys.
+// From boxes to stats and lists of unsorted keys.
 void bin(Device& device, const BinArguments& arguments);
 
-// From those keys to `drawing.entries`.
+// After this, `drawing.entries` and `drawing.patches` are complete.
 void sort(Device& device, const BinArguments& arguments);
 
 // One pass, and its derivative.

@@ -52,16 +52,20 @@ void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t g
   for (uint32_t member = 0; member < batch.count(summed); ++member) {
     const uint32_t view = first_view + batch.view_of(member, summed);
     const Camera camera = load_camera(a.cameras, batch, view);
+    const Vec3 eye = position(camera);
     Camera d_camera{};
     for (uint32_t row = begin; row < end; ++row) {
       const auto d = a.source.load(batch, a.job.options, view, row);
       if (!d.matters()) continue;
       const SceneRow input = load_row(a.scene, a.job, view, row);
       RowGradient<K>& d_row = d_rows[row - begin];
-      d_row.gaussian = d_row.gaussian + project_backward(input.gaussian, camera, a.job.size,
-                                                         a.job.options, d, d_camera);
-      add_color_gradient(a.scene, input.gaussian.mean, input.base,
-                         rest_of<K>(a.scene, batch, view, row), camera, d.color(), d_row, d_camera);
+      EllipsoidGradient d_ellipsoid{};
+      project_backward(input.gaussian, activate(input.gaussian), camera, a.job.size, a.job.options,
+                       d, d_ellipsoid, d_camera);
+      add_color_gradient(a.scene, input.base, rest_of<K>(a.scene, batch, view, row), camera,
+                         input.gaussian.mean - eye, d.color(), d_row.colors, d_ellipsoid.mean,
+                         d_camera);
+      d_row.gaussian = d_row.gaussian + activate_backward(input.gaussian, d_ellipsoid);
     }
     add_camera(a.d_cameras, batch, view, d_camera, add_atomically);
   }

@@ -120,18 +120,16 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-// A block owns a view. It turns counts into positions, queues the lists for sorting, and orders
-// the patches.
+// A block owns a view. It turns counts into positions, and queues the lists for sorting.
 __global__ void __launch_bounds__(kLayOutThreads)
     lay_out_kernel(const __grid_constant__ BinArguments a) {
   using Scan = cub::BlockScan<uint32_t, kLayOutThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ typename Scan::TempStorage scan_storage;
-  __shared__ uint32_t next_in_class[kLengthClasses];
+
   const uint32_t view = a.job.first_view + blockIdx.x;
   const Tally& tally = *a.scratch.tallies[view];
   const int level = choose_level(tally, a.job.capacity);
   if (threadIdx.x == 0) store_stats(a.stats, view, tally);
-  if (threadIdx.x < kLengthClasses) next_in_class[threadIdx.x] = 0;
 
   const CellRange grid = cells_of(a.job.grid, level);
   const uint32_t cells = grid.count();
@@ -162,20 +160,6 @@ __global__ void __launch_bounds__(kLayOutThreads)
       }
     }
     __syncthreads();
-  }
-
-  const uint32_t patches = a.job.patches();
-  for (uint32_t i = threadIdx.x; i < patches; i += kLayOutThreads) {
-    atomicAdd(&next_in_class[length_class(make_patch(a.job.grid, i, level, tally, starts))], 1);
-  }
-  __syncthreads();
-  uint32_t first_in_class = threadIdx.x < kLengthClasses ? next_in_class[threadIdx.x] : 0;
-  Scan(scan_storage).ExclusiveSum(first_in_class, first_in_class);
-  if (threadIdx.x < kLengthClasses) next_in_class[threadIdx.x] = first_in_class;
-  __syncthreads();
-  for (uint32_t i = threadIdx.x; i < patches; i += kLayOutThreads) {
-    const Patch patch = make_patch(a.job.grid, i, level, tally, starts);
-    a.drawing.patches[view][atomicAdd(&next_in_class[length_class(patch)], 1)] = patch;
   }
 }
 

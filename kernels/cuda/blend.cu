@@ -2,10 +2,6 @@
 // splats that reach its own pixels, and leaves as soon as all of those have stopped.
 #include "cuda/tile_walk.h"
 
-#ifndef FORWARD_BLOCKS
-#define FORWARD_BLOCKS 16
-#endif
-
 namespace jax_splat {
 namespace {
 
@@ -44,11 +40,12 @@ SPLAT_DEVICE void blend_tiles(const BlendArguments& a, const WarpPlace& place, T
 }
 
 template <class P>
-__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 ? FORWARD_BLOCKS : 8)
+__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 ? 16 : 8)
     blend_kernel(const __grid_constant__ BlendArguments a) {
   __shared__ WalkStorage<P> storage[kBlendWarps];
   const WarpPlace place(a);
-  with_tiles<P>(place, [&](auto tiles) { blend_tiles(a, place, tiles, warp_element(storage)); });
+  WalkStorage<P>& own = warp_element(storage);
+  with_tiles<P>(place, [&](auto tiles) { blend_tiles(a, place, tiles, own); });
 }
 
 }  // namespace

@@ -5,10 +5,6 @@
 // pixels and stores what each splat did there, then a lane owns one splat on two rows of pixels.
 #include "cuda/tile_walk.h"
 
-#ifndef BACKWARD_BLOCKS
-#define BACKWARD_BLOCKS 12
-#endif
-
 namespace jax_splat {
 namespace {
 
@@ -70,7 +66,8 @@ SPLAT_DEVICE void add_sums(const SumWriter<P>& writer, uint32_t index,
     float joined[4] = {};
     bool is_zero = true;
     SPLAT_UNROLL
-    for (int i = 0; i < lesser(4, Writer::kNumbers - 4 * quad); ++i) {
+    for (int i = 0; i < 4; ++i) {
+      if (4 * quad + i >= Writer::kNumbers) break;
       const float first = Writer::number(sums, 4 * quad + i),
                   second = Writer::number(sums, 4 * quad + 4 + i);
       joined[i] = (is_second ? second : first) +
@@ -127,12 +124,13 @@ SPLAT_DEVICE void blend_tiles(const BlendBackwardArguments& a, const WarpPlace& 
 }
 
 template <class P>
-__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 ? BACKWARD_BLOCKS : 6)
+__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 ? 12 : 6)
     blend_backward_kernel(const __grid_constant__ BlendBackwardArguments a) {
   __shared__ Storage<P> storage[kBlendWarps];
   const WarpPlace place(a);
   if (place.patch.begin == place.patch.end) return;
-  with_tiles<P>(place, [&](auto tiles) { blend_tiles(a, place, tiles, warp_element(storage)); });
+  Storage<P>& own = warp_element(storage);
+  with_tiles<P>(place, [&](auto tiles) { blend_tiles(a, place, tiles, own); });
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 // sees. Warps never wait for each other.
 #include "cuda/device.h"
 #include "cuda/rest_rows.h"
+#include "cuda/warp_cameras.h"
 
 namespace jax_splat {
 namespace {
@@ -14,22 +15,27 @@ __global__ void __launch_bounds__(kThreads)
     project_kernel(const __grid_constant__ ProjectArguments<Sink> a, uint32_t chunks,
                    ViewPieces pieces) {
   __shared__ typename RestRows<K>::Storage storage[kThreads / kWarp];
+  __shared__ WarpCameras warp_cameras[kThreads / kWarp];
   const Job& job = a.job;
   const Options options = kIsBasic ? job.options.as_basic() : job.options;
   const WarpRows<kThreads> rows(job.count, chunks);
   const ViewPieces::Piece views = pieces.at(job, rows.item);
   if (rows.count <= 0 || views.begin >= views.end) return;
 
+  WarpCameras& cameras = warp_element(warp_cameras);
   const SceneRow input = load_row(a.scene, job, views.begin, rows.own());
   const Ellipsoid ellipsoid = activate(input.gaussian);
   const char* rest_source = rest_of<K>(a.scene, job.batch, views.begin, rows.first);
   RestRows<K> rests(warp_element(storage), rows.count, a.scene.rest.precision);
 
   for (uint32_t view = views.begin; view < views.end; ++view) {
-    const Camera camera = load_camera(a.cameras, job.batch, view);
-    const Projection projection = project(input.gaussian, ellipsoid, camera, job.size, options);
+    const WarpCameras::Placed placed =
+        cameras.at(view - views.begin, views.end - views.begin, a.cameras, job.batch,
+                   [&](uint32_t step) { return views.begin + step; });
+    const Projection projection =
+        project(input.gaussian, ellipsoid, placed.camera, job.size, options);
     rests.request(rest_source, rows.has_own() && projection.fate == Fate::kVisible);
-    const Vec3 ray = ellipsoid.mean - position(camera);
+    const Vec3 ray = ellipsoid.mean - placed.position;
     const void* rest = rests.wait();
     if (rows.has_own())
       shade_and_store<K>(a, options, view, rows.own(), projection, input.base, rest, ray);

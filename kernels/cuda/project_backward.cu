@@ -3,6 +3,7 @@
 // gradient to is not even read. A warp moves its harmonics and sums the camera's gradient together.
 #include "cuda/device.h"
 #include "cuda/rest_rows.h"
+#include "cuda/warp_cameras.h"
 
 namespace jax_splat {
 namespace {
@@ -22,12 +23,14 @@ SPLAT_DEVICE void add_from_warp(const CameraArrays& d_cameras, const Batch& batc
   if (own_address) atomicAdd(own_address, own_sum);
 }
 
-// The basic kernel has basic options and no camera gradient, and needs fewer registers.
+// The basic kernel has basic options, no camera gradient, and one scene for all the views that it
+// sums over. That leaves it the registers to keep the Gaussian and to read one view ahead.
 template <int K, bool kIsBasic, class Source>
 __global__ void __launch_bounds__(kThreads, K > 4 || !kIsBasic ? 3 : 4)
     project_backward_kernel(const __grid_constant__ ProjectBackwardArguments<Source> a,
                             uint32_t chunks) {
   __shared__ typename RestRows<K>::Storage storage[kThreads / kWarp];
+  __shared__ WarpCameras warp_cameras[kThreads / kWarp];
   const Batch& batch = a.job.batch;
   const Options options = kIsBasic ? a.job.options.as_basic() : a.job.options;
   const WarpRows<kThreads> rows(a.job.count, chunks);
@@ -36,29 +39,51 @@ __global__ void __launch_bounds__(kThreads, K > 4 || !kIsBasic ? 3 : 4)
   const Axes summed = batch.others(a.kept);
   const uint32_t first_view = batch.view_of(rows.item, a.kept), members = batch.count(summed);
   RestRows<K> rests(warp_element(storage), rows.count, a.scene.rest.precision);
+  WarpCameras& cameras = warp_element(warp_cameras);
+  const auto view_at = [&](uint32_t member) { return first_view + batch.view_of(member, summed); };
   RowGradient<K> d_row{};
+  EllipsoidGradient d_ellipsoid{};
+  SceneRow input{};
+  Ellipsoid ellipsoid{};
+  const char* rest_source = nullptr;
+  bool is_loaded = false, has_mattered = false;
 
+  auto next = a.source.load(batch, options, first_view, rows.own());
   for (uint32_t member = 0; member < members; ++member) {
-    const uint32_t view = first_view + batch.view_of(member, summed);
-    const auto d = a.source.load(batch, options, view, rows.own());
+    if (!kIsBasic && member > 0) next = a.source.load(batch, options, view_at(member), rows.own());
+    const WarpCameras::Placed& placed = cameras.at(member, members, a.cameras, batch, view_at);
+    const auto d = next;
+    if (kIsBasic && member + 1 < members)
+      next = a.source.load(batch, options, view_at(member + 1), rows.own());
     const bool matters = rows.has_own() && d.matters();
     if (!ballot(matters)) continue;
-    rests.request(rest_of<K>(a.scene, batch, view, rows.first), matters);
-    const Camera camera = load_camera(a.cameras, batch, view);
-    Camera d_camera{};
-    SceneRow input{};
-    if (matters) {
-      input = load_row(a.scene, a.job, view, rows.own());
-      d_row.gaussian = d_row.gaussian +
-                       project_backward(input.gaussian, camera, a.job.size, options, d, d_camera);
+    has_mattered |= matters;
+
+    if (!is_loaded) rest_source = rest_of<K>(a.scene, batch, view_at(member), rows.first);
+    rests.request(rest_source, matters);
+    if (!is_loaded && (matters || (kIsBasic && members > 1))) {
+      input = load_row(a.scene, a.job, view_at(member), rows.own());
+      ellipsoid = activate(input.gaussian);
     }
-    const void* rest = rests.wait();
+    is_loaded = kIsBasic;
+
+    Camera d_camera{};
     if (matters)
-      add_color_gradient(a.scene, input.gaussian.mean, input.base, rest, camera, d.color(), d_row,
-                         d_camera);
-    if constexpr (!kIsBasic) add_from_warp(a.d_cameras, batch, view, d_camera);
+      project_backward(input.gaussian, ellipsoid, Camera{placed.camera}, a.job.size, options, d,
+                       d_ellipsoid, d_camera);
+    const void* rest = rests.wait();
+    if (matters) {
+      add_color_gradient(a.scene, input.base, rest, placed.camera, ellipsoid.mean - placed.position,
+                         d.color(), d_row.colors, d_ellipsoid.mean, d_camera);
+    }
+    if constexpr (!kIsBasic) {
+      if (matters) d_row.gaussian = d_row.gaussian + activate_backward(input.gaussian, d_ellipsoid);
+      d_ellipsoid = {}, input = {}, ellipsoid = {};
+      add_from_warp(a.d_cameras, batch, view_at(member), d_camera);
+    }
   }
 
+  if (kIsBasic && has_mattered) d_row.gaussian = activate_backward(input.gaussian, d_ellipsoid);
   if (rows.has_own())
     store_row(a.d_scene, batch, first_view, rows.own(), d_row.gaussian, d_row.colors[0]);
   if constexpr (K > 1) {
@@ -72,7 +97,7 @@ __global__ void __launch_bounds__(kThreads, K > 4 || !kIsBasic ? 3 : 4)
 template <class Source>
 void project_backward(Device& device, const ProjectBackwardArguments<Source>& a) {
   const uint32_t chunks = divide_up(a.job.count, kThreads);
-  const bool is_basic = a.job.options.is_basic() && !a.d_cameras;
+  const bool is_basic = a.job.options.is_basic() && !a.d_cameras && !(a.scene.axes() & ~a.kept);
   with_coefficients(a.scene.coefficients, [&](auto k) {
     constexpr int K = decltype(k)::value;
     launch(device,

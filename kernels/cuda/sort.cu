@@ -114,7 +114,7 @@ SPLAT_DEVICE void sort_in_shared(Shared& shared, const SortKey* from, Entry* to,
   __syncthreads();
 
   const Estimate estimate(shared, keys, length);
-  uint32_t places[kEntriesPerLane];  // `bucket << 16 | arrival`
+  uint32_t places[kEntriesPerLane] = {};  // `bucket << 16 | arrival`
   for_each_own(length, [&](uint32_t slot) {
     const uint32_t bucket = estimate.bucket(keys[slot]);
     places[slot] = bucket << 16 | atomicAdd(&shared.buckets[bucket], 1);
@@ -141,12 +141,37 @@ SPLAT_DEVICE void sort_in_shared(Shared& shared, const SortKey* from, Entry* to,
   }
 }
 
-__global__ void __launch_bounds__(kSortThreads,
-                                  lesser(kResidentThreads, SORT_RESIDENT) / kSortThreads)
+// Ordering a view's patches is a chain of waits, so it runs beside the sorting instead of before.
+SPLAT_DEVICE void order_patches(Shared& shared, const BinArguments& a, uint32_t view) {
+  static_assert(kLengthClasses <= kBins);
+  uint32_t* next_in_class = shared.bins;
+  const Tally& tally = *a.scratch.tallies[view];
+  const int level = choose_level(tally, a.job.capacity);
+  const auto for_each_patch = [&](auto visit) {
+    __syncthreads();
+    for (uint32_t i = threadIdx.x; i < a.job.patches(); i += kSortThreads) {
+      const Patch patch = make_patch(a.job.grid, i, level, tally, a.scratch.starts[view]);
+      visit(patch, atomicAdd(&next_in_class[length_class(patch)], 1));
+    }
+    __syncthreads();
+  };
+  const bool has_class = threadIdx.x < kLengthClasses;
+  if (has_class) next_in_class[threadIdx.x] = 0;
+  for_each_patch([](const Patch&, uint32_t) {});
+  uint32_t first;
+  Scan(shared.scan).ExclusiveSum(has_class ? next_in_class[threadIdx.x] : 0, first);
+  if (has_class) next_in_class[threadIdx.x] = first;
+  for_each_patch(
+      [&](const Patch& patch, uint32_t place) { a.drawing.patches[view][place] = patch; });
+}
+
+// The first blocks own a view's patches each.
+__global__ void __launch_bounds__(kSortThreads, 2)
     sort_kernel(const __grid_constant__ BinArguments a) {
   __shared__ Shared shared;
+  if (blockIdx.x < a.job.views) return order_patches(shared, a, a.job.first_view + blockIdx.x);
   const uint32_t segments = a.scratch.queue_sizes->segments;
-  for (uint32_t item = blockIdx.x; item < segments; item += gridDim.x) {
+  for (uint32_t item = blockIdx.x - a.job.views; item < segments; item += gridDim.x - a.job.views) {
     // The parts of long lists were queued last. They are the most recent in the cache.
     const Segment segment = a.scratch.segments[segments - 1 - item];
     const uint32_t begin = segment.cell.begin, length = segment.cell.end - begin;
@@ -172,7 +197,7 @@ __global__ void __launch_bounds__(kSortThreads,
 void sort(Device& device, const BinArguments& a) {
   split_long_lists(device, a);
   const int64_t blocks = lesser<int64_t>(max_segments(a.job), 24 * multiprocessors());
-  launch(device, sort_kernel, blocks, kSortThreads, a);
+  launch(device, sort_kernel, a.job.views + blocks, kSortThreads, a);
 }
 
 }  // namespace jax_splat

@@ -4,21 +4,11 @@
 #include "cuda/device.h"
 #include "cuda/warp.h"
 
-#ifndef SORT_THREADS
-#define SORT_THREADS 512
-#endif
-#ifndef SORT_RESIDENT
-#define SORT_RESIDENT 1536
-#endif
-#ifndef SORT_ITEMS
-#define SORT_ITEMS 7
-#endif
-
 namespace jax_splat {
 
 // A segment is sorted in shared memory, 12 bytes an entry. An odd count for each lane keeps the
 // scan free of bank conflicts.
-constexpr uint32_t kSortThreads = SORT_THREADS, kEntriesPerLane = SORT_ITEMS;
+constexpr uint32_t kSortThreads = 512, kEntriesPerLane = 7;
 constexpr uint32_t kMaxSegmentLength = kSortThreads * kEntriesPerLane;
 
 // Cuts each long list into segments that can be sorted apart, and queues those.

@@ -9,7 +9,7 @@
 namespace jax_splat {
 namespace {
 
-constexpr uint32_t kThreads = 1024, kMaxParts = kThreads;
+constexpr uint32_t kThreads = 512, kMaxParts = kThreads;
 constexpr uint32_t kSamplesPerPart = 32, kMaxSamples = 4096;
 // With 32 samples a part's length varies by 18%, so this leaves room for three times that.
 constexpr uint32_t kPartLength = kMaxSegmentLength * 5 / 8;
@@ -31,7 +31,7 @@ SPLAT_DEVICE void for_each_key(const SortKey* keys, uint32_t length, Visit visit
   }
 }
 
-__global__ void __launch_bounds__(kThreads, 2 * kThreads <= kResidentThreads ? 2 : 1)
+__global__ void __launch_bounds__(kThreads, lesser(3u, kResidentThreads / kThreads))
     split_kernel(const __grid_constant__ BinArguments a) {
   using Scan = cub::BlockScan<uint32_t, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ typename Scan::TempStorage scan_storage;
@@ -87,7 +87,7 @@ void split_long_lists(Device& device, const BinArguments& a) {
   // A list holds each Gaussian at most once.
   if (a.job.count <= kMaxSegmentLength) return;
   const int64_t most_lists = int64_t{a.job.views} * (a.job.capacity / kMaxSegmentLength);
-  launch(device, split_kernel, lesser<int64_t>(most_lists, 4 * multiprocessors()), kThreads, a);
+  launch(device, split_kernel, lesser<int64_t>(most_lists, 6 * multiprocessors()), kThreads, a);
 }
 
 }  // namespace jax_splat

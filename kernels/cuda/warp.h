@@ -77,13 +77,15 @@ SPLAT_DEVICE void add_to(float* address, const float (&values)[4]) {
   if constexpr (kCount > 1) {
     atomicAdd(reinterpret_cast<float4*>(address),
               float4{values[0], values[1], values[2], values[3]});
-    return;
+  } else {
+    atomicAdd(address, values[0]);
   }
-#endif
+#else
   SPLAT_UNROLL
   for (int i = 0; i < kCount; ++i) {
     if (values[i] != 0) atomicAdd(address + i, values[i]);
   }
+#endif
 }
 
 }  // namespace jax_splat

@@ -37,8 +37,16 @@ class SurfaceNormal {
     const Vec3 d_ray = undo_ * d_world_ray;
     const auto rate = [](float log_scale) { return log_scale == -INFINITY ? 0.0f : -2.0f; };
     const Vec3 rates{rate(log_scales_.x), rate(log_scales_.y), rate(log_scales_.z)};
-    d_ellipsoid.log_scales =
-        d_ellipsoid.log_scales + each_times(rates, each_times(parts_, d_parts));
+    Vec3 d_scales = each_times(rates, each_times(parts_, d_parts));
+    // The three add up to zero. The smallest axis's would be rounding noise if computed directly.
+    if (weights_.x == 1) {
+      d_scales.x = -(d_scales.y + d_scales.z);
+    } else if (weights_.y == 1) {
+      d_scales.y = -(d_scales.x + d_scales.z);
+    } else {
+      d_scales.z = -(d_scales.x + d_scales.y);
+    }
+    d_ellipsoid.log_scales = d_ellipsoid.log_scales + d_scales;
     d_ellipsoid.torque =
         d_ellipsoid.torque + cross(parts_ * directions_, d_world) - cross(world_ray_, d_world_ray);
     d_camera.rotation = d_camera.rotation + outer(-uphill_, d_world) + outer(-d_ray, world_ray_);

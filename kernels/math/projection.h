@@ -109,17 +109,17 @@ SPLAT_INLINE Projection project(const Gaussian& gaussian, const Ellipsoid& ellip
 }
 
 // For a visible Gaussian. `gradient_of(whitening, opacity, slope)` gives the ProjectionGradient,
-// since every source of one needs some of those. Adds to `d_camera`.
+// since every source of one needs some of those. Adds to the last two arguments.
 template <class GradientOf>
-SPLAT_INLINE Gaussian project_backward(const Gaussian& gaussian, const Camera& camera,
-                                       ImageSize size, const Options& options,
-                                       const GradientOf& gradient_of, Camera& d_camera) {
-  const Ellipsoid ellipsoid = activate(gaussian);
+SPLAT_INLINE void project_backward(const Gaussian& gaussian, const Ellipsoid& ellipsoid,
+                                   const Camera& camera, ImageSize size, const Options& options,
+                                   const GradientOf& gradient_of, EllipsoidGradient& d_ellipsoid,
+                                   Camera& d_camera) {
   const Vec3 p = to_camera(camera, ellipsoid.mean);
   const Linearization linear = linearize(ellipsoid, camera, size, options, p);
   const Footprint& f = linear.footprint;
   ProjectionGradient d = gradient_of(f.whitening, linear.opacity, linear.slope);
-  EllipsoidGradient d_ellipsoid{{}, {}, {}, d.log_opacity};
+  d_ellipsoid.log_opacity += d.log_opacity;
 
   if (options.is_sloped()) {
     // The slope per pixel is C⁻¹·spread·rise. This is the part through C.
@@ -149,8 +149,7 @@ SPLAT_INLINE Gaussian project_backward(const Gaussian& gaussian, const Camera& c
     const Vec3 d_ray = normal.backward(d.normal, d_ellipsoid, d_camera);
     if (options.lens != Lens::kOrthographic) d_p = d_p + d_ray;
   }
-  d_ellipsoid.mean = to_camera_backward(camera, ellipsoid.mean, d_p, d_camera);
-  return activate_backward(gaussian, d_ellipsoid);
+  d_ellipsoid.mean = d_ellipsoid.mean + to_camera_backward(camera, ellipsoid.mean, d_p, d_camera);
 }
 
 SPLAT_INLINE Record make_record(const Projection& p, Vec3 color) {
