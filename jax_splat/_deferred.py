@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from jax_splat._camera import Camera
 from jax_splat._checks import as_leaf, check_instance, static_int
 from jax_splat._gaussians import Gaussians
+from jax_splat._kernel import vary_alike
 from jax_splat._options import DEFAULT_OPTIONS, Options
 from jax_splat._render import Background, render
 from jax_splat._results import Rendering
@@ -64,7 +65,9 @@ def render_deferred(
     _check_views(inputs)
     # `render` checks the rest, before `jax.jit` can refuse it in words of its own.
     jax.eval_shape(lambda: _forward(settings, inputs))
-    return _compiled(settings, inputs)
+    arrays, others = eqx.partition(inputs, eqx.is_array)
+    leaves, structure = jax.tree.flatten(arrays)
+    return _compiled(settings, eqx.combine(structure.unflatten(vary_alike(leaves)), others))
 
 
 def _check_views(inputs: _Inputs) -> None:

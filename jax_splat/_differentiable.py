@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import jax
-import jax.core
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
@@ -26,7 +25,9 @@ from jax_splat._kernel import (
     presence,
     present,
     put_back,
+    result_aval,
     run_eagerly,
+    vary_alike,
     with_batch_axis,
 )
 
@@ -54,7 +55,8 @@ class Operation:
 
     def __call__(self, *operands: Array | None) -> list[Any]:
         call = _Call(self, presence(operands), batch_rank=0)
-        return put_back(_operation_p.bind(*present(operands), call=call), presence(self.outputs))
+        outputs = _operation_p.bind(*vary_alike(present(operands)), call=call)
+        return put_back(outputs, presence(self.outputs))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,7 +102,7 @@ class _Call:
 
 def _abstract_eval(*operands: Any, call: _Call) -> list[Any]:
     shapes = call.shapes(operands, present(call.operation.outputs))
-    return [jax.core.ShapedArray(shape.shape, shape.dtype) for shape in shapes]
+    return [result_aval(operands, shape.shape, shape.dtype) for shape in shapes]
 
 
 def _batch(

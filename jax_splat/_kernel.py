@@ -50,7 +50,7 @@ def call_kernel(
     """Runs a kernel. An operand or result that is None is left out, and costs nothing."""
     attributes = (("operands", _presence_bits(operands)), ("results", _presence_bits(results)))
     values = _kernel_p.bind(
-        *present(operands),
+        *vary_alike(present(operands)),
         kernel=dataclasses.replace(kernel, attributes=kernel.attributes + attributes),
         results=tuple((result.shape, result.dtype) for result in present(results)),
         batch_rank=batch_rank,
@@ -74,6 +74,26 @@ def put_back(items: Sequence[Any], is_present: Sequence[bool]) -> list[Any]:
 
 def batch_shape(arrays: Sequence[Any], batch_rank: int) -> Shape:
     return np.broadcast_shapes(*(array.shape[:batch_rank] for array in arrays))
+
+
+def vary_alike(operands: Sequence[Array]) -> list[Array]:
+    """Inside `shard_map`, makes each operand vary over every mesh axis that any of them does.
+
+    The transpose of that cast is what sums a shared operand's gradient over the devices.
+    """
+    varying = [jax.typeof(operand).manual_axis_type.varying for operand in operands]
+    union = frozenset().union(*varying)
+    return [
+        operand if axes == union else jax.lax.pcast(operand, tuple(union - axes), to="varying")
+        for operand, axes in zip(operands, varying, strict=True)
+    ]
+
+
+def result_aval(operands: Sequence[Any], shape: Shape, dtype: Any) -> Any:
+    """A result that varies over the mesh as its operands do."""
+    first = operands[0]
+    sharding = first.sharding.update(spec=jax.sharding.PartitionSpec())
+    return first.update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
 
 
 def with_batch_axis(operands: Sequence[Array], axes: Sequence[int | None]) -> list[Array]:
@@ -105,7 +125,7 @@ def _presence_bits(items: Sequence[Any]) -> np.int64:
 def _abstract_eval(
     *operands: Any, kernel: Kernel, results: Sequence[tuple[Shape, Any]], batch_rank: int
 ) -> list[Any]:
-    avals = [jax.core.ShapedArray(shape, dtype) for shape, dtype in results]
+    avals = [result_aval(operands, shape, dtype) for shape, dtype in results]
     check_batch(batch_shape([*operands, *avals], batch_rank))
     return avals
 
