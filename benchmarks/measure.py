@@ -71,6 +71,10 @@ def cotangent_for(shape: tuple[int, ...]) -> jax.Array:
     return jax.random.normal(jax.random.key(0), shape)
 
 
+def stage_of(kernel_name: str) -> str:
+    return next((stage for part, stage in _STAGES.items() if part in kernel_name), "other")
+
+
 def stage_milliseconds(run: Callable[[Any], Any], calls: Sequence[Any]) -> dict[str, float]:
     """GPU time per call of each stage, from JAX's profiler."""
     totals: dict[str, float] = collections.defaultdict(float)
@@ -82,8 +86,7 @@ def stage_milliseconds(run: Callable[[Any], Any], calls: Sequence[Any]) -> dict[
     for plane in profile.planes:
         for line in plane.lines if plane.name.startswith("/device:GPU") else ():
             for event in line.events if line.name.startswith("Stream") else ():
-                stage = next((s for part, s in _STAGES.items() if part in event.name), "other")
-                totals[stage] += event.duration_ns / 1e6 / len(calls)
+                totals[stage_of(event.name)] += event.duration_ns / 1e6 / len(calls)
     return dict(totals)
 
 

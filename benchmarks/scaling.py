@@ -10,6 +10,7 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 from measure import Ours, milliseconds, print_table
 from workloads import WORKLOADS, Workload, changed, ring, with_logit
 
@@ -35,14 +36,18 @@ def _batching() -> None:
 
     run = jax.jit(lambda call: call[0](call[1]))
     backward = milliseconds(run, [pull_back_of(project_all, cameras)])
-    backward_each = milliseconds(run, [pull_back_of(project, singles[0])])
+    single = pull_back_of(project, singles[0])
+    backward_each = milliseconds(run, [single])
+    add = jax.jit(lambda total, call: jax.tree.map(jnp.add, total, run(call)[0]))
+    summed_each = milliseconds(functools.partial(add, scene), [single])
 
     views = len(singles)
     rows = {
         "render, forward": (whole.forward_ms, views * each.forward_ms),
         "render, both": (whole.both_ms, views * each.both_ms),
         "project, forward": (forward, views * forward_each),
-        "project, backward": (backward, views * backward_each),
+        "project, backward": (backward, views * summed_each),
+        "the same, if the loop did not add up its gradients": (backward, views * backward_each),
     }
     print_table(
         ["vmap, ms", "loop, ms", "gain"],

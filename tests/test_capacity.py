@@ -118,5 +118,5 @@ def test_plan_predicts_the_temporaries_of_the_compiled_gradient(views):
 
     used = jax.jit(jax.grad(loss)).lower(inputs).compile().memory_analysis().temp_size_in_bytes
     plan = js.plan(count, view.height, view.width, views=views)
-    pictures = 3 * views * view.height * view.width * 16
-    assert 0.5 * plan.residual_bytes < used <= plan.residual_bytes + plan.scratch_bytes + pictures
+    assert used == pytest.approx(plan.residual_bytes + plan.scratch_bytes, rel=0.1)
+    assert used < views * (160 * count + 64 * view.height * view.width)
