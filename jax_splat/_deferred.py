@@ -14,8 +14,9 @@ from jax_splat._camera import Camera
 from jax_splat._checks import as_leaf, check_instance, static_int
 from jax_splat._gaussians import Gaussians
 from jax_splat._kernel import vary_alike
+from jax_splat._operands import window_corner
 from jax_splat._options import DEFAULT_OPTIONS, Options
-from jax_splat._render import Background, render
+from jax_splat._render import Background, render_widened
 from jax_splat._results import Rendering
 from jax_splat._window import Window
 
@@ -60,6 +61,8 @@ def render_deferred(
     """
     if patch_size is not None:
         patch_size = static_int("patch_size", patch_size, 1)
+    if isinstance(window, Window):
+        window = Window(*window_corner(window), window.height, window.width)
     inputs = _Inputs(gaussians, cameras, as_leaf(background), window)
     settings = _Settings(patch_size, depth, normal, options)
     _check_views(inputs)
@@ -102,22 +105,20 @@ def _per_view(inputs: _Inputs) -> tuple[Camera, Float[Array, "V C"] | None]:
 
 
 def _render_view(
-    settings: _Settings, inputs: _Inputs, view: tuple[Camera, Float[Array, " C"] | None]
+    settings: _Settings,
+    stored: Gaussians,
+    inputs: _Inputs,
+    view: tuple[Camera, Float[Array, " C"] | None],
 ) -> Rendering:
     camera, own_background = view
-    return render(
-        inputs.gaussians,
-        camera,
-        background=inputs.background if own_background is None else own_background,
-        depth=settings.depth,
-        normal=settings.normal,
-        window=inputs.window,
-        options=settings.options,
-    )
+    background = inputs.background if own_background is None else own_background
+    outputs = settings.depth, settings.normal, inputs.window
+    return render_widened(stored, inputs.gaussians, camera, background, *outputs, settings.options)
 
 
 def _forward(settings: _Settings, inputs: _Inputs) -> Rendering:
-    return jax.lax.map(functools.partial(_render_view, settings, inputs), _per_view(inputs))
+    draw = functools.partial(_render_view, settings, inputs.gaussians, inputs)
+    return jax.lax.map(draw, _per_view(inputs))
 
 
 def _forward_keeping_inputs(
@@ -146,11 +147,7 @@ def _backward(
     side = settings.patch_size or max(height, width)
     size = min(side, height), min(side, width)
     grid = views, -(-height // side), -(-width // side)
-    # Their patches' gradients cancel, so these must not be rounded before the sum.
-    widened = varied._replace(
-        cameras=jax.tree.map(jnp.float32, varied.cameras),
-        background=jax.tree.map(jnp.float32, varied.background),
-    )
+    stored = eqx.combine(varied, fixed).gaussians
 
     def add_patch(step: Int[Array, ""], total: _Inputs) -> _Inputs:
         view, row, column = jnp.unravel_index(step, grid)
@@ -160,11 +157,12 @@ def _backward(
             inputs = eqx.combine(varied, fixed)
             inputs = inputs._replace(window=_within(inputs.window, patch))
             own = jax.tree.map(lambda leaf: leaf[view], _per_view(inputs))
-            rendering = _render_view(settings, inputs, own)
+            rendering = _render_view(settings, stored, inputs, own)
             return {name: getattr(rendering, name) for name in seeds}
 
-        (part,) = jax.vjp(draw, widened)[1](seeds)
-        return jax.tree.map(lambda a, b: a + jnp.float32(b), total, part)
+        # The patches' gradients cancel, so they must not be rounded before the sum.
+        (part,) = jax.vjp(draw, jax.tree.map(jnp.float32, varied))[1](seeds)
+        return jax.tree.map(jnp.add, total, part)
 
     zeros = jax.tree.map(lambda leaf: jnp.zeros_like(leaf, jnp.float32), varied)
     total = jax.lax.fori_loop(0, grid[0] * grid[1] * grid[2], add_patch, zeros)

@@ -7,6 +7,7 @@ shared operands with an axis of size 1, which lets the backward kernel do the su
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -48,6 +49,8 @@ class Operation:
     residuals: tuple[jax.ShapeDtypeStruct, ...]
     saved_operands: tuple[int, ...]
     saved_outputs: tuple[int, ...]
+    # Types to read the first operands in, which keep their own type for the gradient.
+    stored_types: tuple[Any, ...] = ()
 
     @property
     def outputs(self) -> tuple[jax.ShapeDtypeStruct | None, ...]:
@@ -77,7 +80,7 @@ class _Call:
 
     def forward(self, operands: Sequence[Array]) -> tuple[list[Any], list[Any]]:
         """The outputs, and what backward reads."""
-        operation, slots = self.operation, put_back(operands, self.is_present)
+        operation, slots = self.operation, self._slots(operands)
         values = self._run(operands, operation.outputs + operation.residuals)
         outputs, residuals = values[: len(operation.outputs)], values[len(operation.outputs) :]
         saved = [slots[i] for i in operation.saved_operands]
@@ -95,8 +98,14 @@ class _Call:
         gradients = call_kernel(self.operation.backward, operands, results, self.batch_rank)
         return tuple(g for g, here in zip(gradients, self.is_present, strict=True) if here)
 
+    def _slots(self, operands: Sequence[Array]) -> list[Array | None]:
+        pairs = itertools.zip_longest(
+            put_back(operands, self.is_present), self.operation.stored_types
+        )
+        return [slot if dtype is None else slot.astype(dtype) for slot, dtype in pairs]
+
     def _run(self, operands: Sequence[Array], specs: Sequence[Any]) -> list[Array | None]:
-        slots, results = put_back(operands, self.is_present), self.shapes(operands, specs)
+        slots, results = self._slots(operands), self.shapes(operands, specs)
         return call_kernel(self.operation.forward, slots, results, self.batch_rank)
 
 

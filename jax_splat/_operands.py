@@ -51,10 +51,12 @@ def camera_operands(camera: Camera) -> list[Array]:
     ]
 
 
+def window_corner(window: Window) -> tuple[Array, Array]:
+    return _edge("window.top", window.top), _edge("window.left", window.left)
+
+
 def corner_operand(window: Window | None) -> Array | None:
-    if window is None:
-        return None
-    return jnp.stack([_edge("window.top", window.top), _edge("window.left", window.left)])
+    return None if window is None else jnp.stack(window_corner(window))
 
 
 def _edge(name: str, value: Any) -> Array:

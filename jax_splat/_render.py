@@ -1,5 +1,6 @@
 """`render`, and its two halves `project` and `rasterize`."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -52,11 +53,31 @@ def render(
         probe: Not supported yet.
     """
     _refuse_probe(probe)
+    return render_widened(gaussians, gaussians, camera, background, depth, normal, window, options)
+
+
+def render_widened(
+    stored: Gaussians,
+    gaussians: Gaussians,
+    camera: Camera,
+    background: Background,
+    depth: str | None,
+    normal: bool,
+    window: Window | None,
+    options: Options,
+) -> Rendering:
+    """`render`, where `gaussians` may be `stored` cast to float32 for the sake of its gradient.
+
+    The kernels read the stored types, so XLA cancels the two casts and makes no copy.
+    """
     geometry, colors, rest, coefficients = scene_operands(gaussians)
     view = camera_operands(camera)
     size = camera.height, camera.width
     request = Request.checked(len(colors), colors.shape[1], size, window, depth, normal, options)
     operation = render_operation(request, coefficients, camera.model)
+    if stored is not gaussians:
+        types = (leaf.dtype if leaf.size else None for leaf in jax.tree.leaves(stored))
+        operation = dataclasses.replace(operation, stored_types=(None, *types))
     return _draw(operation, request, window, [*geometry, colors, rest, *view], background)
 
 

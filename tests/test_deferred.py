@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scenes
+from reference import ROW_FIELDS
 
 import jax_splat as js
 
@@ -179,3 +180,24 @@ def test_x64_mode_and_checkpoint_change_nothing():
     checkpointed = jax.checkpoint(in_patches(16)[0], static_argnums=1)
     with jax.enable_x64(True):
         assert_same((checkpointed, direct), inputs, VIEW, cotangents)
+
+
+def test_float16_patches_that_would_overflow_are_summed_before_rounding():
+    view = scenes.View(128, 128)
+    inputs = scenes.placed(view, [[64.0, 64.0]], [2.0], [12.0])
+    inputs = {k: np.float16(v) if k in ROW_FIELDS else v[None] for k, v in inputs.items()}
+    # The mean's gradient cancels between the picture's halves, and is past 65,504 in each.
+    cotangents = {"image": np.full((1, 128, 128, 3), 400, np.float32)}
+    _, wanted = run(direct, inputs, view, cotangents)
+    _, got = run(functools.partial(deferred, patch_size=64), inputs, view, cotangents)
+    left_half = cotangents["image"] * (np.arange(128) < 64)[:, None]
+    assert np.isinf(run(direct, inputs, view, {"image": left_half})[1]["means"][0, 0])
+    assert np.allclose(got["means"][0, :2], wanted["means"][0, :2], atol=10)
+
+
+@pytest.mark.parametrize("top", [np.uint32(2**32 - 1), 2**40])
+def test_a_window_far_outside_the_image_gives_the_scene_no_gradient(top):
+    view = scenes.View(window=(top, 0, 8, 8))
+    cotangents = {"image": np.ones((3, 8, 8, 3), np.float32)}
+    _, gradients = run(deferred, with_views(view), view, cotangents)
+    assert not np.any(gradients["colors"])

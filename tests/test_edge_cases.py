@@ -169,3 +169,18 @@ def test_needle_thousands_of_pixels_long_matches_the_reference(middle, antialias
     expected.assert_matches(outputs, gradients, wanted, tolerances=(5e-4, 5e-3))
     assert (wanted.outputs["alpha"].max(axis=0) > 0.1).all()
     assert not np.asarray(outputs["alpha"])[~band].any()
+
+
+@pytest.mark.parametrize("channels", [3, 5])
+def test_infinite_cotangents_on_empty_pixels_reach_no_gaussian(channels):
+    view = VIEW._replace(depth="center", normal=True)
+    inputs = scenes.random_inputs(0, 30, view, channels=channels, scale=0.05)
+    cotangents = scenes.cotangents(view, channels=channels)
+    outputs, wanted = scenes.draw_with_gradients(inputs, view, cotangents)
+    is_empty = np.asarray(outputs["alpha"]) == 0
+    assert 0.1 < is_empty.mean() < 0.9
+    for cotangent in cotangents.values():
+        cotangent[is_empty] = np.inf
+    _, got = scenes.draw_with_gradients(inputs, view, cotangents)
+    del got["background"], wanted["background"]
+    scenes.assert_close(got, wanted, scenes.SUMMATION_ERROR)

@@ -89,9 +89,10 @@ void draw(Device& device, Call& call, const Floats& colors, FillRecords fill_rec
   for (; job.first_view < views; job.first_view += group) {
     job.views = lesser(group, views - job.first_view);
     Arena arena(call.scratch(forward_scratch_bytes(job, static_cast<bool>(residuals))));
-    const SortScratch scratch = lay_out_sort_scratch(job, arena);
+
     const Drawing drawing = cut_drawing(
         job, residuals ? residuals : arena.take_per_view<char>(job, drawing_bytes_per_view(job)));
+    const SortScratch scratch = lay_out_sort_scratch(job, arena, drawing.entries, picture.image);
     fill(device, scratch.queue_sizes, 0, scratch.cleared_bytes);
     fill_records(job, ToDrawing{drawing, scratch.boxes, scratch.depth_keys});
     bin(device, {job, drawing, scratch, stats});

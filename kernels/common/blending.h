@@ -127,24 +127,30 @@ struct BlendBackwardArguments : PassArguments {
     if (!viewport.draws(column, row)) return pixel;
     const int32_t index = pixel_index(viewport, column, row);
     const Batch& batch = job.batch;
-    float outputs[P::kChannels] = {}, alpha = 0, d_alpha = 0;
+
+    const float alpha = picture.alpha.at(batch, view)[index];
+    const float d_alpha = d_picture.alpha ? d_picture.alpha.at(batch, view)[index] : 0;
+    float outputs[P::kChannels] = {};
     const auto load_both = [&](auto member, auto count, Channels from, float* output,
                                float* d) SPLAT_LAMBDA {
       if (!(d_picture.*member)) return;
       load_channels<decltype(count)::value>((picture.*member).at(batch, view), index, from, output);
       load_channels<decltype(count)::value>((d_picture.*member).at(batch, view), index, from, d);
     };
-    using One = std::integral_constant<int, 1>;
+
     load_both(&Picture::image, std::integral_constant<int, P::kColors>{}, channels<P>(), outputs,
               pixel.d_sums);
-    load_both(&Picture::alpha, One{}, {0, 1}, &alpha, &d_alpha);
+
     if constexpr (P::kHasDepth) {
-      load_both(&Picture::depth, One{}, {0, 1}, outputs + P::kDepth, pixel.d_sums + P::kDepth);
+      load_both(&Picture::depth, std::integral_constant<int, 1>{}, {0, 1}, outputs + P::kDepth,
+                pixel.d_sums + P::kDepth);
     }
     if constexpr (P::kHasNormal) {
       load_both(&Picture::normal, std::integral_constant<int, 3>{}, {0, 3}, outputs + P::kDepth + 1,
                 pixel.d_sums + P::kDepth + 1);
     }
+    // An empty pixel depends on no splat, and many losses send it an infinite cotangent.
+    if (alpha == 0) return {};
     pixel.light = 1;
     pixel.behind = (alpha - 1) * d_alpha;
     SPLAT_UNROLL

@@ -78,12 +78,21 @@ inline int64_t max_segments(const Job& job) {
   return job.views * (job.patches() + job.capacity / kMinSegmentLength);
 }
 
-inline SortScratch lay_out_sort_scratch(const Job& job, Arena& arena) {
+// It borrows memory that is still unused. Boxes are dead before `entries` is written, and keys
+// before the image is, though only a large image has room for them.
+inline SortScratch lay_out_sort_scratch(const Job& job, Arena& arena, Batched<Entry> entries,
+                                        Batched<float> image) {
+  static_assert(sizeof(Box) == sizeof(Entry));
+  const int64_t keys_per_image = int64_t{job.window.width} * job.window.height * job.channels / 2;
   const int64_t patches = job.patches();
   SortScratch scratch;
-  scratch.boxes = arena.take_per_view<Box>(job, job.count);
+  scratch.boxes = {reinterpret_cast<Box*>(entries.data), entries.stride, entries.axes};
   scratch.depth_keys = arena.take_per_view<uint32_t>(job, job.count);
-  scratch.keys = arena.take_per_view<SortKey>(job, job.capacity);
+  // One float may go to aligning them.
+  float* lent = image ? image[job.first_view] + image.stride * job.first_view % 2 : nullptr;
+  Arena in_image(lent);
+  scratch.keys =
+      (job.capacity < keys_per_image ? in_image : arena).take_per_view<SortKey>(job, job.capacity);
   scratch.starts = arena.take_per_view<uint32_t>(job, patches + 1);
   scratch.long_lists = arena.take<Segment>(job.views * patches);
   scratch.segments = arena.take<Segment>(max_segments(job));
@@ -99,7 +108,7 @@ inline SortScratch lay_out_sort_scratch(const Job& job, Arena& arena) {
 // With no residuals to keep, the drawings are scratch too.
 inline int64_t forward_scratch_bytes(const Job& job, bool keeps_residuals) {
   Arena arena;
-  lay_out_sort_scratch(job, arena);
+  lay_out_sort_scratch(job, arena, {}, {});
   return arena.used() + (keeps_residuals ? 0 : job.views * drawing_bytes_per_view(job));
 }
 

@@ -88,7 +88,8 @@ __global__ void __launch_bounds__(kThreads, K > 4 || !kIsBasic ? 3 : 4)
     store_row(a.d_scene, batch, first_view, rows.own(), d_row.gaussian, d_row.colors[0]);
   if constexpr (K > 1) {
     if (a.d_scene.rest)
-      rests.store(rest_of<K>(a.d_scene, batch, first_view, rows.first), d_row.colors);
+      rests.store(rest_of<K>(a.d_scene, batch, first_view, rows.first), a.d_scene.rest.precision,
+                  d_row.colors);
   }
 }
 

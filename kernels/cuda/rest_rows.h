@@ -60,7 +60,8 @@ class RestRows {
   }
 
   // Writes out each lane's coefficients after the first. The staged rows are lost.
-  SPLAT_DEVICE void store(char* target, const Vec3 (&coefficients)[K]) {
+  SPLAT_DEVICE void store(char* target, Precision precision, const Vec3 (&coefficients)[K]) {
+    precision_ = precision;
     Numbers<kRowNumbers> row;
     memcpy(&row, coefficients + 1, sizeof(row));
     __syncwarp();
@@ -103,7 +104,7 @@ class RestRows {
 
   char* const bytes_;
   const uint32_t rows_;
-  const Precision precision_;
+  Precision precision_;
   const char* source_ = nullptr;
   uint32_t staged_ = 0;
 };
