@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from jax_splat._additive import render_additive
 from jax_splat._camera import Camera
 from jax_splat._deferred import render_deferred
 from jax_splat._editing import concatenate, select, transform
@@ -33,6 +34,7 @@ __all__ = [
     "project",
     "rasterize",
     "render",
+    "render_additive",
     "render_deferred",
     "select",
     "stack",

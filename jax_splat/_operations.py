@@ -1,4 +1,4 @@
-"""The three operations, with their buffers in the order of kernels/binding/operations.cc.
+"""The operations, with their buffers in the order of kernels/binding/operations.cc.
 
 scene    means, log_scales, quats, opacity_logits, colors, rest
 camera   camera_from_world, focal, center
@@ -18,6 +18,8 @@ from jax_splat._plan import DEPTHS, BackwardScratch, ForwardScratch, Request
 # Positions among the operands, of which the window's corner is always the first.
 _CORNER_SCENE_AND_CAMERA = tuple(range(10))
 _SCENE_COLORS, _SPLAT_COLORS = 5, 4
+
+_STATS = (jax.ShapeDtypeStruct((), np.int32),) * 3
 
 
 def render_operation(request: Request, coefficients: int, model: str) -> Operation:
@@ -55,6 +57,22 @@ def project_operation(request: Request, coefficients: int, model: str) -> Operat
     )
 
 
+def additive_operation(request: Request) -> Operation:
+    """Corner, sigmas, coords, colors, dmax → picture, stats. Backward reads only the operands."""
+    attributes = _attributes(request, 0, MODELS[0])
+    picture = (_floats(*request.pixels, request.channels), None, None, None)
+    scratch = ForwardScratch(request, len(picture) + len(_STATS))
+    return Operation(
+        Kernel("jax_splat_additive_forward", attributes, scratch),
+        Kernel("jax_splat_additive_backward", attributes, None),
+        picture,
+        _STATS,
+        residuals=(),
+        saved_operands=tuple(range(5)),
+        saved_outputs=(),
+    )
+
+
 def _drawing(
     name: str,
     request: Request,
@@ -68,13 +86,12 @@ def _drawing(
         _floats(*request.pixels) if request.depth else None,
         _floats(*request.pixels, 3) if request.normal else None,
     )
-    stats = (jax.ShapeDtypeStruct((), np.int32),) * 3
-    forward_scratch = ForwardScratch(request, len(picture) + len(stats))
+    forward_scratch = ForwardScratch(request, len(picture) + len(_STATS))
     return Operation(
         Kernel(f"jax_splat_{name}_forward", attributes, forward_scratch),
         Kernel(f"jax_splat_{name}_backward", attributes, BackwardScratch(request, colors_slot)),
         picture,
-        stats,
+        _STATS,
         residuals=(jax.ShapeDtypeStruct((request.sizes()["drawing"] // 4,), np.uint32),),
         saved_operands=saved_operands,
         saved_outputs=tuple(range(len(picture))),

@@ -61,6 +61,8 @@ void export_handlers(nanobind::module_& module) {
   add("jax_splat_project_backward", handler<Platform, project_backward>);
   add("jax_splat_rasterize_forward", handler<Platform, rasterize_forward>);
   add("jax_splat_rasterize_backward", handler<Platform, rasterize_backward>);
+  add("jax_splat_additive_forward", handler<Platform, additive_forward>);
+  add("jax_splat_additive_backward", handler<Platform, additive_backward>);
   module.attr("handlers") = handlers;
   module.attr("interface_version") = kInterfaceVersion;
 }

@@ -37,6 +37,19 @@ SplatArrays take_splats(Call& call, Side side) {
           call.take_floats(side, "normals", 3 * count)};
 }
 
+AdditiveArrays take_additive_arrays(Call& call, Side side) {
+  const int64_t count = call.job().count;
+  return {call.take_floats(side, "sigmas", 3 * count), call.take_floats(side, "coords", 2 * count),
+          call.take_floats(side, "colors", call.job().channels * count)};
+}
+
+AdditiveScene take_additive_scene(Call& call) {
+  const ImageSize size = call.job().size;
+  return {take_additive_arrays(call, kOperand),
+          call.take<float>(kOperand, "dmax", 1),
+          {Ruler(size.width), Ruler(size.height)}};
+}
+
 Batched<int32_t> take_radii(Call& call, Side side) {
   return call.take<int32_t>(side, "radii", 2 * int64_t{call.job().count});
 }
@@ -74,7 +87,8 @@ void for_each_pass(const Job& job, const Drawing& drawing, const Floats& colors,
 
 // `fill_records(job, sink)` runs the stage that makes the splats.
 template <class FillRecords>
-void draw(Device& device, Call& call, const Floats& colors, FillRecords fill_records) {
+void draw(Device& device, Call& call, const Floats& colors, FillRecords fill_records,
+          void (*draw_pass)(Device&, const BlendArguments&) = blend) {
   const Batched<float> background = call.take<float>(kOperand, "background", call.job().channels);
   const Picture picture = take_picture(call, kResult);
   const Stats stats{call.take<int32_t>(kResult, "visible", 1),
@@ -98,7 +112,7 @@ void draw(Device& device, Call& call, const Floats& colors, FillRecords fill_rec
     sort(device, {job, drawing, scratch, stats});
     for_each_pass(job, drawing, colors, picture,
                   [&](const PassArguments& pass, const Picture& part) {
-                    blend(device, {pass, background, part});
+                    draw_pass(device, {pass, background, part});
                   });
   }
 }
@@ -216,6 +230,24 @@ void rasterize_backward(Device& device, Call& call) {
   for_each_batch_shape(d_splats, [&](Axes kept, const SplatArrays& chosen) {
     for_each_row(device, UnpackArguments{job, blended.drawing, blended.source, kept, chosen});
   });
+}
+
+void additive_forward(Device& device, Call& call) {
+  const AdditiveScene scene = take_additive_scene(call);
+  const auto pack = [&](const Job& job, const ToDrawing& sink) {
+    for_each_row(device, AdditivePackArguments{job, scene, sink});
+  };
+  draw(device, call, scene.arrays.colors, pack, sum_additive);
+}
+
+void additive_backward(Device& device, Call& call) {
+  const AdditiveScene scene = take_additive_scene(call);
+  const Batched<float> d_image = take_picture(call, kOperand).image;
+  skip_window_gradient(call);
+  for_each_batch_shape(take_additive_arrays(call, kResult),
+                       [&](Axes kept, const AdditiveArrays& chosen) {
+                         sum_additive_backward(device, {call.job(), scene, d_image, kept, chosen});
+                       });
 }
 
 }  // namespace jax_splat

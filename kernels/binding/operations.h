@@ -12,5 +12,7 @@ void project_forward(Device& device, Call& call);
 void project_backward(Device& device, Call& call);
 void rasterize_forward(Device& device, Call& call);
 void rasterize_backward(Device& device, Call& call);
+void additive_forward(Device& device, Call& call);
+void additive_backward(Device& device, Call& call);
 
 }  // namespace jax_splat

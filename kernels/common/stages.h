@@ -2,6 +2,7 @@
 // back.
 #pragma once
 
+#include "common/additive.h"
 #include "common/blending.h"
 #include "common/packing.h"
 #include "common/projecting.h"
@@ -28,7 +29,7 @@ void project(Device& device, const ProjectArguments<Sink>& arguments);
 template <class Source>
 void project_backward(Device& device, const ProjectBackwardArguments<Source>& arguments);
 
-// For the kinds of work in packing.h: calls them for each group and row.
+// For the kinds of work in packing.h and additive.h: calls them for each group and row.
 template <class Work>
 void for_each_row(Device& device, const Work& work);
 
@@ -42,5 +43,10 @@ void sort(Device& device, const BinArguments& arguments);
 void blend(Device& device, const BlendArguments& arguments);
 
 void blend_backward(Device& device, const BlendBackwardArguments& arguments);
+
+// One pass of `render_additive`, and the derivative of all its passes.
+void sum_additive(Device& device, const BlendArguments& arguments);
+
+void sum_additive_backward(Device& device, const AdditiveBackwardArguments& arguments);
 
 }  // namespace jax_splat

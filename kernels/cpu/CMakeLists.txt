@@ -4,7 +4,7 @@ target_link_libraries(_jax_splat_cpu PRIVATE binding)
 
 # Blending is compiled once per vector width, and the width is chosen at run time.
 function(add_blend_width lanes)
-  add_library(blend_${lanes} OBJECT blend_patch.cc)
+  add_library(blend_${lanes} OBJECT blend_patch.cc additive.cc)
   target_compile_definitions(blend_${lanes} PRIVATE SPLAT_LANES=${lanes})
   target_compile_options(blend_${lanes} PRIVATE -ffp-contract=fast ${ARGN})
   target_link_libraries(_jax_splat_cpu PRIVATE blend_${lanes})

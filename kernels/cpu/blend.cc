@@ -1,6 +1,7 @@
 // Hands patches to threads, at the vector width that the processor supports.
 #include <atomic>
 
+#include "cpu/additive.h"
 #include "cpu/blend_patch.h"
 #include "cpu/device.h"
 
@@ -70,6 +71,23 @@ void blend(Device& device, const BlendArguments& a) {
 void blend_backward(Device& device, const BlendBackwardArguments& a) {
   with_lanes(
       [&](auto lanes) { for_each_patch(device, a, blend_patch_backward<decltype(lanes)::value>); });
+}
+
+void sum_additive(Device& device, const BlendArguments& a) {
+  with_lanes([&](auto lanes) { for_each_patch(device, a, sum_patch<decltype(lanes)::value>); });
+}
+
+void sum_additive_backward(Device& device, const AdditiveBackwardArguments& a) {
+  // Few Gaussians are likely to be large, so they go in shorter runs.
+  constexpr int64_t kTasksToFill = 1024, kMaxChunkRows = 256;
+  const int64_t groups = a.job.batch.count(a.kept);
+  const int64_t chunk = clamp<int64_t>(groups * a.job.count / kTasksToFill, 1, kMaxChunkRows);
+  with_lanes([&](auto lanes) {
+    parallel_for_rows(device, groups, a.job.count, chunk,
+                      [&](uint32_t group, uint32_t begin, uint32_t end) {
+                        gather_rows<decltype(lanes)::value>(a, group, begin, end);
+                      });
+  });
 }
 
 }  // namespace jax_splat

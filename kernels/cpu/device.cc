@@ -75,5 +75,6 @@ void for_each_row(Device& device, const Work& work) {
 template void for_each_row(Device&, const PackArguments&);
 template void for_each_row(Device&, const UnpackArguments&);
 template void for_each_row(Device&, const NarrowColorsArguments&);
+template void for_each_row(Device&, const AdditivePackArguments&);
 
 }  // namespace jax_splat

@@ -43,10 +43,10 @@ SPLAT_INLINE float greatest_of(Lanes lanes) {
   return fold(lanes, [](auto a, auto b) { return a > b ? a : b; });
 }
 
-// 2^x to two float32 steps. Far below the least α that is drawn it levels off, and avoids
+// 2^x to two float32 steps. Below the least weight that is drawn it levels off, and avoids
 // denormals.
 SPLAT_INLINE Lanes power_of_two(Lanes x) {
-  x = clamp(x, all<Lanes>(-16), all<Lanes>(16));
+  x = clamp(x, all<Lanes>(-24), all<Lanes>(16));
   // Adding 1.5·2²³ rounds to a whole number and leaves it in the low bits.
   const Lanes shifted = x + 12582912.0f;
   const Lanes f = x - (shifted - 12582912.0f);

@@ -79,6 +79,13 @@ template <class P>
 struct Drawable {
   TileSplat splat;
   Values<P> values;
+
+  SPLAT_DEVICE static Drawable of(const Record& record, const Values<P>& values, Corner tile) {
+    return {relative_to(record.splat, tile.left, tile.top & -kAnchorSide), values};
+  }
+
+  SPLAT_DEVICE bool is_hidden() const { return false; }
+  SPLAT_DEVICE void hide() { splat.log2_opacity = -INFINITY; }
 };
 
 // 32 splats in shared memory, laid out so that every load of a group of them is 16 bytes wide.
@@ -192,19 +199,19 @@ class TileWalk {
     bool is_kept = lane_id() < count;
     const uint32_t index = storage_.queue[(head_ + lesser(lane_id(), count - 1)) % kQueueSize];
     const Record record = reader_.record(index);
-    Drawable<P> drawable{relative_to(record.splat, corner_.left, corner_.top & -kAnchorSide),
-                         reader_.values(index, record)};
+    auto drawable = Drawable<P>::of(record, reader_.values(index, record), corner_);
     head_ += count;
 
     int slot = lane_id();
     if (is_coarse_) {
       // A coarse cell's blocks are larger than a tile, so its masks let too much through.
       is_kept &= Reach(record.splat, corner_).touches(kTileWidth, Tiles::kHeight);
+      is_kept &= !drawable.is_hidden();
       const uint32_t kept = ballot(is_kept);
       count = __popc(kept);
       slot = is_kept ? rank_in(kept) : count + rank_in(~kept);
     }
-    if (!is_kept) drawable.splat.log2_opacity = -INFINITY;
+    if (!is_kept) drawable.hide();
     storage_.gathered.put(slot, drawable);
     storage_.gathered.indices[slot] = index;
     __syncwarp();

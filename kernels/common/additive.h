@@ -1,0 +1,160 @@
+// What the stages of `render_additive` are given, and their work on one row.
+#pragma once
+
+#include "common/blending.h"
+#include "common/projecting.h"
+#include "math/additive.h"
+
+namespace jax_splat {
+
+// Also serves for their gradients.
+struct AdditiveArrays {
+  Floats sigmas, coords, colors;
+
+  template <class Visit>
+  void for_each(Visit visit) {
+    for (Floats* array : {&sigmas, &coords, &colors}) visit(*array);
+  }
+};
+
+struct AdditiveScene {
+  AdditiveArrays arrays;
+  Batched<float> dmax;
+  Rulers rulers;
+
+  struct Row {
+    FlatGaussian gaussian;
+    AdditiveRecord record;  // A bad row has an empty box.
+  };
+
+  SPLAT_INLINE Row load_row(const Job& job, uint32_t view, int64_t row) const {
+    const Batch& batch = job.batch;
+    const Fetched<Vec3> shape(arrays.sigmas, batch, view, row);
+    const Fetched<Vec2> center(arrays.coords, batch, view, row);
+    const Vec3 color = job.is_wide() ? Vec3{} : load<Vec3>(arrays.colors, batch, view, row);
+    Row loaded{{shape.get(), center.get()}, {}};
+    if (!loaded.gaussian.is_valid() || !is_finite(color)) return loaded;
+    if (job.is_wide() && !is_row_finite(arrays.colors, batch, view, row, job.channels))
+      return loaded;
+    const Viewport viewport = job.viewport(view);
+    const Corner origin = viewport.origin;
+    const Box drawn = viewport.drawn;
+    loaded.record = make_record(loaded.gaussian, rulers, *dmax.at(batch, view),
+                                {origin.left + drawn.left, origin.left + drawn.right},
+                                {origin.top + drawn.top, origin.top + drawn.bottom});
+    loaded.record.color = color;
+    return loaded;
+  }
+};
+
+// Calls `run` with the number of channels to take at a time, when `remaining` are left.
+template <class Run>
+void with_color_count(const Job& job, int remaining, Run run) {
+  if (!job.is_wide()) return run(std::integral_constant<int, 3>{});
+  remaining > FewChannelsPass::kColors
+      ? run(std::integral_constant<int, ManyChannelsPass::kColors>{})
+      : run(std::integral_constant<int, FewChannelsPass::kColors>{});
+}
+
+// Work for `for_each_row`. A row's index is its depth, which fixes the order of every sum.
+struct AdditivePackArguments {
+  Job job;
+  AdditiveScene scene;
+  ToDrawing sink;
+
+  SPLAT_INLINE uint32_t groups() const { return job.views; }
+  SPLAT_INLINE int64_t rows() const { return job.count; }
+
+  SPLAT_INLINE void operator()(uint32_t group, int64_t row) const {
+    const uint32_t view = job.first_view + group;
+    const AdditiveRecord record = scene.load_row(job, view, row).record;
+    Box box = record.box;
+    if (!box.is_empty()) {
+      const Corner origin = job.viewport(view).origin;
+      box.left -= origin.left, box.right -= origin.left;
+      box.top -= origin.top, box.bottom -= origin.top;
+      sink.drawing.records[view][row] = same_bits<Record>(record);
+      sink.depth_keys[view][row] = row;
+    }
+    sink.boxes[view][row] = box;
+  }
+};
+
+// One Gaussian's pixels in one view, and its colours in the channels at hand.
+template <int kColors>
+struct alignas(16) Stamp {
+  CenteredSplat splat;  // Relative to the first pixel.
+  int32_t first_pixel;  // Its index in the window.
+  int32_t columns, rows;
+  float colors[kColors];
+};
+
+// Every array in `d_arrays` is full on the `kept` axes and is summed over the others.
+struct AdditiveBackwardArguments {
+  Job job;
+  AdditiveScene scene;
+  Batched<float> d_image;
+  Axes kept;
+  AdditiveArrays d_arrays;
+
+  // Writes one row's gradients. `gather(stamp, cotangent, channels)` gives a stamp's AdditiveSums.
+  // It is called equally often for all rows, and for those past the end, so it may hold barriers.
+  template <int kColors, class Gather>
+  SPLAT_INLINE void run_row(uint32_t group, uint32_t row, Gather gather) const {
+    const Batch& batch = job.batch;
+    const Axes summed = batch.others(kept);
+    const uint32_t first_view = batch.view_of(group, kept);
+    const uint32_t members = d_image ? batch.count(summed) : 0;
+    const bool has_row = row < job.count;
+    const int32_t total = kColors == 3 ? 3 : job.channels;
+    FlatGaussian d{};
+    AdditiveScene::Row loaded{};
+    for (int32_t first = 0; first < total; first += kColors) {
+      float d_colors[kColors] = {};
+      for (uint32_t member = 0; member < members; ++member) {
+        const uint32_t view = first_view + batch.view_of(member, summed);
+        if (has_row && (first == 0 || members > 1)) loaded = scene.load_row(job, view, row);
+        const AdditiveSums<kColors, float> sums =
+            gather(stamp_of<kColors>(loaded.record, view, row, first), d_image.at(batch, view),
+                   Channels{first, total});
+        if (loaded.record.box.is_empty()) continue;
+        const FlatGaussian more = make_record_backward(loaded.gaussian, sums);
+        d = {d.shape + more.shape, d.center + more.center};
+        SPLAT_UNROLL
+        for (int c = 0; c < kColors; ++c) d_colors[c] += sums.at[sums.kFirstColor + c];
+      }
+      SPLAT_UNROLL
+      for (int c = 0; c < kColors; ++c) {
+        if (has_row && first + c < total)
+          store(d_arrays.colors, batch, first_view, int64_t{row} * total + first + c, d_colors[c]);
+      }
+    }
+    if (!has_row) return;
+    store(d_arrays.sigmas, batch, first_view, row, d.shape);
+    store(d_arrays.coords, batch, first_view, row, d.center);
+  }
+
+ private:
+  template <int kColors>
+  SPLAT_INLINE Stamp<kColors> stamp_of(const AdditiveRecord& record, uint32_t view, uint32_t row,
+                                       int32_t first_channel) const {
+    const Box box = record.box;
+    if (box.is_empty()) return {};
+    const Viewport viewport = job.viewport(view);
+    const int32_t left = box.left - viewport.origin.left - viewport.window.left;
+    const int32_t top = box.top - viewport.origin.top - viewport.window.top;
+    Stamp<kColors> stamp{record.relative_to(box.left, box.top),
+                         top * job.window.width + left,
+                         box.right - box.left,
+                         box.bottom - box.top,
+                         {record.color.x, record.color.y, record.color.z}};
+    if constexpr (kColors != 3) {
+      const Floats& colors = scene.arrays.colors;
+      load_channels<kColors>(colors.at(job.batch, view), colors.precision, row,
+                             {first_channel, job.channels}, stamp.colors);
+    }
+    return stamp;
+  }
+};
+
+}  // namespace jax_splat
