@@ -27,6 +27,9 @@ _STAGES = {
     "split_kernel": "split",
     "sort_kernel": "sort",
     "blend_kernel": "blend",
+    "AdditivePackArguments": "pack",
+    "additive_kernel": "sum",
+    "additive_backward_kernel": "gather",
     "emset": "clear",
 }
 

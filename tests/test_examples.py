@@ -8,6 +8,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from PIL import Image, ImageSequence
+from scipy import ndimage
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -23,6 +24,17 @@ def test_fit_scene_predicts_views_that_it_has_not_seen():
         for name in ("start", "fitted", "truth")
     )
     assert np.mean((fitted - truth) ** 2) < 1e-3 < 1e-2 < np.mean((start - truth) ** 2)
+
+
+def test_fit_image_enlarges_better_than_linear_interpolation(tmp_path, monkeypatch):
+    output = tmp_path / "flower.png"
+    monkeypatch.setattr(sys, "argv", ["fit_image.py", str(output)])
+    example = run("fit_image.py")
+    with Image.open(output) as picture:
+        _, large, truth = np.split(np.asarray(picture) / 255, 3, axis=1)
+    assert large.shape[0] == 2.5 * example["small"].shape[0]
+    linear = ndimage.zoom(np.asarray(example["small"]), (2.5, 2.5, 1), order=1)
+    assert np.mean((large - truth) ** 2) < 0.5 * np.mean((linear - truth) ** 2)
 
 
 def test_recover_camera_finds_the_pose_and_focal_length():
@@ -59,3 +71,13 @@ def test_the_readme_example_does_what_its_comments_say():
     # The picture is linear in the colours.
     along_colors = np.sum(names["gradient"].colors * names["scene"].colors)
     np.testing.assert_allclose(along_colors, image.mean(), rtol=1e-4)
+
+
+def test_the_additive_page_does_what_its_comments_say():
+    page = (ROOT / "docs" / "additive.md").read_text("utf-8")
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    image = np.asarray(names["image"])
+    np.testing.assert_allclose(image[32, 32], [1, 0.5, 0], atol=1e-6)
+    np.testing.assert_allclose(names["images"][0], image, atol=1e-6)
+    np.testing.assert_array_equal(names["part"], image[16:24, 32:56])

@@ -27,6 +27,11 @@ struct AdditiveScene {
     AdditiveRecord record;  // A bad row has an empty box.
   };
 
+  // Apart from `load_row`, since it need not be asked again for each pass.
+  SPLAT_INLINE bool has_bad_wide_colors(const Job& job, uint32_t view, int64_t row) const {
+    return job.is_wide() && !is_row_finite(arrays.colors, job.batch, view, row, job.channels);
+  }
+
   SPLAT_INLINE Row load_row(const Job& job, uint32_t view, int64_t row) const {
     const Batch& batch = job.batch;
     const Fetched<Vec3> shape(arrays.sigmas, batch, view, row);
@@ -34,8 +39,6 @@ struct AdditiveScene {
     const Vec3 color = job.is_wide() ? Vec3{} : load<Vec3>(arrays.colors, batch, view, row);
     Row loaded{{shape.get(), center.get()}, {}};
     if (!loaded.gaussian.is_valid() || !is_finite(color)) return loaded;
-    if (job.is_wide() && !is_row_finite(arrays.colors, batch, view, row, job.channels))
-      return loaded;
     const Viewport viewport = job.viewport(view);
     const Corner origin = viewport.origin;
     const Box drawn = viewport.drawn;
@@ -68,7 +71,7 @@ struct AdditivePackArguments {
   SPLAT_INLINE void operator()(uint32_t group, int64_t row) const {
     const uint32_t view = job.first_view + group;
     const AdditiveRecord record = scene.load_row(job, view, row).record;
-    Box box = record.box;
+    Box box = scene.has_bad_wide_colors(job, view, row) ? Box{} : record.box;
     if (!box.is_empty()) {
       const Corner origin = job.viewport(view).origin;
       box.left -= origin.left, box.right -= origin.left;
@@ -108,12 +111,14 @@ struct AdditiveBackwardArguments {
     const bool has_row = row < job.count;
     const int32_t total = kColors == 3 ? 3 : job.channels;
     FlatGaussian d{};
-    AdditiveScene::Row loaded{};
+    bool is_read = has_row;
     for (int32_t first = 0; first < total; first += kColors) {
       float d_colors[kColors] = {};
       for (uint32_t member = 0; member < members; ++member) {
         const uint32_t view = first_view + batch.view_of(member, summed);
-        if (has_row && (first == 0 || members > 1)) loaded = scene.load_row(job, view, row);
+        if (kColors != 3 && has_row && (first == 0 || members > 1))
+          is_read = !scene.has_bad_wide_colors(job, view, row);
+        const auto loaded = is_read ? scene.load_row(job, view, row) : AdditiveScene::Row{};
         const AdditiveSums<kColors, float> sums =
             gather(stamp_of<kColors>(loaded.record, view, row, first), d_image.at(batch, view),
                    Channels{first, total});

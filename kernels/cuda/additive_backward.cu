@@ -11,8 +11,9 @@ namespace jax_splat {
 namespace {
 
 constexpr int kWarps = 4, kThreads = kWarps * kWarp;
-// Blocks that a multiprocessor should hold: 64 registers a lane, or 168 with many channels.
-constexpr int kFewChannelsBlocks = 8, kManyChannelsBlocks = 3;
+// Blocks that a multiprocessor should hold: 80 registers a lane, or 168 with many channels. With
+// fewer, the compiler no longer overlaps the loads of two pixels.
+constexpr int kFewChannelsBlocks = 6, kManyChannelsBlocks = 3;
 
 // From this many pixels, the barriers of sharing a box among the warps cost little beside it.
 constexpr int kLargeBox = 2048;
@@ -30,7 +31,8 @@ struct Shared {
   float parts[kWarps][kNumbers];
 };
 
-// This lane's share of a stamp's sums, as the lane at `place` in a team of `kTeam`.
+// This lane's share of a stamp's sums, as the lane at `place` in a team of `kTeam`. Whole warps
+// must call it.
 template <int kTeam, int kColors>
 SPLAT_DEVICE AdditiveSums<kColors, float> sum_share(const Stamp<kColors>& stamp, int place,
                                                     const float* d_image, int image_width,
@@ -46,7 +48,7 @@ SPLAT_DEVICE AdditiveSums<kColors, float> sum_share(const Stamp<kColors>& stamp,
 
   AdditiveSums<kColors, float> sums{};
   SPLAT_NO_UNROLL
-  while (row < rows) {
+  for (int left = stamp.columns * stamp.rows; left > 0; left -= kPixelsInFlight * kTeam) {
     Offset<float> offsets[kPixelsInFlight];
     float weights[kPixelsInFlight], d_pixels[kPixelsInFlight][kColors] = {};
     SPLAT_UNROLL
@@ -59,6 +61,7 @@ SPLAT_DEVICE AdditiveSums<kColors, float> sum_share(const Stamp<kColors>& stamp,
       column += column_step, row += row_step, pixel += pixel_step;
       if (column >= columns) column -= columns, row += 1, pixel += gap;
     }
+    __syncwarp();  // Or the compiler waits for one pixel before it asks for the next.
     SPLAT_UNROLL
     for (int i = 0; i < kPixelsInFlight; ++i)
       sums.add(weights[i], offsets[i], stamp.colors, d_pixels[i]);
@@ -100,6 +103,8 @@ SPLAT_DEVICE AdditiveSums<kColors, float> gather(Shared<kColors>& shared, const 
                                                  Channels channels) {
   const auto is_large = [](const Stamp<kColors>& s) { return s.columns * s.rows >= kLargeBox; };
   const int warp = warp_id();
+  // Or its base and its view are added up again for each pixel.
+  d_image = reinterpret_cast<const float*>(pinned(reinterpret_cast<uintptr_t>(d_image)));
   shared.stamps[threadIdx.x] = own;
   const bool has_large = __syncthreads_or(is_large(own));
 
