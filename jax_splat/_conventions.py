@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.core import Tracer
 from jaxtyping import Array, Float
 
 from jax_splat import _poses
+from jax_splat._concrete import as_array
 
 # What each camera axis is multiplied by to become x right, y down, z forward.
 _AXIS_SIGNS = {"opencv": (1, 1, 1), "opengl": (1, -1, -1)}
@@ -27,7 +26,7 @@ def pose(camera_from_world: Any, world_from_camera: Any, axes: str) -> Float[Arr
     if axes not in _AXIS_SIGNS:
         raise ValueError(f"axes is {axes!r}: pass {' or '.join(map(repr, _AXIS_SIGNS))}.")
     name = "world_from_camera" if is_inverted else "camera_from_world"
-    given = _floats(world_from_camera if is_inverted else camera_from_world)
+    given = as_array(world_from_camera if is_inverted else camera_from_world, np.float32)
     if given.shape[-2:] not in ((3, 4), (4, 4)):
         raise ValueError(f"{name} has shape {list(given.shape)}: pass [4, 4] or [3, 4].")
     if isinstance(given, np.ndarray):
@@ -44,7 +43,7 @@ def pose(camera_from_world: Any, world_from_camera: Any, axes: str) -> Float[Arr
 
 
 def focal_and_center(intrinsics: Any) -> tuple[Float[Array, "*batch 2"], Float[Array, "*batch 2"]]:
-    given = _floats(intrinsics)
+    given = as_array(intrinsics, np.float32)
     if given.shape[-2:] == (3, 3):
         if isinstance(given, np.ndarray):
             _check_intrinsic_matrix(given)
@@ -72,9 +71,3 @@ def _check_intrinsic_matrix(matrix: Float[np.ndarray, "*batch 3 3"]) -> None:
             f"intrinsics has a skew of {skew.max():g}, which cannot be drawn: resample the photos "
             "to remove it, or set it to 0."
         )
-
-
-def _floats(value: Any) -> Array | np.ndarray:
-    """NumPy unless traced, so that known values can be checked even inside `jax.jit`."""
-    is_traced = any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(value))
-    return jnp.asarray(value, jnp.float32) if is_traced else np.asarray(value, np.float32)

@@ -8,12 +8,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.core import Tracer
 from jax.scipy.spatial.transform import Rotation
 from jaxtyping import Array, ArrayLike, Bool, Float, Integer
 
 from jax_splat._camera import Camera
 from jax_splat._checks import check_instance
+from jax_splat._concrete import as_array, is_concrete
 from jax_splat._gaussians import Gaussians, Harmonics
 from jax_splat._harmonics_rotation import turned_rest
 
@@ -80,7 +80,7 @@ def transform(
     matrix = Rotation(jnp.roll(quat, -1)).as_matrix()
     shift = _parameter("translation", translation, "three numbers", (3,))
     factor = _parameter("scale", scale, "one number", ())
-    if _is_concrete(factor) and factor <= 0:
+    if is_concrete(factor) and factor <= 0:
         raise ValueError(f"scale is {factor}: pass a positive number.")
     if isinstance(item, Camera):
         return _carried_camera(item, matrix, jnp.asarray(shift), jnp.asarray(factor))
@@ -127,8 +127,8 @@ def _check_single(name: str, scene: Gaussians) -> None:
 
 
 def _indices(rows: ArrayLike | Sequence[int], count: int) -> Integer[Array | np.ndarray, " M"]:
-    array = _as_array(rows)
-    is_traced = not _is_concrete(array)
+    array = as_array(rows)
+    is_traced = not is_concrete(array)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "biu"):
         raise ValueError(
             f"rows is {array.dtype} of shape {list(array.shape)}: pass a mask of shape [{count}], "
@@ -150,24 +150,18 @@ def _indices(rows: ArrayLike | Sequence[int], count: int) -> Integer[Array | np.
     return array.astype(np.int32)
 
 
-def _as_array(value: object, dtype: type | None = None) -> Array | np.ndarray:
-    """NumPy unless traced, so that known values can be checked even inside `jax.jit`."""
-    is_known = all(map(_is_concrete, jax.tree.leaves(value)))
-    return np.asarray(value, dtype) if is_known else jnp.asarray(value, dtype)
-
-
 def _parameter(
     name: str, value: object, wanted: str, *shapes: tuple[int, ...]
 ) -> Array | np.ndarray:
     try:
-        array = _as_array(value, np.float32)
+        array = as_array(value, np.float32)
     except (TypeError, ValueError):
         raise TypeError(f"{name} is a {type(value).__name__}: pass {wanted}.") from None
     if array.shape not in shapes:
         raise ValueError(
             f"{name} has shape {list(array.shape)}: pass {wanted}, and use jax.vmap for several."
         )
-    if _is_concrete(array) and not np.isfinite(array).all():
+    if is_concrete(array) and not np.isfinite(array).all():
         raise ValueError(f"{name} holds a NaN or an infinity: pass finite numbers.")
     return array
 
@@ -175,13 +169,13 @@ def _parameter(
 def _unit_quat(rotation: object) -> Float[Array, "4"]:
     array = _parameter("rotation", rotation, "a wxyz quaternion or a 3×3 matrix", (4,), (3, 3))
     if array.ndim == 2:
-        if _is_concrete(array) and not _is_rotation(np.asarray(array)):
+        if is_concrete(array) and not _is_rotation(np.asarray(array)):
             raise ValueError(
                 "rotation stretches or mirrors: pass an orthonormal matrix with determinant 1, "
                 "and give a uniform factor as scale."
             )
         return jnp.roll(Rotation.from_matrix(jnp.asarray(array)).as_quat(), 1)
-    if _is_concrete(array) and not np.any(array):
+    if is_concrete(array) and not np.any(array):
         raise ValueError("rotation is zero: pass (1, 0, 0, 0) for no turn.")
     return array / jnp.linalg.norm(array)
 
@@ -195,10 +189,6 @@ def _left_multiplication(quat: Float[Array, "4"]) -> Float[Array, "4 4"]:
     """Keeps each row's norm, which a zero quaternion needs and an optimiser relies on."""
     w, x, y, z = quat
     return jnp.array([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]])
-
-
-def _is_concrete(value: object) -> bool:
-    return not isinstance(value, Tracer)
 
 
 def _float_type(array: Array) -> np.dtype:
