@@ -6,7 +6,10 @@ from typing import Annotated
 import tyro
 
 import jax_splat as js
+from jax_splat.cli._output import check_can_write
 from jax_splat.cli._text import printable
+from jax_splat.io._formats import choose_writer
+from jax_splat.io._messages import naming
 
 
 def convert(
@@ -15,6 +18,7 @@ def convert(
     /,
     *,
     antialias: bool | None = None,
+    overwrite: tyro.conf.FlagCreatePairsOff[bool] = False,
 ) -> None:
     """Save a scene in another format.
 
@@ -22,7 +26,11 @@ def convert(
         scene: A .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder.
         output: The file to write: .ply, .compressed.ply, .splat or .spz.
         antialias: Marks the scene as trained with antialiasing. By default the mark is kept.
+        overwrite: Replaces the output file if it exists.
     """
+    with naming(output):
+        choose_writer(output)  # Refuses a bad suffix before the scene is read.
+    check_can_write(output, overwrite=overwrite)
     header = js.io.info(scene)
     antialias = header.antialias if antialias is None else antialias
     js.io.save(output, js.io.load(scene), antialias=antialias, offset=header.offset)

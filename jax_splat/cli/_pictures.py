@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import errno
 import os
 import tempfile
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 from PIL import Image
 
+from jax_splat.cli._output import check_can_write, check_parent
 from jax_splat.io._atomic import replacing
 
 Frame = UInt8[np.ndarray, "H W C"]
@@ -27,15 +27,6 @@ _MAX_ANIMATION_PIXELS = 2**29
 
 def to_bytes(image: Float[Array, "*shape"]) -> UInt8[Array, "*shape"]:
     return jnp.round(255 * jnp.clip(image, 0, 1)).astype(jnp.uint8)
-
-
-def check_can_write(path: Path, *, overwrite: bool) -> None:
-    """Fails now, not after the work that the file was to hold."""
-    if path.is_dir():
-        raise ValueError(f"{path} is a folder: choose another name.")
-    if os.path.lexists(path) and not overwrite:
-        raise ValueError(f"{path} exists: pass --overwrite to replace it, or choose another name.")
-    _check_parent(path)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +45,7 @@ class Destination:
         if not self.path.suffix and self.count > 1:
             if os.path.lexists(self.path) and (not self.path.is_dir() or any(self.path.iterdir())):
                 raise ValueError(f"{self.path} is in use: name a new or empty folder.")
-            _check_parent(self.path)
+            check_parent(self.path)
         elif problem := self._problem(height, width, transparent):
             raise ValueError(f"{self.path}: {problem}")
         else:
@@ -92,13 +83,6 @@ class Destination:
             settings = settings | dict(save_all=True, append_images=rest, duration=duration, loop=0)
         with replacing(self.path) as file:
             first.save(file, self._format, **settings)
-
-
-def _check_parent(path: Path) -> None:
-    if not path.parent.is_dir():
-        raise ValueError(f"{path.parent} is not a folder: create it, or choose another name.")
-    if not os.access(path.parent, os.W_OK):
-        raise PermissionError(errno.EACCES, "Cannot write into this folder", str(path.parent))
 
 
 @contextlib.contextmanager

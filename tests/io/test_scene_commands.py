@@ -18,10 +18,28 @@ def marked(tmp_path):
 
 
 def test_convert_in_place_keeps_values_flag_and_offset(marked, capsys):
-    assert main(["convert", str(marked), str(marked)]) == 0
+    assert main(["convert", str(marked), str(marked), "--overwrite"]) == 0
     assert_equal(read_with_plyfile(marked), random_fields())
     assert js.io.info(marked).antialias and js.io.info(marked).offset[0] == 500000.25
     assert "20 Gaussians" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["in.ply", "other.spz"])
+def test_convert_leaves_an_existing_file_alone(marked, capsys, name):
+    output = marked.with_name(name)
+    output.touch()
+    before = output.read_bytes()
+    assert main(["convert", str(marked), str(output)]) == 1
+    assert f"{output} exists: pass --overwrite" in capsys.readouterr().err
+    assert output.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("b.sog", "no format that can be written"), ("no/b.ply", "not a folder")]
+)
+def test_convert_refuses_a_bad_output_before_it_reads(tmp_path, capsys, name, cause):
+    assert main(["convert", str(tmp_path / "absent.ply"), str(tmp_path / name)]) == 1
+    assert cause in capsys.readouterr().err
 
 
 def test_convert_can_clear_the_flag_and_warns_in_one_line(marked, capsys):

@@ -1,0 +1,21 @@
+"""Checks that a command may write where it was told to."""
+
+import errno
+import os
+from pathlib import Path
+
+
+def check_can_write(path: Path, *, overwrite: bool) -> None:
+    """Fails now, not after the work that the file was to hold."""
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder: choose another name.")
+    if os.path.lexists(path) and not overwrite:
+        raise ValueError(f"{path} exists: pass --overwrite to replace it, or choose another name.")
+    check_parent(path)
+
+
+def check_parent(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise ValueError(f"{path.parent} is not a folder: create it, or choose another name.")
+    if not os.access(path.parent, os.W_OK):
+        raise PermissionError(errno.EACCES, "Cannot write into this folder", str(path.parent))
