@@ -25,9 +25,8 @@ def render_frames(
 ) -> Iterator[Frame]:
     """One frame for each camera: RGB, or RGBA if there is no background."""
     count = len(cameras.focal)
-    plan = js.plan(scene.count, cameras.height, cameras.width, options=options)
-    view_bytes = plan.residual_bytes + plan.scratch_bytes
-    view_bytes += _BYTES_PER_PIXEL * cameras.height * cameras.width
+    plan = js.plan(scene.count, cameras.height, cameras.width, gradient=False, options=options)
+    view_bytes = plan.scratch_bytes + _BYTES_PER_PIXEL * cameras.height * cameras.width
     groups = math.ceil(count / max(1, _GROUP_BYTES // view_bytes))
     size = math.ceil(count / groups)
     for start in range(0, count, size):
