@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float, Integer
 
 from jax_splat.io import _ply_scene
 from jax_splat.io import _quantization as quantization
-from jax_splat.io._messages import left_out
+from jax_splat.io._messages import TOO_FAR_OUT, clipped, left_out
 from jax_splat.io._ply_elements import read_columns
 from jax_splat.io._ply_header import Header, header_bytes
 from jax_splat.io._scene_arrays import SceneArrays
@@ -125,9 +125,14 @@ def write_compressed_ply(file: BinaryIO, scene: SceneArrays, info: SceneInfo) ->
     packed = [_packed(block) for _, block in scene.blocks()]
     for element in zip(*packed, strict=True):
         file.writelines(element)
-    if is_near.all():
-        return []
-    return [left_out(is_near, "that lie too far out for this format: .ply keeps them.")]
+    notes = [] if is_near.all() else [left_out(is_near, TOO_FAR_OUT)]
+    return notes + clipped(
+        {
+            "log-scales": (scene.log_scales, -_MAX_LOG_SCALE, _MAX_LOG_SCALE),
+            "colours": (quantization.color_from_base(scene.base), -_MAX_COLOR, _MAX_COLOR),
+            "harmonics": (scene.rest, -_REST_RANGE, _REST_RANGE),
+        }
+    )
 
 
 def _packed(block: SceneArrays) -> tuple[bytes, bytes, bytes]:

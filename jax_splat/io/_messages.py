@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
+
+TOO_FAR_OUT = "that lie too far out for this format: .ply keeps them."
 
 _PACKAGE = str(Path(__file__).parent)
 
@@ -39,3 +41,15 @@ def left_out(keep: Bool[np.ndarray, " N"], reason: str) -> str:
         f"left out {np.count_nonzero(~keep):,} of {len(keep):,} Gaussians "
         f"(the first is row {keep.argmin():,}) {reason}"
     )
+
+
+def clipped(fields: dict[str, tuple[Float[np.ndarray, "N ..."], float, float]]) -> list[str]:
+    """A sentence on the fields, given with their lowest and highest value, that pass those."""
+    parts = []
+    for name, (values, low, high) in fields.items():
+        step = (high - low) / 255  # Less than a byte's step is rounding.
+        outside = (values < low - step) | (values > high + step)
+        if count := np.count_nonzero(outside.any(axis=tuple(range(1, values.ndim)))):
+            share = f"{count:,} of {len(values):,} Gaussians"
+            parts.append(f"the {name} of {share} to [{low:.3g}, {high:.3g}]")
+    return [f"clipped {' and '.join(parts)}: .ply keeps every value."] if parts else []

@@ -67,6 +67,12 @@ class PlyReader:
         if self._is_flat:
             scene.log_scales[:, 2] = _FLAT_LOG_SCALE
             warn(self._header.path, "it has two scales, as in 2DGS: loaded as flat Gaussians.")
+        if "filter_3D" in self._vertex.scalars:
+            warn(
+                self._header.path,
+                "its filter_3D, as in Mip-Splatting, is not applied, so thin Gaussians look too "
+                "sharp and opaque: export it with the filter fused into scales and opacities.",
+            )
         if self._shift.any():
             warn(
                 self._header.path,

@@ -59,7 +59,8 @@ def save(
     """Writes one scene as .ply (lossless), .compressed.ply, .splat or .spz.
 
     After any failure the file that was there is unchanged. Bad rows are left out, with a
-    warning, as is anything else that the format has no room for.
+    warning, as is anything else that the format has no room for. Values past a format's
+    range are clipped, also with a warning.
 
     Args:
         antialias: Marks the scene as one to draw with `Options(antialias=True)`.

@@ -6,6 +6,7 @@ from typing import BinaryIO
 import numpy as np
 
 from jax_splat.io import _quantization as quantization
+from jax_splat.io._messages import clipped
 from jax_splat.io._scene_arrays import SceneArrays
 from jax_splat.io._scene_info import SceneInfo
 
@@ -73,7 +74,15 @@ def write_splat(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str
         f"the offset {info.offset.tolist()}": info.offset.any(),
     }
     names = " or ".join(name for name, is_lost in lost.items() if is_lost)
-    return [f"this format has no room for {names}: .ply keeps everything."] if names else []
+    notes = [f"this format has no room for {names}: .ply keeps everything."] if names else []
+    least, most = np.log(_SCALE_RANGE)
+    return notes + clipped(
+        {
+            # A scale too small for float32 is 0, which the format holds.
+            "log-scales": (np.maximum(scene.log_scales, least), least, most),
+            "colours": (quantization.color_from_base(scene.base), 0, 1),
+        }
+    )
 
 
 def _quats(rows: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, UInt8
 
 from jax_splat.io import _quantization as quantization
 from jax_splat.io import _spz_container as container
-from jax_splat.io._messages import left_out
+from jax_splat.io._messages import TOO_FAR_OUT, clipped, left_out
 from jax_splat.io._scene_arrays import SceneArrays
 from jax_splat.io._scene_info import SceneInfo
 
@@ -65,7 +65,7 @@ def write_spz(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str]:
     fraction_bits, fits = _fixed_point_layout(scene.means, size)
     notes = []
     if not fits.all():
-        notes.append(left_out(fits, "that lie too far out for this format: .ply keeps them."))
+        notes.append(left_out(fits, TOO_FAR_OUT))
     if 2.0**-fraction_bits > size or not (
         _LOG_SCALE_OF_BYTE[0] <= math.log(size) <= _LOG_SCALE_OF_BYTE[-1]
     ):
@@ -75,6 +75,14 @@ def write_spz(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str]:
         )
     if info.offset.any():
         notes.append(f"this format has no room for the offset {info.offset.tolist()}: .ply has.")
+    darkest, brightest = quantization.color_from_base(np.array([-0.5, 0.5]) / _COLOR_SCALE)
+    notes += clipped(
+        {
+            "log-scales": (scene.log_scales, _LOG_SCALE_OF_BYTE[0], _LOG_SCALE_OF_BYTE[-1]),
+            "colours": (quantization.color_from_base(scene.base), darkest, brightest),
+            "harmonics": (scene.rest, -1, 1),
+        }
+    )
 
     streams: list[list[bytes]] = [[] for _ in range(6)]
     for rows, block in scene.blocks():

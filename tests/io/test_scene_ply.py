@@ -255,3 +255,9 @@ def test_compressed_chunks_of_12_floats_hold_colours_from_0_to_1(path, encoding)
         "base": (np.array([1, 0.2, 0]) - 0.5) / Y0,
     }
     assert_near(loaded(path), {name: np.array([row]) for name, row in wanted.items()})
+
+
+def test_an_unfused_mip_splatting_filter_is_reported(path):
+    write_ply(path, columns_of(FIELDS) | {"filter_3D": np.full(20, 0.01, np.float32)})
+    with pytest.warns(UserWarning, match="filter_3D.* is not applied"):
+        assert_equal(loaded(path), FIELDS)

@@ -135,10 +135,34 @@ def test_valid_infinities_and_huge_values_saturate(tmp_path, suffix):
     fields["opacity_logits"][:2] = [np.inf, -np.inf]
     fields["log_scales"][2:4] = [[-np.inf], [1e30]]
     fields["base"][4] = fields["quats"][5] = 3e38
-    js.io.save(tmp_path / f"a{suffix}", scene_of(fields))
+    with pytest.warns(UserWarning, match="clipped the log-scales .* and the colours of 1 of 600"):
+        js.io.save(tmp_path / f"a{suffix}", scene_of(fields))
     got = loaded(tmp_path / f"a{suffix}")
     assert len(got["means"]) == 600 and all(np.isfinite(values).all() for values in got.values())
     assert np.median(got["base"]) < 0.2 and -4 < np.median(got["log_scales"]) < -3
+
+
+@pytest.mark.parametrize(
+    ("suffix", "name", "value", "stored", "words"),
+    [
+        (".spz", "log_scales", -12, -10, "log-scales of 2 of 20 Gaussians to [-10, 5.94]"),
+        (".spz", "base", 4, 0.5 / 0.15, "colours of 2 of 20 Gaussians to [-0.44, 1.44]"),
+        (".spz", "rest", -1.5, -1, "harmonics of 2 of 20 Gaussians to [-1, 1]"),
+        (".splat", "base", 2, 0.5 / Y0, "colours of 2 of 20 Gaussians to [0, 1]"),
+        (".compressed.ply", "log_scales", -25, -20, "log-scales of 2 of 20 Gaussians to [-20, 20]"),
+        (".compressed.ply", "base", 30, 7.5 / Y0, "colours of 2 of 20 Gaussians to [-8, 8]"),
+        (".compressed.ply", "rest", 5, 4, "harmonics of 2 of 20 Gaussians to [-4, 4]"),
+    ],
+)
+def test_clipping_is_reported_once(tmp_path, suffix, name, value, stored, words):
+    path, fields = tmp_path / f"a{suffix}", fields_for(suffix)
+    fields[name][3:5] = value
+    with pytest.warns(UserWarning) as caught:
+        js.io.save(path, scene_of(fields))
+    expected = f"{path}: clipped the {words}: .ply keeps every value."
+    assert [str(warning.message) for warning in caught] == [expected]
+    np.testing.assert_allclose(loaded(path)[name][3:5], stored, rtol=0.01)
+    js.io.save(path, js.io.load(path))  # Values at the ends of a range raise no warning.
 
 
 @pytest.mark.parametrize("size", [0.004, 3000.0])
@@ -146,6 +170,7 @@ def test_spz_places_tiny_and_huge_scenes_to_a_sixteenth_of_a_gaussian(tmp_path, 
     fields = random_fields()
     fields["means"] *= size
     fields["log_scales"] += np.log(size)
+    fields["log_scales"] = np.maximum(fields["log_scales"], -10)
     js.io.save(tmp_path / "a.spz", scene_of(fields))
     means = loaded(tmp_path / "a.spz")["means"]
     typical = np.exp(np.median(fields["log_scales"].max(axis=1)))
