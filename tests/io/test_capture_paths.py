@@ -79,3 +79,9 @@ def test_photos_are_still_found_from_another_working_directory(tmp_path, write, 
     capture = load(".")
     monkeypatch.chdir(tmp_path)
     assert_whole(capture)
+
+
+def test_a_folder_whose_name_starts_with_a_tilde(tmp_path, monkeypatch):
+    write_transforms(tmp_path / "~old scan")
+    monkeypatch.chdir(tmp_path)
+    assert_whole(load("~old scan"))

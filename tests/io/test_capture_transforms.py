@@ -58,7 +58,7 @@ def test_shrunk_photos_with_no_stated_size_are_reported(tmp_path):
 
 
 def test_a_frame_overrides_the_top_of_the_file_for_itself_alone(tmp_path):
-    pixels = {"a.png": (50, 25), "b.png": (68, 22), "c.png": (60, 22)}
+    pixels = {"a.png": (50, 25), "b.png": (68, 22), "c.png": (60, 26)}
     for name, pixel in pixels.items():
         save(tmp_path / name, picture(pixel=pixel))
     frames = [
@@ -68,6 +68,23 @@ def test_a_frame_overrides_the_top_of_the_file_for_itself_alone(tmp_path):
     ]
     for view in load(write_transforms(tmp_path, frames)).views:
         assert_lands(view, pixels[view.name])
+
+
+@pytest.mark.parametrize(
+    ("header", "own", "size", "pixel"),
+    [
+        (INTRINSICS, {"fl_x": 40}, (96, 64), (58, 27)),
+        (INTRINSICS, {"fl_y": 40}, (96, 64), (58, 27)),
+        ({"fl_y": 80}, {"fl_x": 40}, (96, 64), (58, 22)),
+        (INTRINSICS, {"w": 48, "h": 32}, (48, 32), (34, 11)),
+        (INTRINSICS, {"w": 48, "h": 32, "fl_x": 32, "fl_y": 32}, (48, 32), (32, 12)),
+        (INTRINSICS, {"w": 64, "h": 48, "cx": 16, "cy": 32}, (64, 48), (36, 22)),
+    ],
+    ids=["fl_x", "fl_y", "one axis each", "shrunk", "another camera", "cropped"],
+)
+def test_intrinsics_split_between_a_frame_and_the_top(tmp_path, header, own, size, pixel):
+    save(tmp_path / "a.png", picture(size, pixel))
+    assert_lands(load(write_transforms(tmp_path, [frame(**own)], header=header)).views[0], pixel)
 
 
 @pytest.mark.parametrize(

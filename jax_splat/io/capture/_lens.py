@@ -48,7 +48,7 @@ class Lens:
     def is_distorted(self) -> bool:
         return any((*self.radial, *self.divisor, *self.tangential))
 
-    def resized(self, size: Size) -> "Lens":
+    def resized(self, size: tuple[float, float]) -> "Lens":
         x, y = size[0] / self.size[0], size[1] / self.size[1]
         focal = (self.focal[0] * x, self.focal[1] * y)
         center = (self.center[0] * x, self.center[1] * y)

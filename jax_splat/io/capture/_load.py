@@ -33,7 +33,8 @@ def load_capture(path: str | os.PathLike[str], *, downscale: float = 1) -> Captu
     """
     if not isinstance(downscale, numbers.Real) or not 1 <= float(downscale) < math.inf:
         raise ValueError(f"downscale is {downscale!r}: pass a number of 1 or more.")
-    source = _read(Path(path).expanduser())
+    # Path.expanduser raises for a folder whose name merely starts with a tilde.
+    source = _read(Path(os.path.expanduser(path)))
     shots = sorted(map(_facing_its_lens, _posed(source)), key=lambda shot: shot.name)
     if stretched := [shot.name for shot in shots if not shot.photo.has_shape(shot.lens.size)]:
         warn(

@@ -3,6 +3,7 @@
 import math
 from collections import ChainMap
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ Fields = Mapping[str, Any]
 
 # instant-ngp has a key for each of these, where nerfstudio names a camera_model.
 _OTHER_LENSES = ("latlong", "equirectangular", "orthographic", "ftheta_p0")
+_CENTER = {"cx", "cy"}
 _DISTORTION_PARAMS = ("k1", "k2", "k3", "k4", "p1", "p2")
 # Cameras in these files have y up and look along −z.
 _AXIS_SIGNS = np.array([1.0, -1.0, -1.0])
@@ -41,13 +43,7 @@ def _is_set(fields: Fields, key: str) -> bool:
 
 
 def _lens(fields: ChainMap[str, Any], model: CameraModel, photo_size: Size) -> Lens:
-    width, height = _size(fields, photo_size)
-    x, y = _focal(fields, "x", width), _focal(fields, "y", height)
-    x, y = y if x is None else x, x if y is None else y
-    if x is None or y is None:
-        raise ValueError("it has no focal length (fl_x or camera_angle_x)")
-    center = number("cx", fields.get("cx", width / 2)), number("cy", fields.get("cy", height / 2))
-
+    pinhole = _pinhole(fields, photo_size)
     levels = ChainMap(*map(_with_distortion_keys, fields.maps))
     k = tuple(number(f"k{index}", levels.get(f"k{index}", 0)) for index in range(1, 7))
     tangential = number("p1", levels.get("p1", 0)), number("p2", levels.get("p2", 0))
@@ -55,12 +51,35 @@ def _lens(fields: ChainMap[str, Any], model: CameraModel, photo_size: Size) -> L
     # nerfstudio's k4 multiplies r⁸. OpenCV's, which comes with k5 and k6, is in the divisor.
     is_rational = not fisheye and (model.name == "FULL_OPENCV" or any(k[4:]))
     radial, divisor = (k[:3], k[3:]) if is_rational else (k, ())
-    return Lens((width, height), (x, y), center, radial, divisor, tangential, fisheye)
+    return replace(pinhole, radial=radial, divisor=divisor, tangential=tangential, fisheye=fisheye)
+
+
+def _pinhole(fields: ChainMap[str, Any], photo_size: Size) -> Lens:
+    frame, header = fields.maps
+    size = center_size = _size(fields, photo_size)
+    own = _focals(frame, size)
+    # A principal point at the top is in pixels of the size at the top, whatever the frame's.
+    if header.keys() & _CENTER and header.keys() & {"w", "h"} and not frame.keys() & _CENTER:
+        center_size = _size(header, photo_size)
+        size = size if own else center_size
+    shared = {} if len(own) == 2 else _focals(header, size)
+    # As in instant-ngp, a frame that overrides one axis overrides both.
+    focals = own if own.keys() & shared.keys() else shared | own
+    if not focals:
+        raise ValueError("it has no focal length (fl_x or camera_angle_x)")
+    either = next(iter(focals.values()))
+    focal = focals.get("x", either), focals.get("y", either)
+    cx = number("cx", fields.get("cx", center_size[0] / 2))
+    cy = number("cy", fields.get("cy", center_size[1] / 2))
+    return Lens(size, focal, Lens(center_size, focal, (cx, cy)).resized(size).center)
 
 
 def _size(fields: Fields, photo_size: Size) -> tuple[float, float]:
     """The size that the intrinsics refer to."""
     stated = [number(key, fields[key]) if key in fields else None for key in ("w", "h")]
+    for side in stated:
+        if side is not None and not 0 < side < math.inf:
+            raise ValueError(f"the image size has a side of {side:g}")
     width, height = stated
     aspect = photo_size[0] / photo_size[1]
     if width is None:
@@ -68,19 +87,24 @@ def _size(fields: Fields, photo_size: Size) -> tuple[float, float]:
     return width, width / aspect if height is None else height
 
 
-def _focal(fields: ChainMap[str, Any], axis: str, side: float) -> float | None:
-    for level in fields.maps:
-        if (key := f"fl_{axis}") in level:
-            return number(key, level[key])
-        for key, unit, half_turn in (
-            (f"camera_angle_{axis}", "radians", math.pi),
-            (f"{axis}_fov", "degrees", 180),
-        ):
-            if key in level:
-                angle = number(key, level[key])
-                if not 1e-9 < angle < half_turn:
-                    raise ValueError(f"{key} is {angle:g}, not a field of view in {unit}")
-                return side / 2 / math.tan(angle / half_turn * math.pi / 2)
+def _focals(level: Fields, size: tuple[float, float]) -> dict[str, float]:
+    """For each axis that this frame or header states."""
+    focals = {axis: _focal(level, axis, side) for axis, side in zip("xy", size, strict=True)}
+    return {axis: focal for axis, focal in focals.items() if focal is not None}
+
+
+def _focal(level: Fields, axis: str, side: float) -> float | None:
+    if (key := f"fl_{axis}") in level:
+        return number(key, level[key])
+    for key, unit, half_turn in (
+        (f"camera_angle_{axis}", "radians", math.pi),
+        (f"{axis}_fov", "degrees", 180),
+    ):
+        if key in level:
+            angle = number(key, level[key])
+            if not 1e-9 < angle < half_turn:
+                raise ValueError(f"{key} is {angle:g}, not a field of view in {unit}")
+            return side / 2 / math.tan(angle / half_turn * math.pi / 2)
     return None
 
 
