@@ -2,7 +2,7 @@
 
     python benchmarks/cpu.py
 
-XLA sizes its thread pool at start-up, so each number of cores gets a process of its own. Linux only.
+XLA sizes its thread pool at start-up, so each number of cores gets its own process. Linux only.
 """
 
 import multiprocessing
@@ -28,7 +28,7 @@ def _measure(cores: int, widths: list[int]) -> list[tuple[str, list[str]]]:
         _native.cpu().use_lanes(lanes)
         runs = (large.forward, large), (large.both, large), (small.both, small)
         times = [milliseconds(run, side.workload.calls) for run, side in runs]
-        rows.append((f"{cores} cores, {lanes} lanes", [f"{time:,.1f}" for time in times]))
+        rows.append((f"cores {cores}, lanes {lanes}", [f"{time:,.1f}" for time in times]))
     return rows
 
 
