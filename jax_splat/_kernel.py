@@ -26,8 +26,6 @@ Attributes = tuple[tuple[str, Any], ...]
 
 # Equal to kMaxBatchRank in kernels/common/batch.h.
 _MAX_BATCH_RANK = 8
-# Equal to kMaxBuffers in kernels/binding/call.h.
-_MAX_BUFFERS = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +39,25 @@ class Kernel:
     scratch_bytes: Callable[[int, Sequence[int]], int] | None
 
 
+@dataclasses.dataclass(frozen=True)
+class _Bound:
+    """A kernel, and which of its buffers one call has."""
+
+    kernel: Kernel
+    has_operand: tuple[bool, ...]
+    has_result: tuple[bool, ...]
+
+    def attributes(self) -> dict[str, Any]:
+        present = {"operands": _as_bits(self.has_operand), "results": _as_bits(self.has_result)}
+        return dict(self.kernel.attributes) | present
+
+    def scratch_bytes(self, views: int, result_items: Sequence[int]) -> int:
+        if self.kernel.scratch_bytes is None:
+            return 0
+        items = put_back(result_items, self.has_result)
+        return self.kernel.scratch_bytes(views, [count or 0 for count in items])
+
+
 def call_kernel(
     kernel: Kernel,
     operands: Sequence[Array | None],
@@ -48,10 +65,9 @@ def call_kernel(
     batch_rank: int,
 ) -> list[Array | None]:
     """Runs a kernel. An operand or result that is None is left out, and costs nothing."""
-    attributes = (("operands", _presence_bits(operands)), ("results", _presence_bits(results)))
     values = _kernel_p.bind(
         *vary_alike(present(operands)),
-        kernel=dataclasses.replace(kernel, attributes=kernel.attributes + attributes),
+        bound=_Bound(kernel, presence(operands), presence(results)),
         results=tuple((result.shape, result.dtype) for result in present(results)),
         batch_rank=batch_rank,
     )
@@ -118,12 +134,12 @@ def run_eagerly(primitive: Primitive) -> None:
     primitive.def_impl(run)
 
 
-def _presence_bits(items: Sequence[Any]) -> np.int64:
-    return np.int64(sum(1 << slot for slot, item in enumerate(items) if item is not None))
+def _as_bits(flags: Sequence[bool]) -> np.int64:
+    return np.int64(sum(flag << slot for slot, flag in enumerate(flags)))
 
 
 def _abstract_eval(
-    *operands: Any, kernel: Kernel, results: Sequence[tuple[Shape, Any]], batch_rank: int
+    *operands: Any, bound: _Bound, results: Sequence[tuple[Shape, Any]], batch_rank: int
 ) -> list[Any]:
     avals = [result_aval(operands, shape, dtype) for shape, dtype in results]
     check_batch(batch_shape([*operands, *avals], batch_rank))
@@ -142,7 +158,7 @@ def _batch(
     operands: Sequence[Array],
     axes: Sequence[int | None],
     *,
-    kernel: Kernel,
+    bound: _Bound,
     results: Sequence[tuple[Shape, Any]],
     batch_rank: int,
 ) -> tuple[Sequence[Array], list[int]]:
@@ -151,7 +167,7 @@ def _batch(
     size = batch_shape(operands, 1)
     values = _kernel_p.bind(
         *operands,
-        kernel=kernel,
+        bound=bound,
         results=tuple((size + shape, dtype) for shape, dtype in results),
         batch_rank=batch_rank + 1,
     )
@@ -159,7 +175,7 @@ def _batch(
 
 
 def _lower(
-    platform: str, ctx: Any, *operands: Any, kernel: Kernel, results: Any, batch_rank: int
+    platform: str, ctx: Any, *operands: Any, bound: _Bound, results: Any, batch_rank: int
 ) -> Sequence[Any]:
     views = math.prod(batch_shape([*ctx.avals_in, *ctx.avals_out], batch_rank))
     if views == 0:
@@ -167,20 +183,13 @@ def _lower(
         return zeros(ctx, *operands)
     _native.require(platform)
     # Scratch is an extra result that nothing reads, so XLA reuses its memory at once.
-    bits = int(dict(kernel.attributes)["results"])
-    items = put_back(
-        [math.prod(shape[:batch_rank]) for shape, _ in results],
-        [bool(bits >> slot & 1) for slot in range(_MAX_BUFFERS)],
-    )
-    scratch_bytes = (
-        kernel.scratch_bytes(views, [n or 0 for n in items]) if kernel.scratch_bytes else 0
-    )
+    scratch_bytes = bound.scratch_bytes(views, [math.prod(s[:batch_rank]) for s, _ in results])
     scratch = [jax.core.ShapedArray((scratch_bytes,), np.uint8)] if scratch_bytes else []
-    values = jax.ffi.ffi_lowering(kernel.target)(
+    values = jax.ffi.ffi_lowering(bound.kernel.target)(
         ctx.replace(avals_out=[*ctx.avals_out, *scratch]),
         *operands,
         batch_rank=np.int64(batch_rank),
-        **dict(kernel.attributes),
+        **bound.attributes(),
     )
     return list(values)[: len(results)]
 

@@ -109,7 +109,7 @@ class ForwardScratch:
     residuals_slot: int
 
     def __call__(self, views: int, result_items: Sequence[int]) -> int:
-        keeps_residuals = result_items[self.residuals_slot] > 0
+        keeps_residuals = any(result_items[self.residuals_slot :])
         return self.request.sizes(views)["forward" if keeps_residuals else "forward_alone"]
 
 
