@@ -3,13 +3,10 @@
 // needs no lists and no locks.
 #include "cpu/additive.h"
 
-#include "cpu/lanes.h"
+#include "cpu/patch_walk.h"
 
 namespace jax_splat {
 namespace {
-
-constexpr int kTiles = kBlocksAcross * kBlocksDown, kVectors = kTilePixels / kLanes;
-constexpr uint32_t kPrefetchDistance = 8;
 
 // value_at(lane) in each lane.
 template <class Vector, class ValueAt>
@@ -24,58 +21,29 @@ SPLAT_INLINE Vector by_lane(ValueAt value_at) {
 template <int kColors>
 void sum_pass(const BlendArguments& a, uint32_t view, const Patch& patch) {
   using P = Pass<kColors, 0>;
-  Lanes columns[kVectors], rows[kVectors];
   Bits bits[kVectors];
   for (int i = 0; i < kVectors; ++i) {
-    columns[i] =
-        by_lane<Lanes>([&](int lane) -> float { return (i * kLanes + lane) % kTileWidth; });
-    rows[i] = by_lane<Lanes>([&](int lane) -> float { return (i * kLanes + lane) / kTileWidth; });
     bits[i] = by_lane<Bits>([&](int lane) { return 1u << (i * kLanes + lane); });
   }
-  const auto tile_at = [](Corner corner, unsigned tile) {
-    return Corner{corner.left + static_cast<int>(tile % kBlocksAcross * kTileWidth),
-                  corner.top + static_cast<int>(tile / kBlocksAcross * kTileHeight)};
-  };
-
-  const Viewport viewport = a.job.viewport(view);
-  const Corner corner{viewport.origin.left + patch.left, viewport.origin.top + patch.top};
-  const Entry* entries = a.drawing.entries.at(a.job.batch, view);
-  const SplatReader<P> reader(a, view);
-  Lanes sums[kTiles][kVectors][kColors] = {};
-  for (uint32_t position = patch.begin; position < patch.end; ++position) {
-    const Record& ahead =
-        reader.record(entries[lesser(position + kPrefetchDistance, patch.end - 1)].index);
-    __builtin_prefetch(&ahead.splat), __builtin_prefetch(&ahead.paint.slope);
-    const Entry entry = entries[position];
-    const auto record = same_bits<AdditiveRecord>(reader.record(entry.index));
-    if (record.box.right <= corner.left || record.box.left >= corner.left + kPatchSide ||
-        record.box.bottom <= corner.top || record.box.top >= corner.top + kPatchSide)
-      continue;
-    const Values<P> colors = reader.values(entry.index, reader.record(entry.index));
-    uint32_t tiles = patch.level > 0 ? Reach(record.splat, corner).block_mask(0) : entry.mask;
-    for (; tiles; tiles &= tiles - 1) {
-      const int tile = __builtin_ctz(tiles);
-      const Corner at = tile_at(corner, tile);
-      const uint32_t inside = record.pixels_in_tile(at.left, at.top);
-      const CenteredSplat near = record.relative_to(at.left, at.top & -kAnchorSide);
-      const float below_anchor = at.top & (kAnchorSide - 1);
+  PatchWalk<P, Pixel> walk(a, view, patch);
+  // Nothing dims the light, so no pixel ever stops.
+  walk.start([](int, int) { return Pixel<P, float>{1, 0, {}}; });
+  walk.for_each_splat([&](uint32_t, const Record& stored, Values<P> colors,
+                          uint32_t tiles) SPLAT_LAMBDA {
+    const auto record = same_bits<AdditiveRecord>(stored);
+    walk.for_each_tile(tiles, [&](Corner tile, Pixel<P, Lanes>* pixels, const Lanes* columns,
+                                  const Lanes* rows) SPLAT_LAMBDA {
+      const uint32_t inside = record.pixels_in_tile(tile.left, tile.top);
+      const CenteredSplat near = record.relative_to(tile.left, tile.top & -kAnchorSide);
       for (int i = 0; inside && i < kVectors; ++i) {
-        const Lanes exponent =
-            log2_alpha(near, offset_at(near, columns[i], rows[i] + below_anchor));
-        add_weighted(sums[tile][i], power_of_two(exponent), (bits[i] & inside) != 0, colors.at);
+        const Lanes exponent = log2_alpha(near, offset_at(near, columns[i], rows[i]));
+        add_weighted(pixels[i].sums, power_of_two(exponent), (bits[i] & inside) != 0, colors.at);
       }
-    }
-  }
-
-  for (int tile = 0; tile < kTiles; ++tile) {
-    const Corner at = tile_at({patch.left, patch.top}, tile);
-    for (int i = 0; i < kTilePixels; ++i) {
-      Pixel<P, float> pixel{};
-      for (int c = 0; c < kColors; ++c)
-        pixel.sums[c] = lane_of(sums[tile][i / kLanes][c], i % kLanes);
-      a.store_pixel(view, viewport, at.left + i % kTileWidth, at.top + i / kTileWidth, pixel);
-    }
-  }
+    });
+  });
+  walk.finish([&](int column, int row, const Pixel<P, float>& pixel) {
+    a.store_pixel(view, walk.viewport, column, row, pixel);
+  });
 }
 
 // A vector of pixels from `first` on, channel by channel. Lanes past `last` repeat it.

@@ -38,10 +38,10 @@ void for_each_patch(Device& device, const Arguments& a,
 
 }  // namespace
 
-bool* lock_for_row(uint32_t row) {
+bool* lock_for(uintptr_t key) {
   // A cache line of locks serves 64 neighbouring rows, which mostly one thread draws.
   static bool locks[1 << 20];
-  return locks + row % sizeof(locks);
+  return locks + key % sizeof(locks);
 }
 
 const int* supported_lanes() {

@@ -12,8 +12,8 @@ template <int kWidth>
 void blend_patch_backward(const BlendBackwardArguments& arguments, uint32_t view,
                           const Patch& patch);
 
-// Guards a row's sums in every view, since views may share the sums of wide colours.
-bool* lock_for_row(uint32_t row);
+// Guards the sums that a key stands for.
+bool* lock_for(uintptr_t key);
 
 // The widths that this processor can run, widest first, ended by 0.
 const int* supported_lanes();

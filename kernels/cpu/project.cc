@@ -8,6 +8,9 @@ namespace {
 // Small enough that a task's gradients, 236 bytes a row, fit on the stack and in the L2 cache.
 constexpr int kChunkRows = 256;
 
+// Enough to share out evenly among the cores of a large machine.
+constexpr int64_t kTasksToFill = 128;
+
 template <int K, class Sink>
 void project_rows(const ProjectArguments<Sink>& a, ViewPieces::Piece views, uint32_t begin,
                   uint32_t end) {
@@ -48,7 +51,8 @@ void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t g
   const Batch& batch = a.job.batch;
   const Axes summed = batch.others(a.kept);
   const uint32_t first_view = batch.view_of(group, a.kept);
-  RowGradient<K> d_rows[kChunkRows] = {};
+  RowGradient<K> d_rows[kChunkRows];
+  memset(d_rows, 0, (end - begin) * sizeof(d_rows[0]));
   for (uint32_t member = 0; member < batch.count(summed); ++member) {
     const uint32_t view = first_view + batch.view_of(member, summed);
     const Camera camera = load_camera(a.cameras, batch, view);
@@ -84,7 +88,6 @@ void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t g
 template <class Sink>
 void project(Device& device, const ProjectArguments<Sink>& a) {
   // A small scene shares its cameras out among tasks.
-  constexpr int64_t kTasksToFill = 64;
   const int64_t chunks = divide_up<int64_t>(greater(a.job.count, 1u), kChunkRows);
   const auto pieces =
       ViewPieces::of(a, [&](int64_t runs) { return divide_up(kTasksToFill, runs * chunks); });
@@ -98,8 +101,10 @@ void project(Device& device, const ProjectArguments<Sink>& a) {
 
 template <class Source>
 void project_backward(Device& device, const ProjectBackwardArguments<Source>& a) {
+  const int64_t groups = a.job.batch.count(a.kept);
+  const int64_t chunk = clamp<int64_t>(groups * a.job.count / kTasksToFill, 16, kChunkRows);
   with_coefficients(a.scene.coefficients, [&](auto k) {
-    parallel_for_rows(device, a.job.batch.count(a.kept), a.job.count, kChunkRows,
+    parallel_for_rows(device, groups, a.job.count, chunk,
                       [&](uint32_t group, uint32_t begin, uint32_t end) {
                         project_rows_backward<decltype(k)::value>(a, group, begin, end);
                       });

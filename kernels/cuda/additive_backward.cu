@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kWarps = 4, kThreads = kWarps * kWarp;
 // Blocks that a multiprocessor should hold: 80 registers a lane, or 168 with many channels. With
-// fewer, the compiler no longer overlaps the loads of two pixels.
+// fewer registers, the compiler does not overlap the loads of two pixels.
 constexpr int kFewChannelsBlocks = 6, kManyChannelsBlocks = 3;
 
 // From this many pixels, the barriers of sharing a box among the warps cost little beside it.

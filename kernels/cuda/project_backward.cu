@@ -23,12 +23,22 @@ SPLAT_DEVICE void add_from_warp(const CameraArrays& d_cameras, const Batch& batc
   if (own_address) atomicAdd(own_address, own_sum);
 }
 
-// The basic kernel has basic options, no camera gradient, and one scene for all the views that it
-// sums over. That leaves it the registers to keep the Gaussian and to read one view ahead.
-template <int K, bool kIsBasic, class Source>
-__global__ void __launch_bounds__(kThreads, K > 4 || !kIsBasic ? 3 : 4)
+// What a kernel may assume. The more it may, the fewer registers it needs.
+enum class Case {
+  kAny,
+  // Basic options, no camera gradient, and one scene for all the views that are summed. It keeps
+  // the Gaussian in registers and reads one view ahead.
+  kBasic,
+  kOneView,  // Basic, with nothing to sum.
+};
+
+template <int K, Case kCase, class Source>
+__global__ void __launch_bounds__(kThreads,
+                                  kCase == Case::kOneView || (kCase == Case::kBasic && K <= 4) ? 4
+                                                                                               : 3)
     project_backward_kernel(const __grid_constant__ ProjectBackwardArguments<Source> a,
                             uint32_t chunks) {
+  constexpr bool kIsBasic = kCase != Case::kAny;
   __shared__ typename RestRows<K>::Storage storage[kThreads / kWarp];
   __shared__ WarpCameras warp_cameras[kThreads / kWarp];
   const Batch& batch = a.job.batch;
@@ -37,7 +47,8 @@ __global__ void __launch_bounds__(kThreads, K > 4 || !kIsBasic ? 3 : 4)
   if (rows.count <= 0) return;
 
   const Axes summed = batch.others(a.kept);
-  const uint32_t first_view = batch.view_of(rows.item, a.kept), members = batch.count(summed);
+  const uint32_t first_view = batch.view_of(rows.item, a.kept);
+  const uint32_t members = kCase == Case::kOneView ? 1 : batch.count(summed);
   RestRows<K> rests(warp_element(storage), rows.count, a.scene.rest.precision);
   WarpCameras& cameras = warp_element(warp_cameras);
   const auto view_at = [&](uint32_t member) { return first_view + batch.view_of(member, summed); };
@@ -101,9 +112,12 @@ void project_backward(Device& device, const ProjectBackwardArguments<Source>& a)
   const bool is_basic = a.job.options.is_basic() && !a.d_cameras && !(a.scene.axes() & ~a.kept);
   with_coefficients(a.scene.coefficients, [&](auto k) {
     constexpr int K = decltype(k)::value;
+    // The public `project` is seldom used one view at a time, so it goes without that kernel.
+    constexpr Case kAlone = std::is_same_v<Source, FromMoments> ? Case::kOneView : Case::kBasic;
     launch(device,
-           is_basic ? project_backward_kernel<K, true, Source>
-                    : project_backward_kernel<K, false, Source>,
+           !is_basic                    ? project_backward_kernel<K, Case::kAny, Source>
+           : a.job.batch.others(a.kept) ? project_backward_kernel<K, Case::kBasic, Source>
+                                        : project_backward_kernel<K, kAlone, Source>,
            int64_t{chunks} * a.job.batch.count(a.kept), kThreads, a, chunks);
   });
 }
