@@ -44,6 +44,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     # Loaded on first use, so that rendering alone imports no file or image library.
-    if name == "io":
+    if name in ("io", "train", "viewer"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
