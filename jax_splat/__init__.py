@@ -11,6 +11,7 @@ from jax_splat._editing import concatenate, select, transform
 from jax_splat._gaussians import Gaussians, Harmonics
 from jax_splat._options import Options
 from jax_splat._plan import Plan, plan
+from jax_splat._probe import Probe
 from jax_splat._render import project, rasterize, render
 from jax_splat._results import Rendering, Splats, Stats
 from jax_splat._stack import stack
@@ -25,6 +26,7 @@ __all__ = [
     "Harmonics",
     "Options",
     "Plan",
+    "Probe",
     "Rendering",
     "Splats",
     "Stats",

@@ -4,6 +4,7 @@ scene    means, log_scales, quats, opacity_logits, colors, rest
 camera   camera_from_world, focal, center
 splats   means, conics, opacities, colors, depths, depth_slopes, normals, radii
 picture  image, alpha, sum of depths, sum of normals
+probe    means, absolute_means, radii; all three or none
 stats    visible, invalid, wanted_capacity
 """
 
@@ -13,25 +14,28 @@ import numpy as np
 from jax_splat._camera import MODELS
 from jax_splat._differentiable import Operation
 from jax_splat._kernel import Attributes, Kernel
-from jax_splat._plan import DEPTHS, BackwardScratch, ForwardScratch, Request
+from jax_splat._plan import DEPTHS, BackwardScratch, ForwardScratch, ProjectBackwardScratch, Request
 
 # Positions among the operands, of which the window's corner is always the first.
 _CORNER_SCENE_AND_CAMERA = tuple(range(10))
 _SCENE_COLORS, _SPLAT_COLORS = 5, 4
+_SCENE_ABSOLUTE_MEANS, _SPLAT_ABSOLUTE_MEANS = 12, 11
 
 _STATS = (jax.ShapeDtypeStruct((), np.int32),) * 3
 
 
 def render_operation(request: Request, coefficients: int, model: str) -> Operation:
-    """Corner, scene, camera, background → picture, stats."""
+    """Corner, scene, camera, background, probe → picture, stats."""
     attributes = _attributes(request, coefficients, model)
-    return _drawing("render", request, attributes, _SCENE_COLORS, _CORNER_SCENE_AND_CAMERA)
+    scratch = BackwardScratch(request, _SCENE_COLORS, _SCENE_ABSOLUTE_MEANS)
+    return _drawing("render", request, attributes, scratch, _CORNER_SCENE_AND_CAMERA)
 
 
 def rasterize_operation(request: Request) -> Operation:
-    """Corner, splats, background → picture, stats."""
+    """Corner, splats, background, probe → picture, stats."""
     attributes = _attributes(request, 0, MODELS[0])
-    return _drawing("rasterize", request, attributes, _SPLAT_COLORS, (0, _SPLAT_COLORS))
+    scratch = BackwardScratch(request, _SPLAT_COLORS, _SPLAT_ABSOLUTE_MEANS)
+    return _drawing("rasterize", request, attributes, scratch, (0, _SPLAT_COLORS))
 
 
 def project_operation(request: Request, coefficients: int, model: str) -> Operation:
@@ -48,7 +52,7 @@ def project_operation(request: Request, coefficients: int, model: str) -> Operat
     )
     return Operation(
         Kernel("jax_splat_project_forward", attributes, None),
-        Kernel("jax_splat_project_backward", attributes, None),
+        Kernel("jax_splat_project_backward", attributes, ProjectBackwardScratch(request)),
         floats,
         (jax.ShapeDtypeStruct((count, 2), np.int32), jax.ShapeDtypeStruct((count,), np.bool_)),
         residuals=(),
@@ -77,7 +81,7 @@ def _drawing(
     name: str,
     request: Request,
     attributes: Attributes,
-    colors_slot: int,
+    backward_scratch: BackwardScratch,
     saved_operands: tuple[int, ...],
 ) -> Operation:
     picture = (
@@ -89,7 +93,7 @@ def _drawing(
     forward_scratch = ForwardScratch(request, len(picture) + len(_STATS))
     return Operation(
         Kernel(f"jax_splat_{name}_forward", attributes, forward_scratch),
-        Kernel(f"jax_splat_{name}_backward", attributes, BackwardScratch(request, colors_slot)),
+        Kernel(f"jax_splat_{name}_backward", attributes, backward_scratch),
         picture,
         _STATS,
         residuals=(jax.ShapeDtypeStruct((request.sizes()["drawing"] // 4,), np.uint32),),
@@ -124,4 +128,5 @@ def _attributes(request: Request, coefficients: int, model: str) -> Attributes:
         *((name, np.float32(np.clip(value, -limit, limit))) for name, value in floats.items()),
         ("antialias", options.antialias),
         ("normal", request.normal),
+        ("deterministic", options.deterministic),
     )

@@ -20,7 +20,7 @@ class Options(eqx.Module):
         antialias: Lowers opacity by as much as `blur` widened the footprint.
         max_alpha: The most that one Gaussian can cover a pixel.
         capacity: List entries to reserve per view. It changes speed and memory, never the result.
-        deterministic: Bit-identical gradients from run to run. Not supported yet.
+        deterministic: Bit-identical gradients from run to run, for a slower backward pass.
     """
 
     near: float = eqx.field(static=True)

@@ -64,8 +64,6 @@ class Request:
         options: Options,
     ) -> "Request":
         check_instance("options", options, Options)
-        if options.deterministic:
-            raise NotImplementedError("deterministic=True is not supported yet: leave it False.")
         if window is not None:
             check_instance("window", window, Window)
         if not isinstance(depth, str | None) or depth not in DEPTHS:
@@ -94,11 +92,18 @@ class Request:
         """Whether blending reads colours from the scene, as it does unless there are three."""
         return self.channels != 3
 
-    def sizes(self, views: int = 1, color_items: int = 0) -> dict[str, int]:
+    def sizes(
+        self, views: int = 1, color_items: int = 0, is_probed: bool = False
+    ) -> dict[str, int]:
         """`color_items` is the batch size of the colours' gradient."""
         capacity = -1 if self.options.capacity is None else min(self.options.capacity, 2**62)
         shapes = self.count, *self.pixels, self.channels, self.normal, self.window is not None
-        return _native.cpu().plan(*shapes, capacity, self.group_bytes, views, color_items)
+        amounts = capacity, self.group_bytes, views, color_items
+        modes = DEPTHS.index(self.depth), is_probed, self.options.deterministic
+        try:
+            return _native.cpu().plan(*shapes, *amounts, *modes)
+        except TypeError:
+            return _native.cpu().plan(*shapes, *amounts) | {"project_backward": 0}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,9 +122,19 @@ class ForwardScratch:
 class BackwardScratch:
     request: Request
     colors_slot: int
+    absolute_means_slot: int
 
     def __call__(self, views: int, result_items: Sequence[int]) -> int:
-        return self.request.sizes(views, result_items[self.colors_slot])["backward"]
+        is_probed = any(result_items[self.absolute_means_slot :][:1])
+        return self.request.sizes(views, result_items[self.colors_slot], is_probed)["backward"]
+
+
+@dataclasses.dataclass(frozen=True)
+class ProjectBackwardScratch:
+    request: Request
+
+    def __call__(self, views: int, result_items: Sequence[int]) -> int:
+        return self.request.sizes(views)["project_backward"]
 
 
 def plan(
@@ -132,15 +147,17 @@ def plan(
     depth: str | None = None,
     normal: bool = False,
     gradient: bool = True,
+    probe: bool = False,
     options: Options = DEFAULT_OPTIONS,
 ) -> Plan:
     """What `render` or `rasterize` reserves for `views` views of one scene of `count` Gaussians.
 
-    It fits every possible input. With `gradient=False` it is for the forward pass alone.
+    It fits every possible input. With `gradient=False` it is for the forward pass alone, and
+    with `probe=True` for a call that differentiates a `Probe`.
     """
     request = Request.checked(count, channels, (height, width), None, depth, normal, options)
     views = static_int("views", views, 0, MAX_VIEWS)
-    sizes = request.sizes(views, color_items=1)
+    sizes = request.sizes(views, color_items=1, is_probed=static_bool("probe", probe))
     if not static_bool("gradient", gradient):
         return Plan(sizes["capacity"], 0, sizes["forward_alone"])
     floats_per_pixel = request.channels + 1 + (depth is not None) + 3 * request.normal

@@ -23,6 +23,7 @@ from jax_splat._operands import (
 from jax_splat._operations import project_operation, rasterize_operation, render_operation
 from jax_splat._options import DEFAULT_OPTIONS, Options
 from jax_splat._plan import Request
+from jax_splat._probe import Probe, probe_operands
 from jax_splat._results import Rendering, Splats, Stats
 from jax_splat._window import Window
 
@@ -37,7 +38,7 @@ def render(
     depth: str | None = None,
     normal: bool = False,
     window: Window | None = None,
-    probe: None = None,
+    probe: Probe | None = None,
     options: Options = DEFAULT_OPTIONS,
 ) -> Rendering:
     """Draws one scene from one camera. Use `jax.vmap` for more of either.
@@ -50,10 +51,11 @@ def render(
             densest points along the ray (`"surface"`), or that point of the `"median"` Gaussian.
         normal: Also gives unit normals in the camera's frame.
         window: Draws only this part of the picture.
-        probe: Not supported yet.
+        probe: Changes nothing, but its gradient holds statistics for densification. See `Probe`.
     """
-    _refuse_probe(probe)
-    return render_widened(gaussians, gaussians, camera, background, depth, normal, window, options)
+    return render_widened(
+        gaussians, gaussians, camera, background, depth, normal, window, options, probe
+    )
 
 
 def render_widened(
@@ -65,6 +67,7 @@ def render_widened(
     normal: bool,
     window: Window | None,
     options: Options,
+    probe: Probe | None = None,
 ) -> Rendering:
     """`render`, where `gaussians` may be `stored` cast to float32 for the sake of its gradient.
 
@@ -78,7 +81,7 @@ def render_widened(
     if stored is not gaussians:
         types = (leaf.dtype if leaf.size else None for leaf in jax.tree.leaves(stored))
         operation = dataclasses.replace(operation, stored_types=(None, *types))
-    return _draw(operation, request, window, [*geometry, colors, rest, *view], background)
+    return _draw(operation, request, window, [*geometry, colors, rest, *view], background, probe)
 
 
 def project(
@@ -116,23 +119,20 @@ def rasterize(
     depth: str | None = None,
     normal: bool = False,
     window: Window | None = None,
-    probe: None = None,
+    probe: Probe | None = None,
     options: Options = DEFAULT_OPTIONS,
 ) -> Rendering:
     """The second half of `render`: sorts splats by depth and blends them.
 
-    Of `options`, `max_alpha` and `capacity` act here and the rest in `project`.
+    Of `options`, `max_alpha` and `capacity` act here, `deterministic` in both, and the rest in
+    `project`.
     """
-    _refuse_probe(probe)
     count, channels = splat_colors(splats).shape
     request = Request.checked(count, channels, (height, width), window, depth, normal, options)
     operands, invalid = splat_operands(splats, request)
-    return _draw(rasterize_operation(request), request, window, operands, background, invalid)
-
-
-def _refuse_probe(probe: None) -> None:
-    if probe is not None:
-        raise NotImplementedError("probe is not supported yet: leave it out.")
+    return _draw(
+        rasterize_operation(request), request, window, operands, background, probe, invalid
+    )
 
 
 def _draw(
@@ -141,13 +141,17 @@ def _draw(
     window: Window | None,
     operands: Sequence[Array | None],
     background: Background,
+    probe: Probe | None,
     invalid_rows: Array | None = None,
 ) -> Rendering:
     behind = None
     if background is not None:
         behind = small_operand("background", background, (request.channels,), "backgrounds")
     image, alpha, depth, normal, visible, invalid, wanted_capacity = operation(
-        corner_operand(window), *operands, jax.lax.stop_gradient(behind)
+        corner_operand(window),
+        *operands,
+        jax.lax.stop_gradient(behind),
+        *probe_operands(probe, request),
     )
     if behind is not None:
         image = _with_background_gradient(image, alpha, behind)

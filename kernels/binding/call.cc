@@ -40,6 +40,7 @@ Call::Call(ffi::RemainingArgs operands, ffi::RemainingRets results, ffi::Diction
                   static_cast<Depth>(bounded("depth", 0, 3)),
                   attribute<bool>("antialias"),
                   attribute<bool>("normal")};
+  job_.is_deterministic = attribute<bool>("deterministic");
 }
 
 Floats Call::take_floats(Side side, std::string_view name, int64_t numbers) {

@@ -37,6 +37,13 @@ SplatArrays take_splats(Call& call, Side side) {
           call.take_floats(side, "normals", 3 * count)};
 }
 
+ProbeArrays take_probe(Call& call, Side side) {
+  const int64_t count = call.job().count;
+  return {call.take_floats(side, "probe.means", 2 * count),
+          call.take_floats(side, "probe.absolute_means", 2 * count),
+          call.take_floats(side, "probe.radii", count)};
+}
+
 AdditiveArrays take_additive_arrays(Call& call, Side side) {
   const int64_t count = call.job().count;
   return {call.take_floats(side, "sigmas", 3 * count), call.take_floats(side, "coords", 2 * count),
@@ -118,32 +125,6 @@ void draw(Device& device, Call& call, const Floats& colors, FillRecords fill_rec
   }
 }
 
-struct Blended {
-  Drawing drawing;
-  FromMoments source;
-};
-
-// Writes the gradient of wide colours itself, and leaves `d_colors` absent if it did.
-Blended draw_backward(Device& device, Call& call, const Floats& colors, Floats& d_colors) {
-  const Job& job = call.job();
-  const Picture picture = take_picture(call, kOperand);
-  const Drawing drawing = cut_drawing(job, take_residuals(call, kOperand));
-  const Picture d_picture = take_picture(call, kOperand);
-  const int64_t color_items = job.is_wide() && d_colors ? job.batch.count(d_colors.axes) : 0;
-  Arena arena(call.scratch(backward_scratch_bytes(job, color_items)));
-  const Sums sums = lay_out_sums(job, arena, color_items, d_colors.axes);
-  fill(device, sums.moments.data, 0, arena.used());
-  for_each_pass(job, drawing, colors, d_picture,
-                [&](const PassArguments& pass, const Picture& part) {
-                  if (job.count > 0) blend_backward(device, {pass, picture, part, sums});
-                });
-  if (color_items > 0) {
-    for_each_row(device, NarrowColorsArguments{job, sums.colors, d_colors});
-    d_colors = {};
-  }
-  return {drawing, {sums}};
-}
-
 // Calls run(axes, arrays) once for each batch shape among the gradients, with the other arrays
 // absent. There is more than one only where vmap maps some fields and shares others.
 template <class Arrays, class Run>
@@ -159,21 +140,87 @@ void for_each_batch_shape(Arrays remaining, Run run) {
   }
 }
 
-template <class Source>
-void scene_backward(Device& device, Call& call, const SceneArrays& scene,
-                    const CameraArrays& cameras, const Source& source, const SceneArrays& d_scene) {
+struct Blended {
+  Drawing drawing;
+  FromMoments source;
+  CameraParts camera_parts;
+};
+
+// Writes the gradients of the probe and of wide colours itself, and leaves `d_colors` absent if it
+// wrote that.
+Blended draw_backward(Device& device, Call& call, const Floats& colors, Floats& d_colors) {
   const Job& job = call.job();
-  CameraArrays d_cameras = take_cameras(call, kResult);
+  const Picture picture = take_picture(call, kOperand);
+  const Drawing drawing = cut_drawing(job, take_residuals(call, kOperand));
+  const Picture d_picture = take_picture(call, kOperand);
+  call.take<float>(kResult, "background", 0);  // XLA sums its gradient.
+  const ProbeArrays d_probe = take_probe(call, kResult);
+  const ExtraSums extra{job.is_wide() && d_colors ? job.batch.count(d_colors.axes) : 0,
+                        d_colors.axes, static_cast<bool>(d_probe.absolute_means)};
+  Arena arena(call.scratch(backward_scratch_bytes(job, extra)));
+  const BackwardScratch scratch = lay_out_backward_scratch(job, arena, extra);
+  const Sums& sums = scratch.sums;
+  fill(device, sums.moments.data, 0, arena.used());
+
+  const auto walk = [&](Adding adding) {
+    if (job.count == 0) return;
+    for_each_pass(
+        job, drawing, colors, d_picture, [&](const PassArguments& pass, const Picture& part) {
+          blend_backward(
+              device, {pass, picture, part, sums, extra.is_probed, adding, scratch.integer_sums});
+        });
+  };
+  if (job.is_deterministic) {
+    walk(Adding::kBounds);
+    walk(Adding::kIntegers);
+    for_each_row(device, scratch.integer_sums);
+  } else {
+    walk(Adding::kFloats);
+  }
+
+  if (extra.color_items > 0) {
+    for_each_row(device, NarrowColorsArguments{job, sums.colors, d_colors});
+    d_colors = {};
+  }
+  for_each_batch_shape(d_probe, [&](Axes kept, const ProbeArrays& chosen) {
+    for_each_row(device, ProbeArguments{job, drawing, {sums}, kept, chosen});
+  });
+  return {drawing, {sums}, scratch.camera_parts};
+}
+
+void add_up_parts(Device& device, const Batch& batch, CameraParts parts,
+                  const CameraArrays& d_cameras) {
+  while (parts.count > 1) {
+    const FoldArguments fold{parts};
+    for_each_row(device, fold);
+    parts.count = fold.remaining();
+  }
+  const CameraArrays total = parts.first(batch, d_cameras);
+  for (const auto array : {&CameraArrays::poses, &CameraArrays::focals, &CameraArrays::centers}) {
+    if (d_cameras.*array)
+      for_each_row(device, SumViewsArguments{batch, total.*array, d_cameras.*array});
+  }
+}
+
+// If there are `parts`, they must be zero.
+template <class Source>
+void scene_backward(Device& device, const Job& job, const SceneArrays& scene,
+                    const CameraArrays& cameras, const Source& source, const SceneArrays& d_scene,
+                    const CameraArrays& d_cameras, const CameraParts& parts) {
   for (const Batched<float>& array : {d_cameras.poses, d_cameras.focals, d_cameras.centers}) {
     if (array)
       fill(device, array.data, 0, job.batch.count(array.axes) * array.stride * sizeof(float));
   }
+  const bool has_parts = d_cameras && parts.count > 0;
+  CameraArrays pending = has_parts ? parts.first(job.batch, d_cameras) : d_cameras;
   const auto run = [&](Axes kept, const SceneArrays& chosen) {
-    project_backward<Source>(device, {job, scene, cameras, source, kept, chosen, d_cameras});
-    d_cameras = {};
+    project_backward<Source>(device,
+                             {job, scene, cameras, source, kept, chosen, pending, parts.stride});
+    pending = {};
   };
   for_each_batch_shape(d_scene, run);
-  if (d_cameras) run(scene.axes(), {});
+  if (pending) run(scene.axes(), {});
+  if (has_parts) add_up_parts(device, job.batch, parts, d_cameras);
 }
 
 // No stage writes a gradient for the window's corner, which is an integer.
@@ -194,8 +241,10 @@ void render_backward(Device& device, Call& call) {
   const CameraArrays cameras = take_cameras(call, kOperand);
   skip_window_gradient(call);
   SceneArrays d_scene = take_scene(call, kResult);
-  const FromMoments source = draw_backward(device, call, scene.colors, d_scene.colors).source;
-  scene_backward(device, call, scene, cameras, source, d_scene);
+  const CameraArrays d_cameras = take_cameras(call, kResult);
+  const Blended blended = draw_backward(device, call, scene.colors, d_scene.colors);
+  scene_backward(device, call.job(), scene, cameras, blended.source, d_scene, d_cameras,
+                 blended.camera_parts);
 }
 
 void project_forward(Device& device, Call& call) {
@@ -211,7 +260,12 @@ void project_backward(Device& device, Call& call) {
   const CameraArrays cameras = take_cameras(call, kOperand);
   const FromSplatArrays source{take_radii(call, kOperand), take_splats(call, kOperand)};
   skip_window_gradient(call);
-  scene_backward(device, call, scene, cameras, source, take_scene(call, kResult));
+  const SceneArrays d_scene = take_scene(call, kResult);
+  const CameraArrays d_cameras = take_cameras(call, kResult);
+  Arena arena(call.scratch(camera_parts_bytes(call.job())));
+  const CameraParts parts = lay_out_camera_parts(call.job(), arena);
+  if (d_cameras) fill(device, parts.data, 0, arena.used());
+  scene_backward(device, call.job(), scene, cameras, source, d_scene, d_cameras, parts);
 }
 
 void rasterize_forward(Device& device, Call& call) {
@@ -227,6 +281,7 @@ void rasterize_backward(Device& device, Call& call) {
   const Floats colors = call.take_floats(kOperand, "colors", int64_t{job.channels} * job.count);
   skip_window_gradient(call);
   SplatArrays d_splats = take_splats(call, kResult);
+  take_radii(call, kResult);  // Integers, so their gradient is absent.
   const Blended blended = draw_backward(device, call, colors, d_splats.colors);
   for_each_batch_shape(d_splats, [&](Axes kept, const SplatArrays& chosen) {
     for_each_row(device, UnpackArguments{job, blended.drawing, blended.source, kept, chosen});

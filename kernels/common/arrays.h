@@ -45,6 +45,15 @@ struct SplatArrays {
   }
 };
 
+struct ProbeArrays {
+  Floats means, absolute_means, radii;
+
+  template <class Visit>
+  void for_each(Visit visit) {
+    for (Floats* array : {&means, &absolute_means, &radii}) visit(*array);
+  }
+};
+
 // Depth and normal are the plain sums, which Python normalises.
 struct Picture {
   Batched<float> image, alpha, depth, normal;
@@ -90,6 +99,8 @@ struct Sums {
   Batched<Normal> normals;
   // For wide colours: batched like their gradient, with the channels padded to whole quads.
   Batched<Quad> colors;
+  // A probe's two absolute sums. They take the slope's place in `moments` if the pass has no slope.
+  Batched<Quad> absolutes;
 };
 
 // Sums over one view's boxes, from which its level is chosen.

@@ -1,7 +1,7 @@
 // What the blend stages are given, and how they read a splat and read and write a pixel.
 #pragma once
 
-#include "common/arrays.h"
+#include "common/repeatable.h"
 #include "math/blend.h"
 #include "math/reach.h"
 
@@ -119,6 +119,19 @@ struct BlendArguments : PassArguments {
 struct BlendBackwardArguments : PassArguments {
   Picture picture, d_picture;  // A cotangent that is absent is zero.
   Sums sums;                   // Cleared beforehand, and added to.
+  bool is_probed;
+  Adding adding;
+  IntegerSums integer_sums;
+
+  template <class Run>
+  void with_backward_pass(Run run) const {
+    with_pass([&](auto pass) {
+      if constexpr (!decltype(pass)::kIsWide) {
+        if (is_probed) return run(Probed<decltype(pass)>{});
+      }
+      run(pass);
+    });
+  }
 
   template <class P>
   SPLAT_INLINE PixelGradient<P, float> load_pixel(uint32_t view, const Viewport& viewport,
@@ -162,16 +175,21 @@ struct BlendBackwardArguments : PassArguments {
 };
 
 // Where one view's sums go. A splat's sums are handled as quads, in the order of `Moments`, and
-// then its normal or its wide colours.
+// then its normal or its wide colours, and then a probe's sums if `Moments` has no room for them.
 template <class P>
 class SumWriter {
  public:
   static constexpr int kFirstValue = P::kIsWide ? 8 : kShapeMoments;
-  static constexpr int kNumbers = kFirstValue + P::kValues, kQuads = divide_up(kNumbers, 4);
+  static constexpr int kValuesEnd = kFirstValue + P::kValues;
+  static constexpr int kFirstAbsolute =
+      P::kIsSloped ? 4 * divide_up(kValuesEnd, 4) : kFirstValue + P::kDepth + 1;
+  static constexpr int kNumbers = P::kIsProbed ? kFirstAbsolute + 2 : kValuesEnd;
+  static constexpr int kQuads = divide_up(kNumbers, 4);
 
   SPLAT_INLINE SumWriter(const BlendBackwardArguments& a, uint32_t view)
       : moments_(a.sums.moments[view]) {
     if constexpr (P::kHasNormal) others_ = reinterpret_cast<Quad*>(a.sums.normals[view]);
+    if constexpr (kHasAbsoluteQuad) absolutes_ = a.sums.absolutes[view];
     if (P::kIsWide && a.sums.colors) {
       others_per_row_ = divide_up(a.job.channels, 4);
       others_ = a.sums.colors.at(a.job.batch, view) + a.first_channel / 4;
@@ -182,20 +200,25 @@ class SumWriter {
   template <class Real>
   SPLAT_INLINE static Real number(const MomentSums<P, Real>& sums, int i) {
     if (i < kShapeMoments) return sums.shape[i];
-    return i >= kFirstValue && i < kNumbers ? sums.values[i - kFirstValue] : Real{};
+    if (P::kIsProbed && i >= kFirstAbsolute && i < kNumbers)
+      return sums.absolute[i - kFirstAbsolute];
+    return i >= kFirstValue && i < kValuesEnd ? sums.values[i - kFirstValue] : Real{};
   }
 
   // Null if that quad is not wanted.
   SPLAT_INLINE Quad* quad(uint32_t index, int i) const {
     constexpr int kInMoments = P::kIsWide ? 2 : 3;
     if (i < kInMoments) return reinterpret_cast<Quad*>(moments_ + index) + i;
+    if (kHasAbsoluteQuad && i == kQuads - 1) return absolutes_ + index;
     if (i - kInMoments >= wanted_others_) return nullptr;
     return others_ + int64_t{index} * others_per_row_ + (i - kInMoments);
   }
 
  private:
+  static constexpr bool kHasAbsoluteQuad = P::kIsProbed && P::kIsSloped;
+
   Moments* moments_;
-  Quad* others_ = nullptr;
+  Quad *others_ = nullptr, *absolutes_ = nullptr;
   int32_t others_per_row_ = 1, wanted_others_ = P::kHasNormal;
 };
 

@@ -30,6 +30,7 @@ struct Job {
   ImageSize grid;                  // Of the area that is cut into cells.
   Batched<const int32_t> corners;  // The window's top and left, if there is a window.
   Options options;
+  bool is_deterministic;
 
   SPLAT_INLINE bool is_wide() const { return channels != 3; }
   SPLAT_INLINE uint32_t patches() const { return cells_of(grid, 0).count(); }

@@ -63,7 +63,7 @@ struct UnpackArguments {
       if (!sums.matters()) continue;
       const Record record = drawing.records.at(batch, view)[row];
       const Whitening whitening = (1 / kExponentScale) * record.splat.whitening;
-      const ProjectionGradient d = sums(whitening, 0, kExponentScale * record.paint.slope);
+      const ProjectionGradient d = sums.gradient_of(record);
       d_mean = d_mean + d.mean;
       d_conic = d_conic + same_bits<Vec3>(whiten_backward(whitening, d.shape));
       d_opacity += d.log_opacity * exp2f(-record.splat.log2_opacity);

@@ -4,7 +4,7 @@
 // gives them, so the two cannot disagree.
 #pragma once
 
-#include "common/arrays.h"
+#include "common/repeatable.h"
 
 namespace jax_splat {
 
@@ -120,18 +120,62 @@ inline uint32_t views_per_group(Job job, int64_t group_bytes) {
                          views);
 }
 
-// `color_items` is the size of the batch of the wide colours' gradient, or 0 if there is none.
-inline Sums lay_out_sums(const Job& job, Arena& arena, int64_t color_items, Axes color_axes) {
-  const int64_t quads = job.count * divide_up<int64_t>(job.channels, 4);
-  Sums sums{arena.take_per_view<Moments>(job, job.count),
-            arena.take_per_view<Normal>(job, job.options.normal ? job.count : 0)};
-  if (color_items > 0) sums.colors = {arena.take<Quad>(quads * color_items), quads, color_axes};
-  return sums;
+// The gradients that need sums of their own.
+struct ExtraSums {
+  int64_t color_items;  // The size of the batch of the wide colours' gradient, or 0 if it has none.
+  Axes color_axes;
+  bool is_probed;
+};
+
+// All of it starts at zero. The last two are empty unless the job is deterministic.
+struct BackwardScratch {
+  Sums sums;
+  IntegerSums integer_sums;
+  CameraParts camera_parts;
+};
+
+inline CameraParts lay_out_camera_parts(const Job& job, Arena& arena) {
+  if (!job.is_deterministic) return {};
+  const int64_t count = divide_up<int64_t>(job.count, CameraParts::kRows);
+  const int64_t stride = int64_t{job.views} * CameraParts::kNumbers;
+  return {arena.take<float>(count * stride), count, stride};
 }
 
-inline int64_t backward_scratch_bytes(const Job& job, int64_t color_items) {
+inline int64_t camera_parts_bytes(const Job& job) {
   Arena arena;
-  lay_out_sums(job, arena, color_items, 0);
+  lay_out_camera_parts(job, arena);
+  return arena.used();
+}
+
+// A sum has at most one term from each tile in each pass, and wide colours from each view.
+inline int64_t most_terms(const Job& job) {
+  const int64_t tiles = int64_t{job.patches()} * kBlocksAcross * kBlocksDown;
+  return job.is_wide() ? tiles * greater<int64_t>(job.views, job.channels + 1) : tiles;
+}
+
+inline BackwardScratch lay_out_backward_scratch(const Job& job, Arena& arena, ExtraSums extra) {
+  const int64_t start = arena.used(), quads = job.count * divide_up<int64_t>(job.channels, 4);
+  BackwardScratch scratch{};
+  Sums& sums = scratch.sums;
+  sums.moments = arena.take_per_view<Moments>(job, job.count);
+  sums.normals = arena.take_per_view<Normal>(job, job.options.normal ? job.count : 0);
+  if (extra.color_items > 0)
+    sums.colors = {arena.take<Quad>(quads * extra.color_items), quads, extra.color_axes};
+  if (extra.is_probed && (job.options.is_sloped() || job.options.normal))
+    sums.absolutes = arena.take_per_view<Quad>(job, job.count);
+  if (job.is_deterministic) {
+    const int64_t floats = (arena.used() - start) / sizeof(float);
+    scratch.integer_sums = {reinterpret_cast<float*>(sums.moments.data),
+                            arena.take<unsigned long long>(floats), floats,
+                            bits_per_term(most_terms(job))};
+  }
+  scratch.camera_parts = lay_out_camera_parts(job, arena);
+  return scratch;
+}
+
+inline int64_t backward_scratch_bytes(const Job& job, ExtraSums extra) {
+  Arena arena;
+  lay_out_backward_scratch(job, arena, extra);
   return arena.used();
 }
 

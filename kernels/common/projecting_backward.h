@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/projecting.h"
+#include "common/repeatable.h"
 
 namespace jax_splat {
 
@@ -18,6 +19,10 @@ struct FromMoments {
     SPLAT_INLINE Vec3 color() const { return moments.paint.color; }
     SPLAT_INLINE ProjectionGradient operator()(Whitening whitening, float, Vec2 slope) const {
       return gradient_from(moments, d_normal, whitening, slope);
+    }
+    SPLAT_INLINE ProjectionGradient gradient_of(const Record& record) const {
+      return (*this)((1 / kExponentScale) * record.splat.whitening, 0,
+                     kExponentScale * record.paint.slope);
     }
   };
 
@@ -80,6 +85,11 @@ struct ProjectBackwardArguments {
   Axes kept;
   SceneArrays d_scene;
   CameraArrays d_cameras;  // Cleared beforehand, and added to.
+  int64_t part_stride;     // Of the `CameraParts` that `d_cameras` is the first of, or else 0.
+
+  SPLAT_INLINE int64_t part_offset(uint32_t row) const {
+    return row / CameraParts::kRows * part_stride;
+  }
 };
 
 template <int K>

@@ -5,6 +5,7 @@
 #include "common/additive.h"
 #include "common/blending.h"
 #include "common/packing.h"
+#include "common/probing.h"
 #include "common/projecting.h"
 
 namespace jax_splat {
@@ -29,7 +30,8 @@ void project(Device& device, const ProjectArguments<Sink>& arguments);
 template <class Source>
 void project_backward(Device& device, const ProjectBackwardArguments<Source>& arguments);
 
-// For the kinds of work in packing.h and additive.h: calls them for each group and row.
+// For the kinds of work in packing.h, probing.h, repeatable.h and additive.h: calls them for each
+// group and row.
 template <class Work>
 void for_each_row(Device& device, const Work& work);
 

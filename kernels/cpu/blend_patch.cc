@@ -8,11 +8,20 @@
 namespace jax_splat {
 namespace {
 
+SPLAT_INLINE void add_repeatably(const BlendBackwardArguments& a, float* sum, float term) {
+  uint32_t& bound = *IntegerSums::bound_of(sum);
+  if (a.adding == Adding::kBounds) {
+    bound = greater(bound, magnitude_bits(term));
+  } else {
+    *a.integer_sums.integer_of(sum) += FixedPoint(bound, a.integer_sums.bits).encode(term);
+  }
+}
+
 // One lock for a Gaussian costs less than an atomic addition for each of its sums, and two patches
 // seldom meet on a Gaussian.
 template <class P>
-SPLAT_INLINE void add_locked(const SumWriter<P>& writer, uint32_t index,
-                             const MomentSums<P, Lanes>& sums) {
+SPLAT_INLINE void add_locked(const BlendBackwardArguments& a, const SumWriter<P>& writer,
+                             uint32_t index, const MomentSums<P, Lanes>& sums) {
   float totals[4 * writer.kQuads];
   SPLAT_UNROLL
   for (int i = 0; i < 4 * writer.kQuads; ++i)
@@ -21,10 +30,17 @@ SPLAT_INLINE void add_locked(const SumWriter<P>& writer, uint32_t index,
   bool* lock = lock_for(
       P::kIsWide ? index : reinterpret_cast<uintptr_t>(writer.quad(index, 0)) / sizeof(Moments));
   while (__atomic_test_and_set(lock, __ATOMIC_ACQUIRE)) sched_yield();
-  SPLAT_UNROLL
-  for (int i = 0; i < writer.kQuads; ++i) {
-    Quad* quad = writer.quad(index, i);
-    for (int j = 0; quad && j < 4; ++j) quad->at[j] += totals[4 * i + j];
+  const auto add_each = [&](auto add) SPLAT_LAMBDA {
+    SPLAT_UNROLL
+    for (int i = 0; i < SumWriter<P>::kQuads; ++i) {
+      Quad* quad = writer.quad(index, i);
+      for (int j = 0; quad && j < 4; ++j) add(quad->at + j, totals[4 * i + j]);
+    }
+  };
+  if (a.adding == Adding::kFloats) {
+    add_each([](float* sum, float term) SPLAT_LAMBDA { *sum += term; });
+  } else {
+    add_each([&](float* sum, float term) SPLAT_LAMBDA { add_repeatably(a, sum, term); });
   }
   __atomic_clear(lock, __ATOMIC_RELEASE);
 }
@@ -64,8 +80,9 @@ void blend_pass_backward(const BlendBackwardArguments& a, uint32_t view, const P
                      const LayerGradient<Lanes> d = pixels.blend(raw_alpha, at, values, rules);
                      sums.add_row(d.log_alpha, d.log_alpha * at.u, d.log_alpha * at.u * at.u, at.v);
                      sums.add_values(d.weight, at, pixels.d_sums, rules);
+                     sums.add_absolute(d, at, record.splat.whitening, values, pixels.d_sums, rules);
                    });
-    add_locked(writer, index, sums);
+    add_locked(a, writer, index, sums);
   });
 }
 
@@ -80,7 +97,7 @@ template <>
 void blend_patch_backward<kLanes>(const BlendBackwardArguments& a, uint32_t view,
                                   const Patch& patch) {
   if (patch.begin == patch.end) return;
-  a.with_pass([&](auto pass) { blend_pass_backward<decltype(pass)>(a, view, patch); });
+  a.with_backward_pass([&](auto pass) { blend_pass_backward<decltype(pass)>(a, view, patch); });
 }
 
 }  // namespace jax_splat

@@ -75,6 +75,10 @@ void for_each_row(Device& device, const Work& work) {
 template void for_each_row(Device&, const PackArguments&);
 template void for_each_row(Device&, const UnpackArguments&);
 template void for_each_row(Device&, const NarrowColorsArguments&);
+template void for_each_row(Device&, const ProbeArguments&);
+template void for_each_row(Device&, const IntegerSums&);
+template void for_each_row(Device&, const FoldArguments&);
+template void for_each_row(Device&, const SumViewsArguments&);
 template void for_each_row(Device&, const AdditivePackArguments&);
 
 }  // namespace jax_splat

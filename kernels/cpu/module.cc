@@ -19,19 +19,23 @@ struct Cpu {
 // `height` and `width` are those of the outputs. See jax_splat/_plan.py.
 nanobind::dict plan(uint32_t count, int32_t height, int32_t width, int32_t channels, bool normal,
                     bool has_window, int64_t requested_capacity, int64_t group_bytes,
-                    uint32_t views, int64_t color_items) {
+                    uint32_t views, int64_t color_items, int32_t depth, bool is_probed,
+                    bool is_deterministic) {
   Job job{};
   job.views = views;
   job.count = count;
   job.channels = channels;
   job.options.normal = normal;
+  job.options.depth = static_cast<Depth>(depth);
+  job.is_deterministic = is_deterministic;
   job.set_window({width, height}, has_window);
   job.capacity = choose_capacity(job, requested_capacity);
   nanobind::dict sizes;
   sizes["capacity"] = job.capacity;
   sizes["drawing"] = drawing_bytes_per_view(job);
   sizes["forward"] = forward_scratch_bytes(job, true);
-  sizes["backward"] = backward_scratch_bytes(job, job.is_wide() ? color_items : 0);
+  sizes["backward"] = backward_scratch_bytes(job, {job.is_wide() ? color_items : 0, 0, is_probed});
+  sizes["project_backward"] = camera_parts_bytes(job);
   job.views = views_per_group(job, group_bytes);
   sizes["forward_alone"] = forward_scratch_bytes(job, false);
   return sizes;

@@ -71,7 +71,8 @@ void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t g
                          d_camera);
       d_row.gaussian = d_row.gaussian + activate_backward(input.gaussian, d_ellipsoid);
     }
-    add_camera(a.d_cameras, batch, view, d_camera, add_atomically);
+    add_camera(a.d_cameras, batch, view, d_camera,
+               [&](float* to, float value) { add_atomically(to + a.part_offset(begin), value); });
   }
   for (uint32_t row = begin; row < end; ++row) {
     const RowGradient<K>& d = d_rows[row - begin];
@@ -102,7 +103,9 @@ void project(Device& device, const ProjectArguments<Sink>& a) {
 template <class Source>
 void project_backward(Device& device, const ProjectBackwardArguments<Source>& a) {
   const int64_t groups = a.job.batch.count(a.kept);
-  const int64_t chunk = clamp<int64_t>(groups * a.job.count / kTasksToFill, 16, kChunkRows);
+  // No two tasks may start in the same part of the camera's gradient.
+  const int64_t least = a.part_stride ? CameraParts::kRows : 16;
+  const int64_t chunk = clamp<int64_t>(groups * a.job.count / kTasksToFill, least, kChunkRows);
   with_coefficients(a.scene.coefficients, [&](auto k) {
     parallel_for_rows(device, groups, a.job.count, chunk,
                       [&](uint32_t group, uint32_t begin, uint32_t end) {

@@ -22,10 +22,11 @@ struct Storage {
 // One splat's sums over two rows. `row` counts from the tiles' top, and `anchor_row` from the
 // anchor.
 template <class P>
-SPLAT_DEVICE MomentSums<P, float> sum_rows(const Storage<P>& storage, const TileSplat& splat,
+SPLAT_DEVICE MomentSums<P, float> sum_rows(const Storage<P>& storage, const Drawable<P>& drawable,
                                            const LayerGradient<float>* layers, int row,
                                            float anchor_row, BlendRules rules) {
   const auto four = [](const void* address) { return *static_cast<const Quad*>(address); };
+  const TileSplat& splat = drawable.splat;
   MomentSums<P, float> sums{};
   SPLAT_UNROLL
   for (int down = 0; down < kRowsPerLane; ++down) {
@@ -47,6 +48,8 @@ SPLAT_DEVICE MomentSums<P, float> sum_rows(const Storage<P>& storage, const Tile
         SPLAT_UNROLL
         for (int c = 0; c < P::kChannels; ++c) d_sums[c] = d_quads[c].at[step];
         sums.add_values(layer[1], at, d_sums, rules);
+        sums.add_absolute({layer[0], layer[1]}, at, splat.whitening, drawable.values, d_sums,
+                          rules);
       }
     }
     sums.add_row(g, gu, guu, offset_at<float>(splat, 0, anchor_row + down).v);
@@ -54,11 +57,11 @@ SPLAT_DEVICE MomentSums<P, float> sum_rows(const Storage<P>& storage, const Tile
   return sums;
 }
 
-// Joins the sums of the lanes that share a splat. The two halves of the warp end up with different
-// quads, so that one atomic instruction adds two.
-template <int kSplats, class P>
-SPLAT_DEVICE void add_sums(const SumWriter<P>& writer, uint32_t index,
-                           const MomentSums<P, float>& sums, bool has_splat) {
+// Joins the sums of the lanes that share a splat, and calls take(quad, is_second, numbers,
+// is_zero) for every other quad. The second half of the warp gets the numbers of the next quad, so
+// that one atomic instruction adds two.
+template <int kSplats, class P, class Take>
+SPLAT_DEVICE void join_sums(const MomentSums<P, float>& sums, Take take) {
   using Writer = SumWriter<P>;
   const bool is_second = lane_id() >= kWarp / 2;
   SPLAT_UNROLL
@@ -75,13 +78,70 @@ SPLAT_DEVICE void add_sums(const SumWriter<P>& writer, uint32_t index,
       if (kSplats < kWarp / 2) joined[i] += __shfl_xor_sync(kAllLanes, joined[i], kSplats);
       is_zero &= joined[i] == 0;
     }
-    Quad* to = writer.quad(index, quad + is_second);
-    if (!has_splat || is_zero || lane_id() % (kWarp / 2) >= kSplats || !to) continue;
-    Writer::kNumbers - 4 * quad == 1 ? add_to<1>(to->at, joined) : add_to<4>(to->at, joined);
+    take(quad, is_second, joined, is_zero);
   }
 }
 
-template <class P, class Tiles>
+template <int kSplats, class P>
+SPLAT_DEVICE void add_sums(const SumWriter<P>& writer, uint32_t index,
+                           const MomentSums<P, float>& sums, bool has_splat) {
+  join_sums<kSplats>(sums, [&](int quad, bool is_second, const float (&joined)[4], bool is_zero) {
+    Quad* to = writer.quad(index, quad + is_second);
+    if (!has_splat || is_zero || lane_id() % (kWarp / 2) >= kSplats || !to) return;
+    SumWriter<P>::kNumbers - 4 * quad == 1 ? add_to<1>(to->at, joined) : add_to<4>(to->at, joined);
+  });
+}
+
+// Integer atomics take one number each. So the sums are transposed again, through `staged`, until
+// neighbouring lanes hold neighbouring numbers and an instruction touches few memory sectors.
+template <int kSplats, class P>
+SPLAT_DEVICE void add_sums_repeatably(const BlendBackwardArguments& a, const SumWriter<P>& writer,
+                                      const uint32_t* indices, int count,
+                                      const MomentSums<P, float>& sums, Quad* staged) {
+  constexpr int kQuads = SumWriter<P>::kQuads, kNumbers = SumWriter<P>::kNumbers;
+  constexpr int kRounds = divide_up(kSplats * kNumbers, kWarp);
+  static_assert(kSplats * kQuads * sizeof(Quad) <= sizeof(Storage<P>::layers));
+  __syncwarp();
+  join_sums<kSplats>(sums, [&](int quad, bool is_second, const float (&joined)[4], bool) {
+    const int splat = lane_id() % (kWarp / 2);
+    if (splat < kSplats && quad + is_second < kQuads)
+      staged[splat * kQuads + quad + is_second] = {joined[0], joined[1], joined[2], joined[3]};
+  });
+  __syncwarp();
+
+  float terms[kRounds];  // Zero where there is nothing to add.
+  float* targets[kRounds];
+  SPLAT_UNROLL
+  for (int i = 0; i < kRounds; ++i) {
+    const uint32_t item = i * kWarp + lane_id(), number = item % kNumbers;
+    const int splat = lesser<uint32_t>(item / kNumbers, kSplats - 1);
+    Quad* quad = writer.quad(indices[splat], number / 4);
+    const bool is_wanted = item < kSplats * kNumbers && splat < count && (!P::kIsWide || quad);
+    const float term = reinterpret_cast<const float*>(staged + splat * kQuads)[number];
+    terms[i] = is_wanted ? term : 0;
+    targets[i] = reinterpret_cast<float*>(quad) + number % 4;
+  }
+
+  if (a.adding == Adding::kBounds) {
+    SPLAT_UNROLL
+    for (int i = 0; i < kRounds; ++i) {
+      if (terms[i] != 0) atomicMax(IntegerSums::bound_of(targets[i]), magnitude_bits(terms[i]));
+    }
+    return;
+  }
+  // All loads come first, since none may move past an atomic.
+  uint32_t bounds[kRounds];
+  SPLAT_UNROLL
+  for (int i = 0; i < kRounds; ++i)
+    bounds[i] = terms[i] != 0 ? *IntegerSums::bound_of(targets[i]) : 0;
+  SPLAT_UNROLL
+  for (int i = 0; i < kRounds; ++i) {
+    const auto integer = FixedPoint(bounds[i], a.integer_sums.bits).encode(terms[i]);
+    if (terms[i] != 0) atomicAdd(a.integer_sums.integer_of(targets[i]), integer);
+  }
+}
+
+template <bool kIsRepeatable, class P, class Tiles>
 SPLAT_DEVICE void blend_tiles(const BlendBackwardArguments& a, const WarpPlace& place, Tiles tiles,
                               Storage<P>& storage) {
   constexpr int kSplats = kWarp * kRowsPerLane / Tiles::kHeight;
@@ -115,29 +175,52 @@ SPLAT_DEVICE void blend_tiles(const BlendBackwardArguments& a, const WarpPlace& 
         });
       }
       __syncwarp();
-      const auto sums = sum_rows(storage, gathered.splat(first + own),
+      const auto sums = sum_rows(storage, gathered.without_tail(first + own),
                                  storage.layers + own * kPitch, row, anchor_row, a.rules());
-      add_sums<kSplats>(writer, gathered.indices[first + own], sums, first + own < count);
+      if constexpr (kIsRepeatable) {
+        add_sums_repeatably<kSplats>(a, writer, gathered.indices + first, count - first, sums,
+                                     reinterpret_cast<Quad*>(storage.layers));
+      } else {
+        add_sums<kSplats>(writer, gathered.indices[first + own], sums, first + own < count);
+      }
       __syncwarp();
     }
   }
 }
 
 template <class P>
-__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 ? 12 : 6)
-    blend_backward_kernel(const __grid_constant__ BlendBackwardArguments a) {
+constexpr int kResidentBlocks = P::kValues <= 4 ? 12 : 6;
+
+template <class P, bool kIsRepeatable>
+SPLAT_DEVICE void blend_own_tiles(const BlendBackwardArguments& a) {
   __shared__ Storage<P> storage[kBlendWarps];
   const WarpPlace place(a);
   if (place.patch.begin == place.patch.end) return;
   Storage<P>& own = warp_element(storage);
-  with_tiles<P>(place, [&](auto tiles) { blend_tiles(a, place, tiles, own); });
+  with_tiles<P>(place, [&](auto tiles) { blend_tiles<kIsRepeatable>(a, place, tiles, own); });
+}
+
+template <class P>
+__global__ void __launch_bounds__(kBlendThreads, kResidentBlocks<P>)
+    blend_backward_kernel(const __grid_constant__ BlendBackwardArguments a) {
+  blend_own_tiles<P, false>(a);
+}
+
+// One kernel makes both walks, so that they round their terms alike.
+template <class P>
+__global__ void __launch_bounds__(kBlendThreads, kResidentBlocks<P>)
+    repeatable_backward_kernel(const __grid_constant__ BlendBackwardArguments a) {
+  blend_own_tiles<P, true>(a);
 }
 
 }  // namespace
 
 void blend_backward(Device& device, const BlendBackwardArguments& a) {
-  a.with_pass([&](auto pass) {
-    launch(device, blend_backward_kernel<decltype(pass)>, blend_blocks(a.job), kBlendThreads, a);
+  a.with_backward_pass([&](auto pass) {
+    using P = decltype(pass);
+    launch(device,
+           a.adding == Adding::kFloats ? blend_backward_kernel<P> : repeatable_backward_kernel<P>,
+           blend_blocks(a.job), kBlendThreads, a);
   });
 }
 

@@ -12,7 +12,7 @@ constexpr uint32_t kThreads = 128;
 
 // Each sum goes to a lane of its own, so that one atomic instruction adds them all.
 SPLAT_DEVICE void add_from_warp(const CameraArrays& d_cameras, const Batch& batch, uint32_t view,
-                                const Camera& d_camera) {
+                                const Camera& d_camera, int64_t offset) {
   float* own_address = nullptr;
   float own_sum = 0;
   int next_lane = 0;
@@ -20,12 +20,13 @@ SPLAT_DEVICE void add_from_warp(const CameraArrays& d_cameras, const Batch& batc
     const float sum = warp_sum(value);
     if (lane_id() == next_lane++) own_address = address, own_sum = sum;
   });
-  if (own_address) atomicAdd(own_address, own_sum);
+  if (own_address) atomicAdd(own_address + offset, own_sum);
 }
 
 // What a kernel may assume. The more it may, the fewer registers it needs.
 enum class Case {
   kAny,
+  kInParts,  // Any, and each warp has its own part of the camera's gradient.
   // Basic options, no camera gradient, and one scene for all the views that are summed. It keeps
   // the Gaussian in registers and reads one view ahead.
   kBasic,
@@ -38,7 +39,7 @@ __global__ void __launch_bounds__(kThreads,
                                                                                                : 3)
     project_backward_kernel(const __grid_constant__ ProjectBackwardArguments<Source> a,
                             uint32_t chunks) {
-  constexpr bool kIsBasic = kCase != Case::kAny;
+  constexpr bool kIsBasic = kCase == Case::kBasic || kCase == Case::kOneView;
   __shared__ typename RestRows<K>::Storage storage[kThreads / kWarp];
   __shared__ WarpCameras warp_cameras[kThreads / kWarp];
   const Batch& batch = a.job.batch;
@@ -90,7 +91,9 @@ __global__ void __launch_bounds__(kThreads,
     if constexpr (!kIsBasic) {
       if (matters) d_row.gaussian = d_row.gaussian + activate_backward(input.gaussian, d_ellipsoid);
       d_ellipsoid = {}, input = {}, ellipsoid = {};
-      add_from_warp(a.d_cameras, batch, view_at(member), d_camera);
+      static_assert(CameraParts::kRows == kWarp);
+      add_from_warp(a.d_cameras, batch, view_at(member), d_camera,
+                    kCase == Case::kInParts ? a.part_offset(rows.first) : 0);
     }
   }
 
@@ -115,7 +118,8 @@ void project_backward(Device& device, const ProjectBackwardArguments<Source>& a)
     // The public `project` is seldom used one view at a time, so it goes without that kernel.
     constexpr Case kAlone = std::is_same_v<Source, FromMoments> ? Case::kOneView : Case::kBasic;
     launch(device,
-           !is_basic                    ? project_backward_kernel<K, Case::kAny, Source>
+           a.d_cameras && a.part_stride ? project_backward_kernel<K, Case::kInParts, Source>
+           : !is_basic                  ? project_backward_kernel<K, Case::kAny, Source>
            : a.job.batch.others(a.kept) ? project_backward_kernel<K, Case::kBasic, Source>
                                         : project_backward_kernel<K, kAlone, Source>,
            int64_t{chunks} * a.job.batch.count(a.kept), kThreads, a, chunks);

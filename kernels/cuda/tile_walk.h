@@ -127,7 +127,10 @@ struct Gathered {
     return numbers;
   }
 
-  SPLAT_DEVICE TileSplat splat(int slot) const { return same_bits<Drawable<P>>(head(slot)).splat; }
+  // Its values are zero where they lie in the tail, which a slope never does.
+  SPLAT_DEVICE Drawable<P> without_tail(int slot) const {
+    return same_bits<Drawable<P>>(head(slot));
+  }
 
   // Calls blend(i, tile, raw alpha, offset, values) for splat `first + i` and each of the lane's
   // pixels. `column` and `row` are the first pixel's, from the anchor.

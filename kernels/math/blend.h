@@ -20,6 +20,7 @@ struct Pass {
 
   // Three colours come from the record. Any other number comes straight from the scene.
   static constexpr bool kIsWide = kColors != 3;
+  static constexpr bool kIsProbed = false;
 
   SPLAT_INLINE static constexpr int value_of(int channel) {
     return channel > kDepth ? channel + 2 : channel;
@@ -27,6 +28,12 @@ struct Pass {
   SPLAT_INLINE static constexpr bool is_sloped(int channel) {
     return kIsSloped && channel == kDepth;
   }
+};
+
+// A backward pass that also sums the size of each pixel's part of the mean's gradient.
+template <class P>
+struct Probed : P {
+  static constexpr bool kIsProbed = true;
 };
 
 struct BlendRules {
@@ -168,6 +175,7 @@ template <class P, class Real>
 struct MomentSums {
   Real shape[kShapeMoments];
   Real values[P::kValues];
+  Real absolute[2];  // Only if the pass is probed. See `absolute_mean_gradient`.
 
   SPLAT_INLINE void add_values(Real signed_weight, Offset<Real> at,
                                const Real (&d_sums)[P::kChannels], BlendRules rules) {
@@ -178,8 +186,7 @@ struct MomentSums {
         values[P::value_of(c)] = fused(weight, d_sums[c], values[P::value_of(c)]);
     }
     if constexpr (P::kIsSloped) {
-      const Real d_depth = d_sums[P::kDepth];
-      const Real d = rules.is_median ? (signed_weight < 0 ? d_depth : Real{}) : weight * d_depth;
+      const Real d = depth_gradient(signed_weight, d_sums[P::kDepth], rules);
       Real* depth = values + P::kDepth;
       depth[0] += d, depth[1] = fused(d, at.u, depth[1]), depth[2] = fused(d, at.v, depth[2]);
     }
@@ -191,6 +198,35 @@ struct MomentSums {
     shape[0] += g, shape[1] += gu, shape[2] += gv, shape[3] += guu;
     shape[4] = fused(gu, v, shape[4]), shape[5] = fused(gv, v, shape[5]);
   }
+
+  // One pixel's part of the mean's gradient, as `gradient_from` has it for the sum over pixels.
+  SPLAT_INLINE void add_absolute(const LayerGradient<Real>& d, Offset<Real> at, Whitening w,
+                                 const Values<P>& own, const Real (&d_sums)[P::kChannels],
+                                 BlendRules rules) {
+    if constexpr (P::kIsProbed) {
+      Real along_u = d.log_alpha * at.u, down = d.log_alpha * (w.yy * at.v);
+      if constexpr (P::kIsSloped) {
+        constexpr float kScale = -kExponentScale * kExponentScale;
+        const Real d_depth = depth_gradient(d.weight, d_sums[P::kDepth], rules);
+        along_u = fused(d_depth, all<Real>(kScale * own.at[P::kDepth + 1]), along_u);
+        down = fused(d_depth, all<Real>(kScale * own.at[P::kDepth + 2] * w.yy), down);
+      }
+      absolute[0] += magnitude(along_u);
+      absolute[1] += magnitude(fused(all<Real>(w.xy), along_u, down));
+    }
+  }
+
+ private:
+  // Of a splat's depth at one pixel, in a sloped pass.
+  SPLAT_INLINE static Real depth_gradient(Real signed_weight, Real d_depth, BlendRules rules) {
+    const Real weight = greater(signed_weight, -signed_weight);
+    return rules.is_median ? (signed_weight < 0 ? d_depth : Real{}) : weight * d_depth;
+  }
 };
+
+// `MomentSums::absolute` leaves out the factors that all pixels share. `whitening` is a Splat's.
+SPLAT_INLINE Vec2 absolute_mean_gradient(Vec2 sums, Whitening whitening) {
+  return (1 / (kExponentScale * kExponentScale)) * Vec2{whitening.xx * sums.x, sums.y};
+}
 
 }  // namespace jax_splat

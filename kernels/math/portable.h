@@ -58,6 +58,13 @@ SPLAT_INLINE Real reciprocal(Real x) {
   return 1.0f / x;
 }
 
+template <class Real>
+SPLAT_INLINE Real magnitude(Real x) {
+  return greater(x, -x);
+}
+
+SPLAT_INLINE float magnitude(float x) { return fabsf(x); }
+
 #ifdef __CUDA_ARCH__
 SPLAT_INLINE float reciprocal(float x) { return __fdividef(1.0f, x); }
 SPLAT_INLINE float fused(float a, float b, float c) { return fmaf(a, b, c); }

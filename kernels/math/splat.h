@@ -40,6 +40,13 @@ struct alignas(16) Normal {
 // The u² + v² at which α falls to kMinAlpha.
 SPLAT_INLINE float reach_squared(float log2_opacity) { return log2_opacity - kLog2MinAlpha; }
 
+// Of the ellipse on which it does, in pixels.
+SPLAT_INLINE float larger_half_extent(const Splat& splat) {
+  const Whitening back = inverse(splat.whitening);
+  const float squared = greater(back.xx * back.xx + back.xy * back.xy, back.yy * back.yy);
+  return sqrtf(greater(reach_squared(splat.log2_opacity), 0.0f) * squared);
+}
+
 // Orders as the depths do, negative ones included, with −0 equal to 0.
 SPLAT_INLINE uint32_t depth_key(float depth) {
   const uint32_t bits = depth == 0 ? 0 : same_bits<uint32_t>(depth);

@@ -1,0 +1,52 @@
+"""Screen-space statistics, which leave the renderer as the gradient of a dummy input."""
+
+import functools
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jax_splat._checks import MAX_COUNT, MAX_VIEWS, check_instance, kernel_operand, static_int
+from jax_splat._plan import Request
+
+
+class Probe(eqx.Module):
+    """An input to `render` or `rasterize` whose values do nothing. Its gradient holds:
+
+    Attributes:
+        means: The gradient of each Gaussian's 2D mean, in pixels.
+        absolute_means: The sum over pixels of the absolute value of each pixel's part of that.
+        radii: The larger of the footprint's half width and half height, in pixels and not rounded.
+            It is 0 for a Gaussian that no pixel sent a gradient to, such as a hidden one.
+
+    A probe that `jax.vmap` maps gets these for each view. A shared one gets their sums.
+    """
+
+    means: Float[Array, "*batch N 2"]
+    absolute_means: Float[Array, "*batch N 2"]
+    radii: Float[Array, "*batch N"]
+
+    @classmethod
+    def zeros(cls, count: int, views: int | None = None) -> "Probe":
+        """A float32 probe for `count` Gaussians. `views` adds a leading axis."""
+        batch = () if views is None else (static_int("views", views, 0, MAX_VIEWS),)
+        shape = (*batch, static_int("count", count, 0, MAX_COUNT))
+        return cls(*(jnp.zeros(shape + row, jnp.float32) for row in ((2,), (2,), ())))
+
+
+def probe_operands(probe: Probe | None, request: Request) -> list[Array]:
+    if probe is None:
+        return []
+    check_instance("probe", probe, Probe)
+    if request.is_wide:
+        raise ValueError(
+            f"a probe needs 3 channels, but colors has {request.channels}: other numbers are drawn "
+            "in several passes, whose absolute gradients do not add up. Probe a render of three "
+            "channels, and draw the others without a probe."
+        )
+    operand = functools.partial(kernel_operand, batch_of="probes")
+    return [
+        operand("probe.means", probe.means, (request.count, 2)),
+        operand("probe.absolute_means", probe.absolute_means, (request.count, 2)),
+        operand("probe.radii", probe.radii, (request.count,)),
+    ]
