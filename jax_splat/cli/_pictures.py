@@ -13,8 +13,8 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 from PIL import Image
 
+from jax_splat._atomic import replacing
 from jax_splat.cli._output import check_can_write, check_parent
-from jax_splat.io._atomic import replacing
 
 Frame = UInt8[np.ndarray, "H W C"]
 

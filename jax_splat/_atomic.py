@@ -1,4 +1,4 @@
-"""Writes a file whole or not at all."""
+"""Writes a file whole or not at all. This is the one private module that every layer may use."""
 
 import contextlib
 import errno
