@@ -5,21 +5,28 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from jax_splat._additive import render_additive
+from jax_splat._backends import Backend, backends
 from jax_splat._camera import Camera
 from jax_splat._deferred import render_deferred
 from jax_splat._editing import concatenate, select, transform
+from jax_splat._export import export_checks
+from jax_splat._export import prepare_for_export as _prepare_for_export
 from jax_splat._gaussians import Gaussians, Harmonics
 from jax_splat._options import Options
+from jax_splat._placement import shard
 from jax_splat._plan import Plan, plan
 from jax_splat._render import project, rasterize, render
 from jax_splat._results import Rendering, Splats, Stats
+from jax_splat._sharded import render_sharded
 from jax_splat._stack import stack
+from jax_splat._version import __version__ as __version__
 from jax_splat._window import Window
 
 if TYPE_CHECKING:
     from jax_splat import io as io
 
 __all__ = [
+    "Backend",
     "Camera",
     "Gaussians",
     "Harmonics",
@@ -29,17 +36,23 @@ __all__ = [
     "Splats",
     "Stats",
     "Window",
+    "backends",
     "concatenate",
+    "export_checks",
     "plan",
     "project",
     "rasterize",
     "render",
     "render_additive",
     "render_deferred",
+    "render_sharded",
     "select",
+    "shard",
     "stack",
     "transform",
 ]
+
+_prepare_for_export([globals()[name] for name in __all__])
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -11,13 +11,14 @@ from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jax_splat._camera import Camera
-from jax_splat._checks import as_leaf, check_instance, static_int
+from jax_splat._checks import as_leaf, static_int
 from jax_splat._gaussians import Gaussians
 from jax_splat._kernel import vary_alike
 from jax_splat._operands import window_corner
 from jax_splat._options import DEFAULT_OPTIONS, Options
 from jax_splat._render import Background, render_widened
 from jax_splat._results import Rendering
+from jax_splat._stack import check_views
 from jax_splat._window import Window
 
 _Pictures = dict[str, Float[Array, "..."]]
@@ -65,38 +66,12 @@ def render_deferred(
         window = Window(*window_corner(window), window.height, window.width)
     inputs = _Inputs(gaussians, cameras, as_leaf(background), window)
     settings = _Settings(patch_size, depth, normal, options)
-    _check_views(inputs)
+    check_views(cameras, inputs.background)
     # `render` checks the rest, before `jax.jit` can refuse it in words of its own.
     jax.eval_shape(lambda: _forward(settings, inputs))
     arrays, others = eqx.partition(inputs, eqx.is_array)
     leaves, structure = jax.tree.flatten(arrays)
     return _compiled(settings, eqx.combine(structure.unflatten(vary_alike(leaves)), others))
-
-
-def _check_views(inputs: _Inputs) -> None:
-    cameras = inputs.cameras
-    if isinstance(cameras, list | tuple):
-        raise TypeError(
-            f"cameras is a {type(cameras).__name__}: join them with jax_splat.stack(cameras)."
-        )
-    check_instance("cameras", cameras, Camera)
-    pose_shape = jnp.shape(cameras.camera_from_world)
-    if len(pose_shape) != 3:
-        raise ValueError(
-            f"cameras.camera_from_world has shape {list(pose_shape)}: pass [V, 4, 4], as "
-            "jax_splat.stack gives, and use jax.vmap to map over scenes."
-        )
-    views = pose_shape[0]
-    for name in ("focal", "center"):
-        if (shape := jnp.shape(getattr(cameras, name))) != (views, 2):
-            raise ValueError(
-                f"cameras.{name} has shape {list(shape)}: pass [{views}, 2], a row for each view."
-            )
-    _, backgrounds = _per_view(inputs)
-    if backgrounds is not None and backgrounds.shape[:-1] != (views,):
-        raise ValueError(
-            f"background has shape {list(backgrounds.shape)}: pass [C] or [{views}, C]."
-        )
 
 
 def _per_view(inputs: _Inputs) -> tuple[Camera, Float[Array, "V C"] | None]:

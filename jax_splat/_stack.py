@@ -1,13 +1,14 @@
 """Joins cameras or scenes along a new leading axis."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from jax_splat._camera import Camera
+from jax_splat._checks import check_instance
 from jax_splat._gaussians import Gaussians, Harmonics
 
 _Item = TypeVar("_Item", Camera, Gaussians)
@@ -31,6 +32,38 @@ def stack(items: Iterable[_Item]) -> _Item:
         raise TypeError(f"items holds {kinds}: pass only Camera or only Gaussians.")
     alike = _checked_cameras(cameras) if cameras else _padded_scenes(scenes)
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *alike)
+
+
+def check_views(cameras: Camera, background: Any) -> int:
+    """The number of stacked cameras. `background` may have a row for each."""
+    if isinstance(cameras, list | tuple):
+        raise TypeError(
+            f"cameras is a {type(cameras).__name__}: join them with jax_splat.stack(cameras)."
+        )
+    check_instance("cameras", cameras, Camera)
+    pose_shape = jnp.shape(cameras.camera_from_world)
+    if len(pose_shape) != 3:
+        raise ValueError(
+            f"cameras.camera_from_world has shape {list(pose_shape)}: pass [V, 4, 4], as "
+            "jax_splat.stack gives, and use jax.vmap to map over scenes."
+        )
+    views = pose_shape[0]
+    for name in ("focal", "center"):
+        if (shape := jnp.shape(getattr(cameras, name))) != (views, 2):
+            raise ValueError(
+                f"cameras.{name} has shape {list(shape)}: pass [{views}, 2], a row for each view."
+            )
+    if getattr(background, "ndim", 0) > 1 and background.shape[:-1] != (views,):
+        raise ValueError(
+            f"background has shape {list(background.shape)}: pass [C] or [{views}, C]."
+        )
+    return views
+
+
+def pad_rows(scene: Gaussians, count: int) -> Gaussians:
+    """Adds invisible rows, up to `count`."""
+    rest_size = scene.colors.rest.shape[-2] if isinstance(scene.colors, Harmonics) else 0
+    return scene if count == scene.count else _padded(scene, count, rest_size)
 
 
 def _checked_cameras(cameras: list[Camera]) -> list[Camera]:
@@ -62,10 +95,12 @@ def _padded(scene: Gaussians, count: int, rest_size: int) -> Gaussians:
         colors = Harmonics(_grown(scene.colors.base, -2, count), rest)
     else:
         colors = _grown(scene.colors, -2, count)
+    # Not `.at[].set`: XLA gives its gradient the wrong shape when rows are sharded unevenly.
+    is_padding_w = (jnp.arange(count)[:, None] >= scene.count) & (jnp.arange(4) == 0)
     return Gaussians(
         _grown(scene.means, -2, count),
         _grown(scene.log_scales, -2, count),
-        _grown(scene.quats, -2, count).at[..., scene.count :, 0].set(1),
+        jnp.where(is_padding_w, 1, _grown(scene.quats, -2, count)),
         _grown(scene.opacity_logits, -1, count, _PADDING_LOGIT),
         colors,
     )

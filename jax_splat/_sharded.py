@@ -1,0 +1,163 @@
+"""`render_sharded`: a scene whose rows are spread over devices, as in Grendel."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh, PartitionSpec
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jax_splat._camera import Camera
+from jax_splat._checks import as_leaf
+from jax_splat._exchange import Layout, exchange, gather_views
+from jax_splat._gaussians import Gaussians
+from jax_splat._options import DEFAULT_OPTIONS, Options
+from jax_splat._placement import only_axis, padded_count, placed
+from jax_splat._render import Background, project, rasterize, render
+from jax_splat._results import Rendering, Splats, Stats
+from jax_splat._stack import check_views, pad_rows
+from jax_splat._window import Window
+
+# Sent as the opacity of a bad row. That of a culled row is 0, so radii and flags need not be sent.
+_INVALID = -1.0
+
+
+def render_sharded(
+    gaussians: Gaussians,
+    cameras: Camera,
+    *,
+    mesh: Mesh,
+    background: Background | Float[ArrayLike, "V C"] = None,
+    depth: str | None = None,
+    normal: bool = False,
+    probe: Any = None,
+    options: Options = DEFAULT_OPTIONS,
+) -> Rendering:
+    """`render` mapped over V stacked cameras, with the scene's rows spread over a mesh.
+
+    Each device projects its own rows for every camera, and draws its own views, or its own window
+    of one. Call it under `jax.jit` or eagerly, not inside `jax.shard_map`. The result is sharded by
+    view if the number of devices divides V, and otherwise replicated.
+
+    Args:
+        gaussians: As `shard` gives them. Any other placement is converted at each call.
+        mesh: With one axis, Auto or Explicit.
+        background: One colour, or one for each view.
+        probe: With a leading axis of V.
+    """
+    only_axis(mesh)
+    background = as_leaf(background)
+    views = check_views(cameras, background)
+    settings = _Settings(mesh, views, depth, normal, options)
+    _check_one_view(settings, gaussians, cameras, background)
+    return _compiled(settings, gaussians, cameras, background, probe)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Settings:
+    mesh: Mesh
+    views: int
+    depth: str | None
+    normal: bool
+    options: Options
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(only_axis(self.mesh), self.mesh.size, self.views)
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return {"depth": self.depth, "normal": self.normal, "options": self.options}
+
+
+def _check_one_view(settings: _Settings, scene: Any, cameras: Camera, background: Any) -> None:
+    """Has `render` check the inputs, before `jax.jit` can refuse them in words of its own."""
+
+    def blank(tree: Any, view_axes: int) -> Any:
+        return jax.tree.map(
+            lambda x: jnp.zeros(x.shape[view_axes:], x.dtype) if hasattr(x, "shape") else x, tree
+        )
+
+    def draw() -> Rendering:
+        behind = blank(background, int(getattr(background, "ndim", 0) > 1))
+        return render(blank(scene, 0), blank(cameras, 1), background=behind, **settings.keywords)
+
+    jax.eval_shape(draw)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _compiled(
+    settings: _Settings, scene: Gaussians, cameras: Camera, background: Array | None, probe: Any
+) -> Rendering:
+    mesh, layout = settings.mesh, settings.layout
+    spare = padded_count(scene.count, mesh) - scene.count
+    if spare:
+        scene = pad_rows(scene, scene.count + spare)
+        probe = jax.tree.map(
+            lambda x: jnp.pad(x, [(0, 0), (0, spare)] + [(0, 0)] * (x.ndim - 2)), probe
+        )
+    split, shared = PartitionSpec(layout.axis), PartitionSpec()
+    specs = split, shared, shared, PartitionSpec(None, layout.axis)
+    inputs = zip((scene, cameras, background, probe), specs, strict=True)
+    on_each_device = jax.shard_map(
+        functools.partial(_draw_share, settings),
+        mesh=mesh,
+        in_specs=specs,
+        out_specs=split if layout.is_even else shared,
+    )
+    return on_each_device(*(placed(tree, mesh, spec) for tree, spec in inputs))
+
+
+def _draw_share(
+    settings: _Settings, rows: Gaussians, cameras: Camera, background: Array | None, probe: Any
+) -> Rendering:
+    layout, height, width = settings.layout, cameras.height, cameras.width
+    splats = jax.vmap(lambda camera: project(rows, camera, **settings.keywords))(cameras)
+    splats, probe = _exchanged(settings, splats, probe)
+    if background is not None:
+        background = layout.own(jnp.broadcast_to(background, (layout.views, background.shape[-1])))
+    window = None
+    if layout.windows > 1:
+        step = layout.window_height(height)
+        window = Window(jax.lax.axis_index(layout.axis) % layout.windows * step, 0, step, width)
+    draw = functools.partial(rasterize, height=height, width=width, window=window)
+    own = jax.vmap(functools.partial(draw, **settings.keywords))(
+        splats, background=background, probe=probe
+    )
+    return own if layout.is_even else _joined(layout, own, height)
+
+
+def _exchanged(settings: _Settings, splats: Splats, probe: Any) -> tuple[Splats, Any]:
+    assert splats.invalid is not None
+    fields = vars(splats) | {"opacities": jnp.where(splats.invalid, _INVALID, splats.opacities)}
+    del fields["radii"], fields["invalid"]
+    # Where depths only set the order, they have no gradient.
+    outward = {} if settings.depth else {"depths": fields.pop("depths")}
+    fields, outward, probe = exchange(settings.layout, fields, outward, probe)
+    opacities = fields["opacities"]
+    radii = jnp.stack([opacities > 0] * 2, axis=-1).astype(jnp.int32)
+    fields |= jax.lax.stop_gradient(outward)
+    return Splats(**fields, radii=radii, invalid=opacities == _INVALID), probe
+
+
+def _joined(layout: Layout, own: Rendering, height: int) -> Rendering:
+    """Whole views on every device."""
+
+    def whole(windows: Float[Array, "V windows h *rest"]) -> Float[Array, "V H *rest"]:
+        return jax.lax.collapse(windows, 1, 3)[:, :height]
+
+    pictures = gather_views(layout, (own.image, own.alpha, own.depth, own.normal))
+    counts = gather_views(layout, jnp.stack(jax.tree.leaves(own.stats), axis=-1))
+    visible, invalid, wanted = jnp.unstack(counts, axis=-1)
+    # Every window counts the Gaussians of the whole view, but only its own list entries.
+    stats = Stats(visible[:, 0], invalid[:, 0], _saturating_sum(wanted))
+    return Rendering(*jax.tree.map(whole, pictures), stats=stats)
+
+
+def _saturating_sum(counts: Int[Array, "V windows"]) -> Int[Array, " V"]:
+    def add(total: Array, more: Array) -> Array:
+        return total + jnp.minimum(more, jnp.iinfo(jnp.int32).max - total)
+
+    return jax.lax.reduce(counts, jnp.int32(0), add, (1,))
