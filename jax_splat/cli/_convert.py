@@ -8,8 +8,6 @@ import tyro
 import jax_splat as js
 from jax_splat.cli._output import check_can_write
 from jax_splat.cli._text import printable
-from jax_splat.io._formats import choose_writer
-from jax_splat.io._messages import naming
 
 
 def convert(
@@ -28,8 +26,7 @@ def convert(
         antialias: Marks the scene as trained with antialiasing. By default the mark is kept.
         overwrite: Replaces the output file if it exists.
     """
-    with naming(output):
-        choose_writer(output)  # Refuses a bad suffix before the scene is read.
+    js.io.output_format(output)  # Refuses a bad suffix before the scene is read.
     check_can_write(output, overwrite=overwrite)
     header = js.io.info(scene)
     antialias = header.antialias if antialias is None else antialias

@@ -1,6 +1,6 @@
 """Scene files and captures."""
 
-from jax_splat.io._scene import info, load, save
+from jax_splat.io._scene import info, load, output_format, save
 from jax_splat.io._scene_info import SceneInfo
 from jax_splat.io.capture import Capture, View, load_capture
 
@@ -11,5 +11,6 @@ __all__ = [
     "info",
     "load",
     "load_capture",
+    "output_format",
     "save",
 ]

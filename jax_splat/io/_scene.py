@@ -89,6 +89,13 @@ def save(
         warn(path, note)
 
 
+def output_format(path: str | os.PathLike[str]) -> str:
+    """The format that `save` would write under this name. Raises ValueError if there is none."""
+    path = Path(path)
+    with naming(path):
+        return choose_writer(path)[0]
+
+
 def _checked_offset(offset: ArrayLike) -> Float64[np.ndarray, "3"]:
     try:
         values = np.array(offset, np.float64)
