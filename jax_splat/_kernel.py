@@ -185,7 +185,7 @@ def _lower(
     # Scratch is an extra result that nothing reads, so XLA reuses its memory at once.
     scratch_bytes = bound.scratch_bytes(views, [math.prod(s[:batch_rank]) for s, _ in results])
     scratch = [jax.core.ShapedArray((scratch_bytes,), np.uint8)] if scratch_bytes else []
-    values = jax.ffi.ffi_lowering(bound.kernel.target)(
+    values = jax.ffi.ffi_lowering(_native.versioned(bound.kernel.target))(
         ctx.replace(avals_out=[*ctx.avals_out, *scratch]),
         *operands,
         batch_rank=np.int64(batch_rank),

@@ -19,6 +19,11 @@ def _rebuild(settings: str = "") -> str:
     return f"run `{settings}{_REINSTALL}` in jax-splat's source folder"
 
 
+def versioned(target: str) -> str:
+    """A handler's name in XLA, which keeps an exported function from other versions' kernels."""
+    return f"{target}_v{_INTERFACE_VERSION}"
+
+
 def _load(name: str, platform: str, remedy: str) -> ModuleType:
     try:
         module = importlib.import_module(name)
@@ -29,7 +34,7 @@ def _load(name: str, platform: str, remedy: str) -> ModuleType:
     if module.interface_version != _INTERFACE_VERSION:
         raise ImportError(f"{name} was built from another version of jax-splat: {remedy}")
     for target, handler in module.handlers.items():
-        jax.ffi.register_ffi_target(target, handler, platform=platform)
+        jax.ffi.register_ffi_target(versioned(target), handler, platform=platform)
     return module
 
 

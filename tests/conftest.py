@@ -17,6 +17,9 @@ NO_DATA = f"no test data in {SHARED}: set JAX_SPLAT_SHARED to the folder that ho
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # Handlers fill their outputs and scratch with NaN first, so that a missed write cannot hide.
 os.environ.setdefault("JAX_SPLAT_POISON", "1")
+# The command line must leave the user's compilation cache alone, here and in programs started here.
+os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+jax.config.update("jax_enable_compilation_cache", False)
 
 
 def pytest_addoption(parser):
