@@ -1,1 +1,5 @@
-"""A viewer in the browser. Importing this package does not need viser; starting one does."""
+"""A viewer in the browser. Importing this package does not need viser; starting a viewer does."""
+
+from jax_splat.viewer._viewer import Viewer
+
+__all__ = ["Viewer"]

@@ -18,6 +18,7 @@ _FRONTS: dict[Axis, Axis] = {"x": "z", "-x": "z", "y": "z", "-y": "-z", "z": "-y
 _MAX_SAMPLES = 50_000
 _MAX_VIEWS = 48
 _FAINT_LOGIT = -3.0  # An opacity of 5%.
+_UNSEEN_LOGIT = -math.log(254)  # An opacity of 1/255, below which nothing is drawn.
 # In units of the ball that holds three quarters of the Gaussians: all within the first radius is
 # shown, and out to the second whatever is joined to that, with no gap as wide as a cell.
 _CORE_RADIUS, _OUTER_RADIUS, _CELL = 2, 4, 1 / 8
@@ -36,13 +37,19 @@ class Subject:
 
     @classmethod
     def of(cls, scene: js.Gaussians) -> "Subject":
-        rows = np.flatnonzero(np.asarray(scene.opacity_logits) > _FAINT_LOGIT)
-        if not len(rows):
-            rows = np.arange(scene.count)
+        leaves = scene.means, scene.log_scales, scene.opacity_logits
+        means, log_scales, logits = map(np.asarray, leaves)
+        is_finite = np.isfinite(means).all(axis=1) & np.isfinite(log_scales).all(axis=1)
+        if not is_finite.any():
+            return cls(np.zeros((1, 3)), np.ones(1))
+        is_solid = is_finite & (logits > _FAINT_LOGIT)
+        if not is_solid.any():
+            is_solid = is_finite & (logits > _UNSEEN_LOGIT)
+        rows = np.flatnonzero(is_solid if is_solid.any() else is_finite)
         # At random, since a stride would beat against a scene that is laid out on a grid.
         rows = np.random.default_rng(0).choice(rows, min(len(rows), _MAX_SAMPLES), replace=False)
-        centers = np.asarray(scene.means)[rows].astype(np.float64)
-        radii = _SIGMAS * np.exp(np.asarray(scene.log_scales)[rows].max(axis=1), dtype=np.float64)
+        centers = means[rows].astype(np.float64)
+        radii = _SIGMAS * np.exp(log_scales[rows].astype(np.float64).max(axis=1))
         kept = _without_floaters(centers - np.median(centers, axis=0), radii)
         return cls(centers[kept], radii[kept])
 

@@ -1,0 +1,77 @@
+"""`jax-splat view`: a scene file in the browser."""
+
+import dataclasses
+import time
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import tyro
+
+import jax_splat as js
+from jax_splat.cli._render import _color
+from jax_splat.cli._text import printable
+from jax_splat.viewer._framing import Axis, Vector
+from jax_splat.viewer._viewer import check_installed
+
+
+def view(
+    scene: Annotated[Path, tyro.conf.arg(metavar="SCENE")],
+    /,
+    *,
+    capture: Annotated[Path | None, tyro.conf.arg(metavar="CAPTURE")] = None,
+    host: Annotated[str, tyro.conf.arg(metavar="ADDRESS")] = "127.0.0.1",
+    port: int = 8080,
+    up: Annotated[Axis | None, tyro.conf.arg(metavar="{x,-x,y,-y,z,-z}")] = None,
+    background: Annotated[str, tyro.conf.arg(metavar="COLOR")] = "black",
+    antialias: bool | None = None,
+) -> None:
+    """Look at a scene in the browser, until Ctrl-C.
+
+    Args:
+        scene: A .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder.
+        capture: The capture that the scene was trained on, to jump to its cameras.
+        host: The address to listen on. Whoever can reach it can see the scene.
+        port: If it is busy, the next free one is taken. 0 takes any free port.
+        up: The scene's axis that points up. By default as the capture's photos, or else -y.
+        background: A name such as white, or a code such as '#203040'.
+        antialias: Draws with antialiasing. By default as the file says.
+    """
+    check_installed()
+    color = _color(background)
+    if color is None:
+        raise ValueError("the viewer cannot be transparent: pass a colour, and show Alpha in it.")
+    header = js.io.info(scene)
+    photos = None if capture is None else _rebased(js.io.load_capture(capture), header.offset)
+    gaussians = js.io.load(scene)
+    if gaussians.count == 0:
+        raise ValueError(f"{scene} holds no Gaussians, so there is nothing to draw.")
+    with js.viewer.Viewer(
+        gaussians,
+        capture=photos,
+        options=js.Options(antialias=header.antialias if antialias is None else antialias),
+        background=color,
+        up=up,
+        title=scene.absolute().name,
+        host=host,
+        port=port,
+    ) as viewer:
+        del gaussians  # The viewer has its own copy.
+        print(f"Showing {printable(scene)} at {viewer.url} (Ctrl-C stops)", flush=True)
+        while True:
+            # Short, since a signal that lands on another thread does not end a sleep.
+            time.sleep(0.2)
+
+
+def _rebased(capture: "js.io.Capture", offset: Vector) -> "js.io.Capture":
+    """The capture in coordinates from which `offset` was taken, instead of its own."""
+    shift = capture.offset - offset
+    views = []
+    for photo in capture.views:
+        old = photo.camera
+        pose = np.array(old.camera_from_world, np.float64)
+        pose[:3, 3] -= pose[:3, :3] @ shift
+        camera = dataclasses.replace(old, camera_from_world=pose.astype(np.float32))
+        views.append(dataclasses.replace(photo, camera=camera))
+    points = (capture.points + shift).astype(np.float32)
+    return dataclasses.replace(capture, views=tuple(views), points=points, offset=offset)

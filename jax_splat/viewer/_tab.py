@@ -1,0 +1,138 @@
+"""One browser tab: its camera, its own controls, and what it asks to see."""
+
+import io
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+import viser
+from jaxtyping import UInt8
+from PIL import Image
+from viser.transforms import SO3
+
+from jax_splat.viewer._frames import MODES, Shot
+from jax_splat.viewer._panel import paragraph, plain
+from jax_splat.viewer._stage import Stage, Viewpoint
+
+_NO_PHOTO = "None"
+_MAX_SCREENSHOT_SIDE = 4096
+# In the page's units: a camera this close to a photo's position stands at it.
+_AT_PHOTO = 1e-3
+
+
+class Tab:
+    """Calls `on_change` when `shot` or `wants_screenshot` changes.
+
+    The handlers that are coroutines run on viser's event loop, in the order of the page's messages.
+    """
+
+    def __init__(
+        self, client: viser.ClientHandle, stage: Stage, on_change: Callable[[], None]
+    ) -> None:
+        self._client, self._stage, self._on_change = client, stage, on_change
+        self.shot: Shot | None = None
+        self.moved_at = -math.inf
+        self.wants_screenshot = False
+        self._camera_state: tuple[float, ...] = ()
+        self._photo_index: int | None = None
+        self._photo_eye, self._is_at_photo = None, False
+
+        gui = client.gui
+        self._mode = gui.add_dropdown("Show", MODES, order=10)
+        self._mode.on_update(self._on_mode)
+        self._up = gui.add_dropdown("Up", list(stage.ups), initial_value=stage.up, order=11)
+        self._up.on_update(self._frame_scene)
+        # Numbered, since a list that holds a name twice breaks the page.
+        self._names = [f"{n}. {plain(view.name)}" for n, view in enumerate(stage.views, 1)]
+        has_photos = bool(self._names)
+        self._photo = gui.add_dropdown(
+            "Photo", [_NO_PHOTO, *self._names], visible=has_photos, order=12
+        )
+        self._photo.on_update(self._on_photo)
+        self._step = gui.add_button_group(
+            "Go to", ["Previous", "Next"], visible=has_photos, order=13
+        )
+        self._step.on_click(self._on_step)
+        gui.add_button("Frame the scene", order=14).on_click(self._frame_scene)
+        gui.add_button("Save screenshot", order=15).on_click(self._on_screenshot)
+        self._status = gui.add_html(paragraph("Starting…"), order=16)
+
+        self._read_camera()
+        if self.shot is not None:
+            client.camera.fov = stage.opening.fov(client.camera.aspect)
+        client.camera.on_update(self._on_camera)
+
+    def show(self, frame: UInt8[np.ndarray, "H W 3"], *, is_final: bool) -> None:
+        quality = 95 if is_final else 80
+        self._client.scene.set_background_image(frame, "jpeg", jpeg_quality=quality)
+        self._client.flush()
+
+    def say(self, status: str) -> None:
+        self._status.content = paragraph(status, "opacity: 0.7")
+
+    def send_screenshot(self, frame: UInt8[np.ndarray, "H W 3"], shot: Shot) -> None:
+        shrink = max(1, max(shot.width, shot.height) / _MAX_SCREENSHOT_SIDE)
+        size = math.ceil(shot.width / shrink), math.ceil(shot.height / shrink)
+        file = io.BytesIO()
+        Image.fromarray(frame).resize(size, Image.Resampling.LANCZOS).save(file, "PNG")
+        name = f"jax-splat-{shot.mode.lower()}-{time.strftime('%Y%m%d-%H%M%S')}.png"
+        self._client.send_file_download(name, file.getvalue(), save_immediately=True)
+
+    def _read_camera(self) -> None:
+        camera = self._client.camera
+        width, height = camera.image_width, camera.image_height
+        state = (*camera.wxyz, *camera.position, camera.fov, width, height)
+        # A window may be dragged down to nothing.
+        if state == self._camera_state or min(width, height) < 1 or not np.isfinite(state).all():
+            return
+        self._camera_state = state
+        pose = np.eye(4)
+        pose[:3, :3] = SO3(camera.wxyz).as_matrix().T
+        pose[:3, 3] = -pose[:3, :3] @ self._stage.from_page(camera.position)
+        self.moved_at = time.monotonic()
+        self.shot = Shot(pose, camera.fov, width, height, self._mode.value)
+        self._on_change()
+
+    async def _on_camera(self, camera: viser.CameraHandle) -> None:
+        self._read_camera()
+        if self._photo_eye is not None:
+            was_at_photo = self._is_at_photo
+            self._is_at_photo = math.dist(camera.position, self._photo_eye) < _AT_PHOTO
+            # The list sends nothing for the entry it shows, so clear it to allow the way back.
+            if was_at_photo and not self._is_at_photo:
+                self._photo_eye, self._photo.value = None, _NO_PHOTO
+
+    async def _on_mode(self, _: object) -> None:
+        if self.shot is not None:
+            self.shot = self.shot._replace(mode=self._mode.value)
+            self._on_change()
+
+    async def _on_photo(self, _: object) -> None:
+        if self._photo.value in self._names:
+            self._photo_index = self._names.index(self._photo.value)
+            viewpoint = self._stage.photo(self._photo_index, self._stage.ups[self._up.value])
+            self._photo_eye, self._is_at_photo = self._stage.to_page(viewpoint.eye), False
+            self._go_to(viewpoint)
+
+    async def _on_step(self, _: object) -> None:
+        step = 1 if self._step.value == "Next" else -1
+        index = min(step, 0) if self._photo_index is None else self._photo_index + step
+        self._photo.value = self._names[index % len(self._names)]
+
+    async def _on_screenshot(self, _: object) -> None:
+        self.wants_screenshot = True
+        self._on_change()
+
+    def _frame_scene(self, _: object) -> None:
+        # On a worker thread, since it waits for the device.
+        self._go_to(self._stage.overview(self._stage.ups[self._up.value]))
+
+    def _go_to(self, viewpoint: Viewpoint) -> None:
+        camera = self._client.camera
+        with self._client.atomic():
+            camera.up_direction = viewpoint.up
+            camera.position = self._stage.to_page(viewpoint.eye)
+            camera.look_at = self._stage.to_page(viewpoint.target)
+            if self.shot is not None:
+                camera.fov = viewpoint.fov(self.shot.width / self.shot.height)
