@@ -1,3 +1,3 @@
-"""The version of jax-splat. The build reads it from here."""
+"""The version of jax-splat, equal to the one in pyproject.toml."""
 
 __version__ = "0.1.0"
