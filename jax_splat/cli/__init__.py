@@ -6,20 +6,28 @@ from collections.abc import Callable, Sequence
 
 import tyro
 
+import jax_splat as js
+from jax_splat.cli._cache import enable_cache, recover
 from jax_splat.cli._convert import convert
 from jax_splat.cli._demo import demo
+from jax_splat.cli._doctor import doctor
 from jax_splat.cli._info import info
 from jax_splat.cli._render import render
 from jax_splat.cli._text import printable
+from jax_splat.cli._view import view
 
 __all__ = ["main"]
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "convert": convert,
     "demo": demo,
+    "doctor": doctor,
     "info": info,
     "render": render,
+    "view": view,
 }
+
+_DESCRIPTION = "Gaussian splatting in JAX. `jax-splat --version` prints the version."
 
 # What a shell reports for a program that Ctrl-C ended.
 _INTERRUPTED = 130
@@ -27,11 +35,15 @@ _INTERRUPTED = 130
 
 def main(args: Sequence[str] | None = None) -> int:
     """Runs one subcommand and returns the exit status."""
+    if list(sys.argv[1:] if args is None else args) == ["--version"]:
+        print(f"jax-splat {js.__version__}")
+        return 0
+    enable_cache()
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _report("warning", str(message))
+            warnings.showwarning = lambda message, *_, **__: _warn(str(message))
             tyro.extras.subcommand_cli_from_dict(
-                _COMMANDS, prog="jax-splat", description="Gaussian splatting in JAX.", args=args
+                _COMMANDS, prog="jax-splat", description=_DESCRIPTION, args=args
             )
     except (ValueError, OSError, ImportError) as error:
         _report("error", _explanation(error))
@@ -45,6 +57,11 @@ def _explanation(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename}: {error.strerror}."
     return str(error)
+
+
+def _warn(message: str) -> None:
+    if not recover(message):
+        _report("warning", message)
 
 
 def _report(kind: str, message: str) -> None:
