@@ -62,8 +62,8 @@ def _read_static(serialized: bytes) -> dict[str, Any]:
     return saved["static"]
 
 
-def _assemble(cls: type, static: dict[str, Any], children: Sequence[Any]) -> Any:
+def _assemble(cls: type, aux_data: dict[str, Any], children: Sequence[Any]) -> Any:
     # The children are placeholders, which a constructor would refuse.
     item = object.__new__(cls)
-    vars(item).update(zip(_field_names(cls, static=False), children, strict=True), **static)
+    vars(item).update(zip(_field_names(cls, static=False), children, strict=True), **aux_data)
     return item

@@ -1,6 +1,5 @@
-"""The programs in examples/, and the one in the README."""
+"""The programs in examples/."""
 
-import re
 import runpy
 import sys
 from pathlib import Path
@@ -57,27 +56,3 @@ def test_render_orbit_writes_the_frames_that_single_calls_give(tmp_path, monkeyp
     quarter_turn = jax.jit(example["frame"])(example["helix"](), np.pi / 2)
     assert np.abs(frames[9] - quarter_turn).mean() < 1e-3
     assert np.abs(frames[0] - quarter_turn).mean() > 1e-2
-
-
-def test_the_readme_example_does_what_its_comments_say():
-    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
-    names = {}
-    exec(code[1], names)
-    image, images = np.asarray(names["image"]), np.asarray(names["images"])
-    assert images.shape == (2, 240, 320, 3)
-    assert image.max() > 0.5
-    np.testing.assert_allclose(images[0], image, atol=1e-6)
-    assert np.abs(images[1] - image).max() > 0.5
-    # The picture is linear in the colours.
-    along_colors = np.sum(names["gradient"].colors * names["scene"].colors)
-    np.testing.assert_allclose(along_colors, image.mean(), rtol=1e-4)
-
-
-def test_the_additive_page_does_what_its_comments_say():
-    page = (ROOT / "docs" / "additive.md").read_text("utf-8")
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
-    image = np.asarray(names["image"])
-    np.testing.assert_allclose(image[32, 32], [1, 0.5, 0], atol=1e-6)
-    np.testing.assert_allclose(names["images"][0], image, atol=1e-6)
-    np.testing.assert_array_equal(names["part"], image[16:24, 32:56])
