@@ -24,6 +24,7 @@ from jax_splat._window import Window
 
 if TYPE_CHECKING:
     from jax_splat import io as io
+    from jax_splat import train as train
     from jax_splat import viewer as viewer
 
 __all__ = [

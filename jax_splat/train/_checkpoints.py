@@ -1,0 +1,165 @@
+"""Saves a run's state with orbax, and reads it back onto any number of devices."""
+
+import dataclasses
+import functools
+import os
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+
+from jax_splat import Gaussians, Harmonics
+from jax_splat.train._init import automatic, first_state, placed, slots_for
+from jax_splat.train._recipe import Recipe
+from jax_splat.train._refinement import balanced
+from jax_splat.train._slots import freed
+from jax_splat.train._state import State, shardings_of
+
+FORMAT_VERSION = 1
+_KEPT = 2
+
+
+class Checkpoints:
+    """A folder with the last two states of a run. Each appears whole or not at all.
+
+    Use it in a `with` block, whose end waits for the last one to be written. In a distributed run
+    every process makes the same calls, on a folder that all of them see, and writes its own rows.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        # Here, since it takes seconds to load.
+        import orbax.checkpoint as orbax
+
+        self._orbax, self._folder = orbax, Path(folder).resolve()
+        options = orbax.CheckpointManagerOptions(max_to_keep=_KEPT, cleanup_tmp_directories=True)
+        self._manager = orbax.CheckpointManager(self._folder, options=options)
+
+    def __enter__(self) -> "Checkpoints":
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._manager.close()
+
+    @property
+    def last_step(self) -> int | None:
+        return self._manager.latest_step()
+
+    def save(self, state: State, notes: Any = None) -> None:
+        """Returns once the state is copied to the host. `notes` is anything that JSON holds."""
+        step, parameters = int(state.step), state.parameters
+        if step == self.last_step:
+            return
+        per_photo = jax.tree.leaves((parameters.twists, parameters.exposures))
+        header = {
+            "format_version": FORMAT_VERSION,
+            "shapes": {name: list(array.shape) for name, array in _named(state).items()},
+            "slots": state.scene.count,
+            "devices": 1 if state.mesh is None else state.mesh.size,
+            "photos": len(per_photo[0]) if per_photo else 0,
+            "has_harmonics": isinstance(state.scene.colors, Harmonics),
+            "notes": notes,
+        }
+        items = self._orbax.args
+        contents = items.Composite(
+            header=items.JsonSave(header), state=items.PyTreeSave(_named(state))
+        )
+        if not self._manager.save(step, args=contents):
+            raise ValueError(
+                f"{self._folder} holds step {self.last_step}, which is later than step {step}: "
+                "use another folder for another run."
+            )
+
+    def restore(self, recipe: Recipe, *, mesh: Mesh | None = None) -> tuple[State, Any]:
+        """The last state and its notes. The recipe must be the run's own, but for its budget."""
+        header, mesh = self._header(), automatic(mesh)
+        slots = slots_for(max(header["slots"], recipe.max_gaussians), mesh)
+        template = _template(header, recipe, header["slots"])
+        expected = {name: list(array.shape) for name, array in _named(template).items()}
+        if different := {
+            n for n in expected | header["shapes"] if expected.get(n) != header["shapes"].get(n)
+        }:
+            raise ValueError(
+                f"{self._folder} was written with another recipe ({min(different)} differs): "
+                "use the same degree, strategy, optimiser, and pose and exposure settings."
+            )
+        template = dataclasses.replace(_template(header, recipe, slots), mesh=mesh)
+        state = self._arrays(template)
+        if (slots, 1 if mesh is None else mesh.size) != (header["slots"], header["devices"]):
+            state = _spread_out(state, header["slots"])
+        return state, header["notes"]
+
+    def _header(self) -> dict[str, Any]:
+        if self.last_step is None:
+            raise FileNotFoundError(f"{self._folder} holds no checkpoint: start the run afresh.")
+        header = self._read(header=self._orbax.args.JsonRestore())["header"]
+        if (version := header.get("format_version")) != FORMAT_VERSION:
+            raise ValueError(
+                f"{self._folder} has format version {version!r}, and this jax-splat reads "
+                f"{FORMAT_VERSION}: upgrade jax-splat."
+            )
+        return header
+
+    def _arrays(self, template: State) -> State:
+        if template.mesh is None:
+            here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+            shardings = jax.tree.map(lambda _: here, template)
+        else:
+            shardings = shardings_of(template, template.mesh)
+        leaves = list(zip(*_paths(template), jax.tree.leaves(shardings), strict=True))
+        # Without `strict`, rows past the saved ones are read as zeros.
+        wanted = {
+            name: self._orbax.ArrayRestoreArgs(
+                sharding=sharding, global_shape=leaf.shape, dtype=leaf.dtype, strict=False
+            )
+            for name, leaf, sharding in leaves
+            if leaf.size
+        }
+        read = self._read(state=self._orbax.args.PyTreeRestore(restore_args=wanted))["state"]
+        arrays = [
+            read[name] if leaf.size else jax.device_put(np.zeros(leaf.shape, leaf.dtype), sharding)
+            for name, leaf, sharding in leaves
+        ]
+        return jax.tree.unflatten(jax.tree.structure(template), arrays)
+
+    def _read(self, **items: Any) -> Any:
+        try:
+            return self._manager.restore(self.last_step, args=self._orbax.args.Composite(**items))
+        except Exception as error:  # Orbax and its stores raise many kinds, the base one too.
+            raise ValueError(
+                f"{self._folder / str(self.last_step)} cannot be read ({str(error)[:200]}): copy it "
+                "again, or move it away to go on from the checkpoint before."
+            ) from error
+
+
+def _paths(state: State) -> tuple[list[str], list[Any]]:
+    pairs = jax.tree.leaves_with_path(state)
+    names = [jax.tree_util.keystr(path, simple=True, separator="-") for path, _ in pairs]
+    return names, [leaf for _, leaf in pairs]
+
+
+def _named(state: State) -> dict[str, Any]:
+    """Orbax refuses empty arrays."""
+    return {name: leaf for name, leaf in zip(*_paths(state), strict=True) if leaf.size}
+
+
+def _template(header: dict[str, Any], recipe: Recipe, slots: int) -> State:
+    def shapes() -> State:
+        row = jnp.zeros((1, 3), jnp.float32)
+        colors = Harmonics(row, jnp.zeros((1, 0, 3))) if header["has_harmonics"] else row
+        scene = Gaussians(row, row, jnp.zeros((1, 4)), row[:, 0], colors)
+        return first_state(scene, jnp.uint32(0), recipe, slots, max(header["photos"], 1), None)
+
+    return jax.eval_shape(shapes)
+
+
+@functools.partial(jax.jit, static_argnums=1, donate_argnums=0)
+def _spread_out(state: State, saved_slots: int) -> State:
+    scene = freed(state.scene, jnp.arange(state.scene.count) >= saved_slots)
+    parameters = dataclasses.replace(state.parameters, scene=scene)
+    return placed(balanced(dataclasses.replace(state, parameters=parameters)))

@@ -1,0 +1,138 @@
+"""`fit`: a whole run on a capture."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Array, Float
+
+from jax_splat import Gaussians
+from jax_splat.io import Capture
+from jax_splat.train._init import check_seed, init
+from jax_splat.train._layout import split
+from jax_splat.train._memory import host_bytes, spare_bytes
+from jax_splat.train._photos import load_targets, shuffled
+from jax_splat.train._recipe import Recipe
+from jax_splat.train._start import first_scene
+from jax_splat.train._state import State
+from jax_splat.train._step import step
+from jax_splat.train._target import Target
+
+# Steps between reports, which wait for the device: about a tenth of a second or more.
+_REPORT_STEPS = {"cpu": 5, "gpu": 100}
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    """What `fit` reports.
+
+    Attributes:
+        state: The next step reuses its memory, so copy what you want to keep.
+        loss: The mean since the last report.
+        count: Gaussians that are opaque enough to be drawn.
+    """
+
+    state: State
+    step: int
+    loss: float
+    count: int
+
+
+class TrainingError(ValueError):
+    """A run cannot go on. `state` is its last good state, in which every number is finite."""
+
+    def __init__(self, message: str, state: State) -> None:
+        super().__init__(message)
+        self.state = state
+
+
+def fit(
+    capture: Capture,
+    recipe: Recipe = Recipe(),  # noqa: B008  It is frozen.
+    *,
+    start: Gaussians | State | None = None,
+    seed: int = 0,
+    mesh: Mesh | None = None,
+    report: Callable[[Progress], bool | None] | None = None,
+    photo_bytes: int | None = None,
+) -> State:
+    """Trains on the capture's photos that `split` does not hold out.
+
+    Args:
+        start: A scene in the capture's frame, in place of its points. Or a state to go on from,
+            which brings its own seed and mesh, and is used up.
+        report: Called after the first step, the last, and every few between. If it returns true,
+            the run stops there.
+        photo_bytes: The most to keep of photos on the device. By default, half of what is spare.
+
+    Raises:
+        ValueError: The recipe does not fit in the device's memory.
+        TrainingError: A loss was not finite, or no Gaussian is left.
+    """
+    check_seed(seed)
+    recipe = recipe.for_capture(capture)
+    views = split(capture, recipe.test_every)[0]
+    spare = spare_bytes(views, recipe, start.mesh if isinstance(start, State) else mesh)
+    if isinstance(start, State):
+        state = start
+    else:
+        scene = first_scene(capture, recipe, seed=seed) if start is None else start
+        state = init(scene, recipe, seed=seed, photos=len(views), mesh=mesh)
+
+    first, platform = int(state.step), jax.default_backend()
+    targets = load_targets(
+        views,
+        shuffled(views, recipe.views_per_step, int(state.seed), first),
+        mesh=state.mesh,
+        device_bytes=spare // 2 if photo_bytes is None else photo_bytes,
+        host_bytes=0 if platform == "cpu" and state.mesh is None else host_bytes() // 4,
+    )
+    advance, total, reported = _compiled_step(recipe), np.float32(0), first
+    with contextlib.closing(targets):
+        for done, target in zip(range(first + 1, recipe.steps + 1), targets, strict=False):
+            state, total, count = advance(state, total, target)
+            if done in (first + 1, recipe.steps) or done % _REPORT_STEPS[platform] == 0:
+                progress = _checked(state, total, count, done - reported)
+                total, reported = np.float32(0), done
+                if report is not None and report(progress):
+                    break
+    return state
+
+
+def check_memory(capture: Capture, recipe: Recipe, *, mesh: Mesh | None = None) -> None:
+    """Raises a ValueError, with the budget that would fit, if `fit` would run out of memory."""
+    spare_bytes(split(capture, recipe.test_every)[0], recipe, mesh)
+
+
+@functools.lru_cache(maxsize=4)
+def _compiled_step(recipe: Recipe) -> Callable[..., Any]:
+    def advance(state: State, total: Float[Array, ""], targets: Target) -> Any:
+        state, loss = step(state, targets, recipe)
+        return state, total + loss, state.count
+
+    # XLA would otherwise choose among ways to sum by timing them, anew in each process.
+    repeatable = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
+    options = repeatable if recipe.options.deterministic else None
+    return jax.jit(advance, donate_argnums=0, compiler_options=options)
+
+
+def _checked(state: State, total: Any, count: Any, steps: int) -> Progress:
+    done, is_halted, total, count = jax.device_get((state.step, state.is_halted, total, count))
+    if is_halted:
+        raise TrainingError(
+            f"the loss of step {done + 1:,}, or its gradient, is not finite: check the starting "
+            "scene and the loss, or lower the rates.",
+            dataclasses.replace(state, is_halted=~state.is_halted),
+        )
+    if count == 0:
+        raise TrainingError(
+            f"every Gaussian had faded by step {done:,}, so the photos show nothing where the "
+            "scene is: check the poses and masks, and that the photos differ from the background.",
+            state,
+        )
+    return Progress(state, int(done), float(total) / steps, int(count))

@@ -1,0 +1,130 @@
+"""`init`: from a scene to the state of a run."""
+
+import functools
+import numbers
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import AxisType, Mesh
+from jaxtyping import Array, UInt32
+
+from jax_splat import Gaussians, Harmonics, shard
+from jax_splat.train._optimizer import optimizer_of
+from jax_splat.train._recipe import Recipe, required_extent
+from jax_splat.train._slots import changed, freed
+from jax_splat.train._state import Parameters, State, row_spec, shardings_of
+
+
+def init(
+    scene: Gaussians, recipe: Recipe, *, seed: int = 0, photos: int = 0, mesh: Mesh | None = None
+) -> State:
+    """Puts a scene into `recipe.max_gaussians` slots, in float32 and at the recipe's degree.
+
+    Args:
+        photos: How many there are, if poses or exposures are learned.
+        mesh: Splits the slots and their optimiser state among the devices of its one axis.
+    """
+    required_extent(recipe)
+    if not isinstance(scene, Gaussians) or scene.means.ndim != 2:
+        raise TypeError("scene is not one scene: pass a jax_splat.Gaussians with no batch axes.")
+    if not 0 < scene.count <= recipe.max_gaussians:
+        raise ValueError(
+            f"the scene has {scene.count:,} Gaussians and max_gaussians is "
+            f"{recipe.max_gaussians:,}: start from 1 or more, and raise the budget to hold them."
+        )
+    if not isinstance(scene.colors, Harmonics) and scene.colors.shape[-1] != 3:
+        raise ValueError(f"the scene has {scene.colors.shape[-1]} channels: pass RGB or Harmonics.")
+    if (recipe.refine_poses or recipe.exposure) and photos < 1:
+        raise ValueError("the recipe learns a pose or exposure for each photo: pass photos=.")
+    if isinstance(seed, numbers.Integral):
+        check_seed(seed)
+    mesh = automatic(mesh)
+    scene = scene if mesh is None else shard(scene, mesh)
+    slots = slots_for(recipe.max_gaussians, mesh)
+    return _compiled(scene, jnp.uint32(seed), recipe, slots, photos, mesh)
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**32:
+        raise ValueError(f"seed is {seed}: pass a number from 0 to {2**32 - 1:,}.")
+
+
+def automatic(mesh: Mesh | None) -> Mesh | None:
+    """The same devices, on which XLA partitions the optimiser and the loss by itself."""
+    if mesh is None:
+        return None
+    if not isinstance(mesh, Mesh) or len(mesh.axis_names) != 1:
+        raise ValueError(
+            "mesh needs exactly one axis: pass jax.make_mesh((jax.device_count(),), ('slots',))."
+        )
+    return Mesh(mesh.devices, mesh.axis_names, axis_types=(AxisType.Auto,))
+
+
+def slots_for(count: int, mesh: Mesh | None) -> int:
+    """Each device must be able to deal its rows evenly to all."""
+    unit = 1 if mesh is None else mesh.size**2
+    return -(-count // unit) * unit
+
+
+def first_state(
+    scene: Gaussians,
+    seed: UInt32[Array, ""],
+    recipe: Recipe,
+    slots: int,
+    photos: int,
+    mesh: Mesh | None,
+) -> State:
+    if mesh is None:
+        scene = _in_slots(scene, slots, recipe.degree)
+    else:
+        grow = functools.partial(_in_slots, slots=slots // mesh.size, degree=recipe.degree)
+        spec = row_spec(mesh)
+        scene = jax.shard_map(grow, mesh=mesh, in_specs=spec, out_specs=spec)(scene)
+    parameters = Parameters(
+        scene,
+        jnp.zeros((photos, 6), jnp.float32) if recipe.refine_poses else None,
+        jnp.zeros((photos, 2, 3), jnp.float32) if recipe.exposure else None,
+    )
+    state = State(
+        parameters,
+        optimizer_of(recipe).init(parameters),  # pyright: ignore[reportArgumentType]
+        jnp.zeros((slots, recipe.strategy.statistics_size), jnp.float32),
+        jnp.int32(0),
+        seed,
+        jnp.bool_(False),
+        mesh,
+    )
+    return placed(state)
+
+
+def placed(state: State) -> State:
+    if state.mesh is None:
+        return state
+    return jax.lax.with_sharding_constraint(state, shardings_of(state, state.mesh))
+
+
+def _in_slots(scene: Gaussians, slots: int, degree: int) -> Gaussians:
+    """A row that is not finite becomes a free slot."""
+    if isinstance(scene.colors, Harmonics):
+        size = (degree + 1) ** 2 - 1
+        rest = scene.colors.rest[:, :size]
+        rest = jnp.pad(rest, ((0, 0), (0, size - rest.shape[1]), (0, 0)))
+        scene = changed(scene, colors=Harmonics(scene.colors.base, rest))
+    # Opacity 0 or 1 and scale 0 are valid, but an optimiser needs finite numbers.
+    scene = changed(
+        scene,
+        opacity_logits=jnp.clip(scene.opacity_logits, -30, 30),
+        log_scales=jnp.maximum(scene.log_scales, -60),
+    )
+
+    def grown(rows: Array) -> Array:
+        margins = [(0, slots - len(rows))] + [(0, 0)] * (rows.ndim - 1)
+        return jnp.pad(jnp.float32(rows), margins, constant_values=jnp.nan)
+
+    scene = jax.tree.map(grown, scene)
+    is_finite = [jnp.all(jnp.isfinite(x), axis=range(1, x.ndim)) for x in jax.tree.leaves(scene)]
+    scene = jax.tree.map(lambda leaf: jnp.where(jnp.isfinite(leaf), leaf, 0), scene)
+    return freed(scene, ~jnp.all(jnp.stack(is_finite), axis=0))
+
+
+_compiled = jax.jit(first_state, static_argnums=(2, 3, 4, 5))

@@ -1,0 +1,79 @@
+"""Whether a run fits its devices, told from shapes before anything is allocated."""
+
+import bisect
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+from jax.sharding import Mesh
+
+from jax_splat import plan
+from jax_splat.io import View
+from jax_splat.train._canvases import canvases_for
+from jax_splat.train._recipe import Recipe
+
+# A row, Adam's two moments, and the copies that a gradient or a refinement makes.
+_ROW_COPIES = 5
+_STRATEGY_BYTES = 100  # For each slot: statistics, random draws and indices.
+_LOSS_BYTES = 200  # For each pixel.
+_SPLAT_BYTES = 200  # For each splat that is sent or received, with its gradient.
+_FIXED_BYTES = 2**26
+# The rest is lost between allocations.
+_USABLE_SHARE = 0.9
+_MAX_GAUSSIANS = 2**28
+
+
+def step_bytes(recipe: Recipe, slots: int, height: int, width: int, devices: int = 1) -> int:
+    """An upper estimate of what one device holds during a step with Adam."""
+    views, rows = recipe.views_per_step, -(-slots // devices)
+    own_views = -(-views // devices)
+    row_bytes = 4 * (11 + 3 * (recipe.degree + 1) ** 2)
+    drawing = plan(slots, height, width, views=own_views, options=recipe.options)
+    probe_bytes = 40 * views if recipe.strategy.statistics_size else 0
+    pictures = views if views % devices else own_views
+    return (
+        rows * (_ROW_COPIES * row_bytes + _STRATEGY_BYTES + probe_bytes)
+        + (_SPLAT_BYTES * own_views * slots if devices > 1 else 0)
+        + drawing.residual_bytes
+        + drawing.scratch_bytes
+        + _LOSS_BYTES * pictures * height * width
+        + _FIXED_BYTES
+    )
+
+
+def spare_bytes(views: Sequence[View], recipe: Recipe, mesh: Mesh | None) -> int:
+    """What a device has left beside a step. Raises if that is less than nothing."""
+    device = jax.local_devices()[0] if mesh is None else mesh.local_devices[0]
+    devices, sharers = (1, 1) if mesh is None else (mesh.size, len(mesh.local_devices))
+    limit = (device.memory_stats() or {}).get("bytes_limit") or host_bytes() // sharers
+    usable = int(_USABLE_SHARE * limit)
+    canvas = max(canvases_for(views), key=lambda canvas: canvas.height * canvas.width)
+
+    def needed(slots: int) -> int:
+        return step_bytes(recipe, slots, canvas.height, canvas.width, devices)
+
+    if recipe.max_gaussians <= _MAX_GAUSSIANS and needed(recipe.max_gaussians) <= usable:
+        return usable - needed(recipe.max_gaussians)
+    most = bisect.bisect_right(range(1, _MAX_GAUSSIANS + 1), usable, key=needed)
+    # Two digits, so that the number still fits when it is typed in.
+    unit = 10 ** max(0, len(str(most)) - 2)
+    remedy = (
+        f"at most {most // unit * unit:,} would fit, so lower the budget, or use more devices"
+        if most
+        else "none would fit, so downscale the photos or take fewer views in a step"
+    )
+    raise ValueError(
+        f"{recipe.max_gaussians:,} Gaussians, with {recipe.views_per_step} view(s) of "
+        f"{canvas.width}×{canvas.height} a step, do not fit in the {limit / 1e9:,.1f} GB of the "
+        f"{device.device_kind}: {remedy}."
+    )
+
+
+def host_bytes() -> int:
+    """The machine's memory, or its container's share."""
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with contextlib.suppress(OSError, ValueError):  # No such file, or it says "max".
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total

@@ -1,0 +1,111 @@
+"""Feeds photos to the steps of a run, from the device, from the host, or from their files."""
+
+import collections
+import functools
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jax_splat import Camera
+from jax_splat.io import View
+from jax_splat.train._canvases import Canvas, canvases_for
+from jax_splat.train._state import row_spec
+from jax_splat.train._target import Target
+
+# RGBA and a mask, whatever the photo has, so that all photos of a canvas run one program.
+BYTES_PER_PIXEL = 5
+_MAX_THREADS = 16
+
+
+def shuffled(views: Sequence[View], size: int, seed: int, first: int) -> Iterator[Sequence[int]]:
+    """The photos of each step from `first` on. Each comes once in a round, or twice to fill a step."""
+    groups = [np.array(canvas.members) for canvas in canvases_for(views)]
+    first_round, skipped = divmod(first, sum(-(-len(group) // size) for group in groups))
+    for round_number in itertools.count(first_round):
+        random = np.random.default_rng([seed, round_number])
+        steps = [np.resize(random.permutation(g), (-(-len(g) // size), size)) for g in groups]
+        yield from random.permutation(np.concatenate(steps))[skipped:].tolist()
+        skipped = 0
+
+
+def load_targets(
+    views: Sequence[View],
+    steps: Iterable[Sequence[int]],
+    *,
+    mesh: Mesh | None = None,
+    device_bytes: int = 0,
+    host_bytes: int = 0,
+) -> Iterator[Target]:
+    """The targets for each list of indices, decoded ahead by threads.
+
+    Photos stay on the device up to `device_bytes`, and further ones on the host up to `host_bytes`.
+    """
+    canvases = {i: canvas for canvas in canvases_for(views) for i in canvas.members}
+    threads = min(_MAX_THREADS, os.cpu_count() or 1)
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="jax-splat-photos")
+    kept: dict[int, Future[Target]] = {}
+    # Which device draws a photo changes from step to step.
+    room = {"device": device_bytes if mesh is None else 0, "host": host_bytes}
+
+    def request(index: int) -> Future[Target]:
+        if index in kept:
+            return kept[index]
+        size = BYTES_PER_PIXEL * canvases[index].height * canvases[index].width
+        place = next((name for name, left in room.items() if left >= size), None)
+        future = pool.submit(_decoded, views[index], index, canvases[index], place == "device")
+        if place:
+            room[place] -= size
+            kept[index] = future
+        return future
+
+    try:
+        requested = ([request(index) for index in indices] for indices in steps)
+        pending = collections.deque(itertools.islice(requested, 1))
+        while pending:
+            while len(pending) * len(pending[0]) <= 2 * threads and (more := next(requested, None)):
+                pending.append(more)
+            pending.extend(itertools.islice(requested, int(len(pending) == 1)))
+            yield _joined([future.result() for future in pending.popleft()], mesh)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _decoded(view: View, index: int, canvas: Canvas, to_device: bool) -> Target:
+    image, mask, camera = view.image(), view.mask(), view.camera
+    height, width, channels = image.shape
+    photo = np.full((1, canvas.height, canvas.width, 4), 255, np.uint8)
+    photo[0, :height, :width, :channels] = image
+    used = np.zeros(photo.shape[:-1], bool)
+    used[0, :height, :width] = True if mask is None else mask
+    on_canvas = Camera(
+        camera.camera_from_world, camera.focal, camera.center, *used.shape[1:], camera.model
+    )
+    cameras = jax.tree.map(lambda leaf: np.asarray(leaf)[None], on_canvas)
+    target = Target(cameras, photo, used, np.array([index], np.int32))  # pyright: ignore[reportArgumentType]
+    return jax.device_put(target) if to_device else target
+
+
+def _joined(targets: list[Target], mesh: Mesh | None) -> Target:
+    if mesh is None:
+        return targets[0] if len(targets) == 1 else _concatenated(targets)
+    # As `render_sharded` splits its pictures.
+    spec = PartitionSpec() if len(targets) % mesh.size else row_spec(mesh)
+    return jax.tree.map(functools.partial(_spread, NamedSharding(mesh, spec)), *targets)
+
+
+@jax.jit
+def _concatenated(targets: list[Target]) -> Target:
+    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *targets)
+
+
+def _spread(sharding: NamedSharding, *leaves: np.ndarray) -> jax.Array:
+    shape = (len(leaves), *leaves[0].shape[1:])
+    return jax.make_array_from_callback(
+        shape, sharding, lambda where: np.concatenate(leaves[where[0]] if where else leaves)
+    )

@@ -1,0 +1,130 @@
+"""All that is fixed about a run."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Callable
+
+import optax
+from jaxtyping import Array, Float
+
+from jax_splat import Options, Rendering
+from jax_splat.io import Capture
+from jax_splat.train._layout import extent_of
+from jax_splat.train._losses import photometric_loss
+from jax_splat.train._relocation import Relocation
+from jax_splat.train._strategy import Strategy
+from jax_splat.train._target import Target
+
+# Steps are counted in int32.
+_MAX_STEPS = 10**9
+
+
+@dataclasses.dataclass(frozen=True)
+class Rates:
+    """Adam's learning rates for 30,000 steps of one view. Other runs scale them.
+
+    Attributes:
+        means: In extents. It falls to a hundredth over the run.
+        base, rest: Of the harmonics. Plain colours take `base`.
+        poses: In radians and extents.
+    """
+
+    means: float = 1.6e-4
+    log_scales: float = 5e-3
+    quats: float = 1e-3
+    opacity_logits: float = 5e-2
+    base: float = 2.5e-3
+    rest: float = 1.25e-4
+    poses: float = 2e-5
+    exposures: float = 1e-3
+    boost: float = 0.0
+    last: float = 1.0
+    last_means: float = 0.01
+    b2: float = 0.999
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """How to train. It is hashable: close over it, or pass it as a static argument.
+
+    Attributes:
+        steps: Every schedule stretches to fit.
+        max_gaussians: The number of slots.
+        degree: Of the harmonics, which join one degree at a time.
+        views_per_step: How many photos `fit` gives each step. The rates grow with its root.
+        test_every: `fit` holds out every so many photos, unless the capture has its own split.
+            With 0 it trains on all.
+        extent: The size of the capture, in which all lengths of the recipe are measured, the
+            options' `near` and `far` too. `for_capture` fills it in.
+        background: Behind the scene. Photos with transparent pixels get a random one in each step
+            instead, so that the scene learns their alpha, unless `random_background` is false.
+        refine_poses, exposure: Learns a rigid motion, or a gain and a bias, for each photo.
+        loss: Of one view.
+        depth, normal: As in `render`, for a loss that needs them.
+        optimizer: Over `Parameters`, in place of Adam with `rates`.
+    """
+
+    steps: int = 30_000
+    max_gaussians: int = 1_000_000
+    _: dataclasses.KW_ONLY
+    strategy: Strategy = Relocation()  # noqa: RUF009  It is frozen.
+    degree: int = 3
+    views_per_step: int = 1
+    test_every: int = 8
+    extent: float | None = None
+    background: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    random_background: bool = True
+    refine_poses: bool = False
+    exposure: bool = False
+    options: Options = Options()  # noqa: RUF009
+    loss: Callable[[Rendering, Target], Float[Array, ""]] = photometric_loss
+    depth: str | None = None
+    normal: bool = False
+    rates: Rates = Rates()  # noqa: RUF009
+    optimizer: optax.GradientTransformation | None = None
+
+    def __post_init__(self) -> None:
+        _check_whole("steps", self.steps, 1, _MAX_STEPS)
+        _check_whole("max_gaussians", self.max_gaussians, 1)
+        _check_whole("degree", self.degree, 0, 3)
+        _check_whole("views_per_step", self.views_per_step, 1)
+        _check_whole("test_every", self.test_every, 0)
+        if self.test_every == 1:
+            raise ValueError("test_every is 1, which holds out every photo: pass 0, or 2 or more.")
+        if self.extent is not None and not 0 < self.extent < math.inf:
+            raise ValueError(f"extent is {self.extent}: pass a finite length above 0.")
+        if not isinstance(self.strategy, Strategy):
+            raise TypeError(
+                f"strategy is {self.strategy!r}: pass Relocation(), CloneAndSplit() or another "
+                "instance of Strategy."
+            )
+        background = tuple(map(float, self.background))
+        if len(background) != 3 or not all(map(math.isfinite, background)):
+            raise ValueError(f"background is {self.background}: pass three finite numbers.")
+        object.__setattr__(self, "background", background)
+
+    def for_capture(self, capture: Capture) -> "Recipe":
+        """This recipe, with the capture's extent unless it has one."""
+        return self if self.extent else dataclasses.replace(self, extent=extent_of(capture))
+
+    @property
+    def render_options(self) -> Options:
+        """`options`, with `near` and `far` in the units of the world."""
+        options, extent = self.options, required_extent(self)
+        return dataclasses.replace(options, near=options.near * extent, far=options.far * extent)
+
+
+def required_extent(recipe: Recipe) -> float:
+    if recipe.extent is None:
+        raise ValueError(
+            "the recipe has no extent: use recipe.for_capture(capture), or pass extent=, which is "
+            "about how far the cameras stand from their middle."
+        )
+    return recipe.extent
+
+
+def _check_whole(name: str, value: object, low: int, high: float = math.inf) -> None:
+    if not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
+        wanted = f"of {low} or more" if high == math.inf else f"from {low} to {high:,}"
+        raise ValueError(f"{name} is {value!r}: pass a whole number {wanted}.")

@@ -1,0 +1,91 @@
+"""A scene with a fixed number of rows, each a slot that a Gaussian uses or leaves invisible."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jax_splat import Gaussians
+
+# As in the rows that `jax_splat.stack` pads with.
+UNUSED_LOGIT = -30.0
+
+# The rasterizer draws nothing fainter than 1/255.
+_FAINTEST_LOGIT = -5.5373
+
+
+def is_used(scene: Gaussians) -> Bool[Array, " N"]:
+    return scene.opacity_logits > UNUSED_LOGIT
+
+
+def is_visible(scene: Gaussians) -> Bool[Array, " N"]:
+    return scene.opacity_logits > _FAINTEST_LOGIT
+
+
+def changed(scene: Gaussians, **fields: Any) -> Gaussians:
+    return eqx.tree_at(
+        lambda s: [getattr(s, name) for name in fields], scene, list(fields.values())
+    )
+
+
+def freed(scene: Gaussians, rows: Bool[Array, " N"]) -> Gaussians:
+    """A free slot holds a valid Gaussian, so that it is culled and not counted as invalid."""
+    return changed(
+        scene,
+        opacity_logits=jnp.where(rows, UNUSED_LOGIT, scene.opacity_logits),
+        quats=where_rows(rows, jnp.array([1, 0, 0, 0], scene.quats.dtype), scene.quats),
+    )
+
+
+def where_rows(rows: Bool[Array, " N"], chosen: Array, other: Array) -> Array:
+    return jnp.where(rows.reshape(-1, *[1] * (other.ndim - 1)), chosen, other)
+
+
+def take_rows(scene: Gaussians, sources: Int[Array, " N"]) -> Gaussians:
+    return jax.tree.map(lambda leaf: leaf.at[sources].get(mode="promise_in_bounds"), scene)
+
+
+def rank_among(rows: Bool[Array, " N"]) -> Int[Array, " N"]:
+    """How many of `rows` come before each row."""
+    return jnp.cumsum(rows, dtype=jnp.int32) - rows
+
+
+def every_field(scene: Gaussians, rows: Bool[Array, " N"]) -> Gaussians:
+    return jax.tree.map(lambda _: rows, scene)
+
+
+def map_rows(
+    on_rows: Callable[..., Any], on_others: Callable[..., Any], fields: Gaussians, *trees: Any
+) -> Any:
+    """Maps over parameters or optimiser states, in which each `Gaussians` has a row to a slot.
+
+    Calls `on_rows(field, *leaves)` for the leaves with such rows, where `field` is the matching
+    leaf of `fields`, and `on_others(*leaves)` for the rest.
+    """
+
+    def on_field(field: Any, *subtrees: Any) -> Any:
+        def on_leaf(*leaves: Any) -> Any:
+            has_rows = leaves[0].shape[:1] == field.shape[:1]
+            return on_rows(field, *leaves) if has_rows else on_others(*leaves)
+
+        return jax.tree.map(on_leaf, *subtrees)
+
+    def on_node(*nodes: Any) -> Any:
+        return jax.tree.map(on_field, fields, *nodes) if _is_scene(nodes[0]) else on_others(*nodes)
+
+    return jax.tree.map(on_node, *trees, is_leaf=_is_scene)
+
+
+def in_world_axes(scene: Gaussians, vectors: Float[Array, "N 3"]) -> Float[Array, "N 3"]:
+    """Turns each vector from its Gaussian's own axes into the world's."""
+    real, imaginary = scene.quats[:, :1], scene.quats[:, 1:]
+    squared_norm = jnp.maximum(jnp.sum(scene.quats**2, axis=1, keepdims=True), 1e-30)
+    across = jnp.cross(imaginary, vectors) * (2 / squared_norm)
+    return vectors + real * across + jnp.cross(imaginary, across)
+
+
+def _is_scene(node: Any) -> bool:
+    return isinstance(node, Gaussians)

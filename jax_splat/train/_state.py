@@ -1,0 +1,93 @@
+"""What a run carries from step to step."""
+
+import dataclasses
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Bool, Float, Int, UInt32
+
+from jax_splat import Gaussians
+from jax_splat.train._slots import is_visible, map_rows
+from jax_splat.train._strategy import Statistics
+
+
+class Parameters(eqx.Module):
+    """All that is learned. The last two are None unless the recipe asks for them.
+
+    Attributes:
+        twists: For `Camera.moved`, one for each photo, with lengths in extents.
+        exposures: The logarithm of a gain, and a bias, for each photo and channel. Only their
+            differences from the mean count, so the scene keeps the photos' mean exposure.
+    """
+
+    scene: Gaussians
+    twists: Float[Array, "P 6"] | None
+    exposures: Float[Array, "P 2 3"] | None
+
+
+class State(eqx.Module):
+    """A run after `step` steps.
+
+    Attributes:
+        statistics: What the strategy keeps for each slot.
+        is_halted: A loss or its gradient was not finite. That step and all later ones change
+            nothing.
+        mesh: The devices that share the slots, if any.
+    """
+
+    parameters: Parameters
+    optimizer_state: optax.OptState
+    statistics: Statistics
+    step: Int[Array, ""]
+    seed: UInt32[Array, ""]
+    is_halted: Bool[Array, ""]
+    mesh: Mesh | None = eqx.field(static=True)
+
+    @property
+    def scene(self) -> Gaussians:
+        """All the slots, ready to render. The free ones are invisible."""
+        return self.parameters.scene
+
+    @property
+    def count(self) -> Int[Array, ""]:
+        """The Gaussians that are opaque enough to be drawn."""
+        return jnp.sum(is_visible(self.scene), dtype=jnp.int32)
+
+    def compact_scene(self) -> Gaussians:
+        """Those Gaussians alone, as NumPy arrays for `jax_splat.io.save`.
+
+        Every process of a distributed run must call it.
+        """
+        scene = jax.tree.map(_on_host, self.scene)
+        kept = is_visible(scene)
+        return jax.tree.map(lambda leaf: leaf[kept], scene)
+
+
+def row_spec(mesh: Mesh) -> PartitionSpec:
+    return PartitionSpec(mesh.axis_names[0])
+
+
+def specs_of(state: State, mesh: Mesh) -> State:
+    """What has a row to a slot is split among the devices, and the rest is on each."""
+    specs = map_rows(lambda *_: row_spec(mesh), lambda _: PartitionSpec(), state.scene, state)
+    return dataclasses.replace(specs, statistics=row_spec(mesh))
+
+
+def shardings_of(state: State, mesh: Mesh) -> State:
+    return jax.tree.map(lambda spec: NamedSharding(mesh, spec), specs_of(state, mesh))
+
+
+def _on_host(rows: Any) -> np.ndarray:
+    if rows.is_fully_addressable:
+        return np.asarray(rows)
+    # A part of every shard at a time, so that no device holds more than two shards' worth.
+    devices = len(rows.sharding.device_set)
+    parts = rows.reshape(devices, devices, -1, *rows.shape[1:])
+    gathered = [multihost_utils.process_allgather(parts[:, i], tiled=True) for i in range(devices)]
+    return np.stack(gathered, axis=1).reshape(rows.shape)

@@ -1,0 +1,135 @@
+"""`step`: one update of a run."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jax_splat import Camera, Gaussians, Harmonics, Probe
+from jax_splat.train._drawing import corrected, draw, exposed
+from jax_splat.train._init import placed
+from jax_splat.train._optimizer import optimizer_of
+from jax_splat.train._recipe import Recipe, required_extent
+from jax_splat.train._refinement import refined
+from jax_splat.train._slots import changed, every_field, is_used, map_rows, where_rows
+from jax_splat.train._state import Parameters, State
+from jax_splat.train._strategy import Moment
+from jax_splat.train._target import Target, alpha_of, check_targets, composited
+
+_DEGREE_SHARE = 1 / 30  # Of the run, before each further degree of the harmonics joins.
+
+
+def step(state: State, targets: Target, recipe: Recipe) -> tuple[State, Float[Array, ""]]:
+    """Refines the scene if that is due, and takes one step of the optimiser on some views.
+
+    It is pure and keeps every shape, so it runs under `jax.jit` and `jax.lax.scan`. Returns the
+    next state and the views' mean loss.
+    """
+    check_targets(targets)
+    strategy, cameras = recipe.strategy, targets.camera
+    key = jax.random.fold_in(jax.random.key(state.seed, impl="threefry2x32"), state.step)
+    refining, drawing, following = (
+        Moment(state.step, recipe.steps, required_extent(recipe), own)
+        for own in jax.random.split(key, 3)
+    )
+    # First, since a GPU's host waits here for the condition, and can then queue all the rest.
+    is_due = strategy.is_due(state.step, recipe.steps) & ~state.is_halted
+    state = jax.lax.cond(is_due, lambda s: refined(s, recipe, refining), lambda s: s, state)
+
+    views = len(targets.photo)
+    probe = Probe.zeros(state.scene.count, views) if strategy.statistics_size else None
+    (d_parameters, d_probe), loss = jax.grad(_objective, (0, 1), has_aux=True)(
+        state.parameters, probe, targets, recipe, drawing, state.mesh
+    )
+    d_scene = _up_to_degree(d_parameters.scene, state.step, recipe)
+    updates, optimizer_state = optimizer_of(recipe).update(
+        dataclasses.replace(d_parameters, scene=d_scene),
+        state.optimizer_state,
+        state.parameters,  # pyright: ignore[reportArgumentType]
+    )
+    parameters: Any = optax.apply_updates(state.parameters, updates)  # pyright: ignore[reportArgumentType]
+    scene, statistics = strategy.after_step(
+        parameters.scene, state.statistics, _per_view(d_probe, cameras), following
+    )
+
+    # Every pixel's gradient reaches some opacity, so one field shows a bad one.
+    is_good = jnp.isfinite(loss + jnp.sum(d_scene.opacity_logits)) & ~state.is_halted
+    proposed = dataclasses.replace(
+        state,
+        parameters=dataclasses.replace(parameters, scene=scene),
+        optimizer_state=optimizer_state,
+        statistics=statistics,
+        step=state.step + 1,
+    )
+    state = dataclasses.replace(_accepted(proposed, state, is_good), is_halted=~is_good)
+    return placed(state), loss
+
+
+def _objective(
+    parameters: Parameters,
+    probe: Probe | None,
+    targets: Target,
+    recipe: Recipe,
+    moment: Moment,
+    mesh: jax.sharding.Mesh | None,
+) -> tuple[Float[Array, ""], Float[Array, ""]]:
+    if targets.index is None and (recipe.refine_poses or recipe.exposure):
+        raise ValueError("the recipe learns a pose or exposure for each photo: pass targets.index.")
+    backgrounds = _backgrounds(targets, recipe, moment.key)
+    targets = composited(targets, backgrounds)
+    if parameters.twists is not None:
+        cameras = corrected(targets.camera, parameters.twists[targets.index], recipe)
+        targets = dataclasses.replace(targets, camera=cameras)
+    rendering = draw(parameters.scene, targets.camera, backgrounds, probe, recipe, mesh)
+    if (exposures := parameters.exposures) is not None:
+        differences = exposures - jnp.mean(exposures, axis=0)
+        rendering = exposed(rendering, differences[targets.index], backgrounds)
+    loss = jnp.mean(jax.vmap(recipe.loss)(rendering, targets), dtype=jnp.float32)
+    return loss + recipe.strategy.penalty(parameters.scene, moment), loss
+
+
+def _backgrounds(targets: Target, recipe: Recipe, key: PRNGKeyArray) -> Float[Array, "V 3"]:
+    fixed = jnp.broadcast_to(jnp.array(recipe.background, jnp.float32), (len(targets.photo), 3))
+    if not recipe.random_background or targets.photo.shape[-1] == 3:
+        return fixed
+    is_clear = alpha_of(targets)[..., 0] < 1
+    is_clear = is_clear if targets.mask is None else is_clear & targets.mask
+    drawn = jax.random.uniform(key, fixed.shape, jnp.float32)
+    return where_rows(jnp.any(is_clear, axis=(1, 2)), drawn, fixed)
+
+
+def _up_to_degree(gradient: Gaussians, done: Int[Array, ""], recipe: Recipe) -> Gaussians:
+    """Harmonics that get no gradient stay zero, so the scene itself needs no masked copy."""
+    if not isinstance(colors := gradient.colors, Harmonics):
+        return gradient
+    degrees = np.floor(np.sqrt(np.arange(1, colors.rest.shape[1] + 1)))
+    has_joined = done >= (degrees * _DEGREE_SHARE * recipe.steps).astype(np.int32)
+    rest = jnp.where(has_joined[:, None], colors.rest, 0)
+    return changed(gradient, colors=Harmonics(colors.base, rest))
+
+
+def _per_view(d_probe: Probe | None, cameras: Camera) -> Probe | None:
+    """In units that depend on neither the size of the pictures nor their number."""
+    if d_probe is None:
+        return None
+    unit = len(d_probe.radii) * np.array([cameras.width, cameras.height], np.float32) / 2
+    return Probe(d_probe.means * unit, d_probe.absolute_means * unit, d_probe.radii)
+
+
+def _accepted(proposed: State, state: State, is_good: Bool[Array, ""]) -> State:
+    """Free slots stay as they are whatever the optimiser does, and no number stops being finite."""
+
+    def accept(is_wanted: Array, new: Array, old: Array) -> Array:
+        return jnp.where(is_wanted & jnp.isfinite(new), new, old)
+
+    return map_rows(
+        lambda rows, new, old: accept(rows.reshape(-1, *[1] * (old.ndim - 1)), new, old),
+        lambda new, old: accept(is_good, new, old),
+        every_field(state.scene, is_used(state.scene) & is_good),
+        proposed,
+        state,
+    )

@@ -1,0 +1,65 @@
+"""What a step should draw."""
+
+import dataclasses
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Shaped
+
+from jax_splat import Camera
+
+
+class Target(eqx.Module):
+    """Posed photos. `step` takes them with a leading axis of views, and a loss gets one view.
+
+    Attributes:
+        photo: RGB, or RGBA with straight alpha; uint8, or floats from 0 to 1. A loss gets float
+            RGB, composited over the background that the scene was drawn on.
+        mask: False for the pixels to ignore.
+        index: Which pose correction and exposure belong to the photo, if those are learned.
+        extra: Any arrays that a loss of your own needs.
+    """
+
+    camera: Camera
+    photo: Shaped[Array, "*V H W C"]
+    mask: Bool[Array, "*V H W"] | None = None
+    index: Int[Array, "*V"] | None = None
+    extra: Any = None
+
+
+def alpha_of(target: Target) -> Float[Array, "*V H W 1"]:
+    if target.photo.shape[-1] == 3:
+        return jnp.ones((*target.photo.shape[:-1], 1), jnp.float32)
+    return _unit_range(target.photo[..., 3:])
+
+
+def composited(target: Target, background: Float[Array, "*V 3"]) -> Target:
+    alpha = alpha_of(target)
+    photo = (
+        alpha * _unit_range(target.photo[..., :3]) + (1 - alpha) * background[..., None, None, :]
+    )
+    return dataclasses.replace(target, photo=photo)
+
+
+def check_targets(targets: Target) -> None:
+    if not isinstance(targets, Target):
+        raise TypeError(f"targets is a {type(targets).__name__}: pass a jax_splat.train.Target.")
+    camera, shape = targets.camera, targets.photo.shape
+    views = camera.camera_from_world.shape[:-2]
+    if len(views) != 1:
+        raise ValueError(
+            "targets.camera needs one leading axis of views, even for a single view: "
+            "use jax_splat.stack([camera])."
+        )
+    size = (*views, camera.height, camera.width)
+    if shape[:-1] != size or shape[-1] not in (3, 4):
+        raise ValueError(
+            f"targets.photo has shape {list(shape)}: pass {list(size)} with 3 or 4 channels."
+        )
+    if not (targets.photo.dtype == jnp.uint8 or jnp.issubdtype(targets.photo.dtype, jnp.floating)):
+        raise TypeError(f"targets.photo is {targets.photo.dtype}: pass uint8 or floats.")
+
+
+def _unit_range(values: Array) -> Array:
+    return jnp.float32(values) / 255 if values.dtype == jnp.uint8 else jnp.float32(values)
