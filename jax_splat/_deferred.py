@@ -12,13 +12,14 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jax_splat._camera import Camera
 from jax_splat._checks import as_leaf, static_int
+from jax_splat._explicit import batch_sharding, resharded, unsharded, ways
 from jax_splat._gaussians import Gaussians
 from jax_splat._kernel import vary_alike
 from jax_splat._operands import window_corner
 from jax_splat._options import DEFAULT_OPTIONS, Options
 from jax_splat._render import Background, render_widened
 from jax_splat._results import Rendering
-from jax_splat._stack import check_views
+from jax_splat._views import check_views, is_per_view
 from jax_splat._window import Window
 
 _Pictures = dict[str, Float[Array, "..."]]
@@ -65,18 +66,35 @@ def render_deferred(
     if isinstance(window, Window):
         window = Window(*window_corner(window), window.height, window.width)
     inputs = _Inputs(gaussians, cameras, as_leaf(background), window)
-    settings = _Settings(patch_size, depth, normal, options)
-    check_views(cameras, inputs.background)
-    # `render` checks the rest, before `jax.jit` can refuse it in words of its own.
-    jax.eval_shape(lambda: _forward(settings, inputs))
-    arrays, others = eqx.partition(inputs, eqx.is_array)
-    leaves, structure = jax.tree.flatten(arrays)
-    return _compiled(settings, eqx.combine(structure.unflatten(vary_alike(leaves)), others))
+    keywords = {"depth": depth, "normal": normal, "window": window, "options": options}
+    check_views(gaussians, cameras, inputs.background, **keywords)
+    return _compiled(_Settings(patch_size, depth, normal, options), inputs)
+
+
+# Outside `jax.jit`, a bare loop would compile again at every call.
+@functools.partial(jax.jit, static_argnums=0)
+def _compiled(settings: _Settings, inputs: _Inputs) -> Rendering:
+    """Where the views are sharded over an Explicit mesh, each device loops over its own."""
+    leaves, structure = jax.tree.flatten(inputs)
+    inputs = structure.unflatten(vary_alike(leaves))
+    views = batch_sharding([jax.typeof(x) for x in jax.tree.leaves(_per_view(inputs))], 1)
+    devices = ways(views.spec[0], views)
+
+    def in_groups(leaf: Array) -> Array:
+        shape = devices, len(leaf) // devices, *leaf.shape[1:]
+        return jnp.reshape(resharded(leaf, views), shape, out_sharding=views)
+
+    if devices == 1:
+        return _deferred(settings, jax.tree.map(unsharded, inputs))
+    axes: Any = (None, 0, 0 if is_per_view(inputs.background) else None, None)
+    places = (unsharded if axis is None else in_groups for axis in axes)
+    draw = jax.vmap(lambda *own: _deferred(settings, _Inputs(*own)), axes)
+    groups = draw(*map(jax.tree.map, places, inputs))
+    return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), groups)
 
 
 def _per_view(inputs: _Inputs) -> tuple[Camera, Float[Array, "V C"] | None]:
-    is_shared = getattr(inputs.background, "ndim", 0) <= 1
-    return inputs.cameras, None if is_shared else inputs.background
+    return inputs.cameras, inputs.background if is_per_view(inputs.background) else None
 
 
 def _render_view(
@@ -178,5 +196,3 @@ def _within(window: Window | None, patch: Window) -> Window:
 
 _deferred = jax.custom_vjp(_forward, nondiff_argnums=(0,))
 _deferred.defvjp(_forward_keeping_inputs, _backward, symbolic_zeros=True)
-# Outside `jax.jit`, a bare loop would compile again at every call.
-_compiled = jax.jit(_deferred, static_argnums=0)

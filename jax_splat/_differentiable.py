@@ -18,6 +18,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
+from jax_splat._explicit import resharded, unsharded
 from jax_splat._kernel import (
     Kernel,
     batch_shape,
@@ -58,7 +59,9 @@ class Operation:
 
     def __call__(self, *operands: Array | None) -> list[Any]:
         call = _Call(self, presence(operands), batch_rank=0)
-        outputs = _operation_p.bind(*vary_alike(present(operands)), call=call)
+        outputs = _operation_p.bind(
+            *vary_alike([unsharded(x) for x in present(operands)]), call=call
+        )
         return put_back(outputs, presence(self.outputs))
 
 
@@ -88,7 +91,7 @@ class _Call:
 
     def backward(
         self,
-        wanted: Sequence[jax.ShapeDtypeStruct | None],
+        wanted: Sequence[Any],
         saved: Sequence[Array | None],
         cotangents: Sequence[Any],
     ) -> tuple[Array | None, ...]:
@@ -96,7 +99,8 @@ class _Call:
         operands = [*saved, *put_back(used, presence(self.operation.float_outputs))]
         results = put_back(wanted, self.is_present)
         gradients = call_kernel(self.operation.backward, operands, results, self.batch_rank)
-        return tuple(g for g, here in zip(gradients, self.is_present, strict=True) if here)
+        pairs = zip(itertools.compress(gradients, self.is_present), wanted, strict=True)
+        return tuple(None if g is None else resharded(g, aval.sharding) for g, aval in pairs)
 
     def _slots(self, operands: Sequence[Array]) -> list[Array | None]:
         pairs = itertools.zip_longest(
@@ -111,7 +115,7 @@ class _Call:
 
 def _abstract_eval(*operands: Any, call: _Call) -> list[Any]:
     shapes = call.shapes(operands, present(call.operation.outputs))
-    return [result_aval(operands, shape.shape, shape.dtype) for shape in shapes]
+    return [result_aval(operands, shape.shape, shape.dtype, call.batch_rank) for shape in shapes]
 
 
 def _batch(
@@ -128,10 +132,7 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, call: _Call) -> t
         for i, tangent in enumerate(tangents)
         if not isinstance(tangent, ad.Zero) and jnp.issubdtype(primals[i].dtype, jnp.floating)
     ]
-    wanted = [
-        jax.ShapeDtypeStruct(primal.shape, primal.dtype) if i in varied else None
-        for i, primal in enumerate(primals)
-    ]
+    wanted = [jax.typeof(primal) if i in varied else None for i, primal in enumerate(primals)]
     function = jax.custom_vjp(call.outputs)
     function.defvjp(
         lambda *operands: call.forward([operand.value for operand in operands]),

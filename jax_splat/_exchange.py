@@ -1,4 +1,4 @@
-"""The collectives of `render_sharded`, each with all of its arrays packed into one."""
+"""The collectives of `render_sharded`: one all-to-all for each pass, and a gather of pictures."""
 
 import dataclasses
 import functools
@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 _Tree = TypeVar("_Tree")
+_Fields = dict[str, Float[Array, "views rows *numbers"]]
 
 # Equal to kPatchSide in kernels/math/cells.h. Windows that start on a cell's edge have the whole
 # picture's cells, so their `wanted_capacity` adds up to the whole picture's.
@@ -29,7 +30,7 @@ class Layout:
     @property
     def windows(self) -> int:
         """For each view."""
-        return max(self.devices // max(self.views, 1), 1)
+        return self.devices // self.views if 0 < self.views < self.devices else 1
 
     @property
     def slots_per_device(self) -> int:
@@ -58,28 +59,38 @@ class Layout:
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def exchange(layout: Layout, both_ways: Any, outward: Any, homeward: Any) -> tuple[Any, Any, Any]:
+def exchange(
+    layout: Layout, fields: _Fields, fixed: _Fields, probe: Any
+) -> tuple[_Fields, _Fields, Any]:
     """Turns float32 [V, own rows, ...] into [own slots, all rows, ...], with rows in order.
 
-    `outward` has no gradient. `homeward` has nothing else: it arrives as zeros.
+    `fixed` has no gradient, so it is only sent out. A probe has nothing else, so it is only sent
+    back.
     """
-    sent = layout.to_slots(_packed((both_ways, outward)))
+    sent = layout.to_slots(_packed((fields, fixed)))
     received = jax.lax.all_to_all(sent, layout.axis, 0, 1, tiled=True)
     blank = jax.tree.map(
-        lambda leaf: jnp.zeros_like(received, shape=received.shape[:2] + leaf.shape[2:]), homeward
+        lambda leaf: jnp.zeros_like(received, shape=received.shape[:2] + leaf.shape[2:]), probe
     )
-    return *_unpacked(received, (both_ways, outward)), blank
+    fields, fixed = _unpacked(received, (fields, fixed))
+    return fields, fixed, blank
 
 
 def _exchange_forward(layout: Layout, *trees: Any) -> tuple[Any, None]:
     return exchange(layout, *trees), None
 
 
-def _exchange_backward(layout: Layout, _: None, cotangents: Any) -> tuple[Any, None, Any]:
-    returned = cotangents[0], cotangents[2]
-    received = jax.lax.all_to_all(_packed(returned), layout.axis, 1, 0, tiled=True)
-    both_ways, homeward = _unpacked(layout.by_view(received).sum(axis=1), returned)
-    return both_ways, None, homeward
+def _exchange_backward(layout: Layout, _: None, cotangents: Any) -> tuple[_Fields, None, Any]:
+    fields, _, probe = cotangents
+    sent = fields, () if probe is None else (probe.absolute_means, probe.radii)
+    received = jax.lax.all_to_all(_packed(sent), layout.axis, 1, 0, tiled=True)
+    by_window, statistics = jax.tree.map(layout.by_view, _unpacked(received, sent))
+    fields = jax.tree.map(lambda leaf: leaf.sum(axis=1), by_window)
+    if probe is not None:
+        absolute_means, radii = statistics
+        # A window gives a Gaussian's whole radius, or 0 if it sent it no gradient.
+        probe = type(probe)(fields["means"], absolute_means.sum(axis=1), radii.max(axis=1))
+    return fields, None, probe
 
 
 exchange.defvjp(_exchange_forward, _exchange_backward)

@@ -20,8 +20,8 @@ from jaxtyping import Array
 
 from jax_splat import _native
 from jax_splat._checks import MAX_VIEWS
+from jax_splat._explicit import Results, Shape, batch_sharding, on_own_views, sharding_of
 
-Shape = tuple[int, ...]
 Attributes = tuple[tuple[str, Any], ...]
 
 # Equal to kMaxBatchRank in kernels/common/batch.h.
@@ -105,11 +105,10 @@ def vary_alike(operands: Sequence[Array]) -> list[Array]:
     ]
 
 
-def result_aval(operands: Sequence[Any], shape: Shape, dtype: Any) -> Any:
-    """A result that varies over the mesh as its operands do."""
-    first = operands[0]
-    sharding = first.sharding.update(spec=jax.sharding.PartitionSpec())
-    return first.update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
+def result_aval(operands: Sequence[Any], shape: Shape, dtype: Any, batch_rank: int) -> Any:
+    """A result that varies over the mesh, and whose batch is sharded, as its operands."""
+    sharding = sharding_of(shape, batch_sharding(operands, batch_rank))
+    return operands[0].update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
 
 
 def with_batch_axis(operands: Sequence[Array], axes: Sequence[int | None]) -> list[Array]:
@@ -138,10 +137,8 @@ def _as_bits(flags: Sequence[bool]) -> np.int64:
     return np.int64(sum(flag << slot for slot, flag in enumerate(flags)))
 
 
-def _abstract_eval(
-    *operands: Any, bound: _Bound, results: Sequence[tuple[Shape, Any]], batch_rank: int
-) -> list[Any]:
-    avals = [result_aval(operands, shape, dtype) for shape, dtype in results]
+def _abstract_eval(*operands: Any, bound: _Bound, results: Results, batch_rank: int) -> list[Any]:
+    avals = [result_aval(operands, shape, dtype, batch_rank) for shape, dtype in results]
     check_batch(batch_shape([*operands, *avals], batch_rank))
     return avals
 
@@ -159,7 +156,7 @@ def _batch(
     axes: Sequence[int | None],
     *,
     bound: _Bound,
-    results: Sequence[tuple[Shape, Any]],
+    results: Results,
     batch_rank: int,
 ) -> tuple[Sequence[Array], list[int]]:
     # Each result gets the full axis, which keeps vmap(grad(f)) apart for each example.
@@ -181,6 +178,16 @@ def _lower(
     if views == 0:
         zeros = mlir.lower_fun(lambda *_: [jnp.zeros(shape, dtype) for shape, dtype in results])
         return zeros(ctx, *operands)
+    if any((batch := batch_sharding(ctx.avals_in, batch_rank)).spec):
+
+        def run(own: Sequence[Array], shares: Results) -> Sequence[Array]:
+            return _kernel_p.bind(
+                *vary_alike(own), bound=bound, results=shares, batch_rank=batch_rank
+            )
+
+        return mlir.lower_fun(lambda *whole: on_own_views(run, whole, results, batch))(
+            ctx, *operands
+        )
     _native.require(platform)
     # Scratch is an extra result that nothing reads, so XLA reuses its memory at once.
     scratch_bytes = bound.scratch_bytes(views, [math.prod(s[:batch_rank]) for s, _ in results])

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 import jax
 import numpy as np
-from jax.core import Tracer
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
+from jax_splat._concrete import is_concrete
 from jax_splat._gaussians import Gaussians
 from jax_splat._operands import scene_operands
 from jax_splat._stack import pad_rows
@@ -25,7 +25,7 @@ def shard(gaussians: Gaussians, mesh: Mesh) -> Gaussians:
     rows = PartitionSpec(only_axis(mesh))
     scene_operands(gaussians)
     count = padded_count(gaussians.count, mesh)
-    if any(isinstance(x, Tracer) or not x.is_fully_addressable for x in jax.tree.leaves(gaussians)):
+    if not is_concrete(gaussians) or any(map(_spans_processes, jax.tree.leaves(gaussians))):
         return placed(pad_rows(gaussians, count), mesh, rows)
 
     # By way of the host, so that no device needs room for more than its own rows.
@@ -40,9 +40,13 @@ def shard(gaussians: Gaussians, mesh: Mesh) -> Gaussians:
         return jax.make_array_from_callback(shape, NamedSharding(mesh, rows), part)
 
     on_host = jax.device_get(gaussians)
-    with jax.set_mesh(None), jax.ensure_compile_time_eval():
+    with jax.ensure_compile_time_eval():
         paddings = pad_rows(jax.tree.map(lambda leaf: leaf[:0], on_host), count - gaussians.count)
         return jax.tree.map(place, on_host, jax.device_get(paddings))
+
+
+def _spans_processes(leaf: Array | np.ndarray) -> bool:
+    return isinstance(leaf, jax.Array) and not leaf.is_fully_addressable
 
 
 def only_axis(mesh: Mesh) -> Hashable:

@@ -15,9 +15,10 @@ from jax_splat._exchange import Layout, exchange, gather_views
 from jax_splat._gaussians import Gaussians
 from jax_splat._options import DEFAULT_OPTIONS, Options
 from jax_splat._placement import only_axis, padded_count, placed
-from jax_splat._render import Background, project, rasterize, render
+from jax_splat._render import Background, project, rasterize
 from jax_splat._results import Rendering, Splats, Stats
-from jax_splat._stack import check_views, pad_rows
+from jax_splat._stack import pad_rows
+from jax_splat._views import check_views
 from jax_splat._window import Window
 
 # Sent as the opacity of a bad row. That of a culled row is 0, so radii and flags need not be sent.
@@ -48,10 +49,16 @@ def render_sharded(
         probe: With a leading axis of V.
     """
     only_axis(mesh)
+    if jax.sharding.get_abstract_mesh().manual_axes:
+        raise ValueError(
+            "render_sharded is inside jax.shard_map, but it takes the whole scene: call it "
+            "outside, or use render for each device's own views."
+        )
     background = as_leaf(background)
-    views = check_views(cameras, background)
+    views = check_views(
+        gaussians, cameras, background, probe, depth=depth, normal=normal, options=options
+    )
     settings = _Settings(mesh, views, depth, normal, options)
-    _check_one_view(settings, gaussians, cameras, background)
     return _compiled(settings, gaussians, cameras, background, probe)
 
 
@@ -70,21 +77,6 @@ class _Settings:
     @property
     def keywords(self) -> dict[str, Any]:
         return {"depth": self.depth, "normal": self.normal, "options": self.options}
-
-
-def _check_one_view(settings: _Settings, scene: Any, cameras: Camera, background: Any) -> None:
-    """Has `render` check the inputs, before `jax.jit` can refuse them in words of its own."""
-
-    def blank(tree: Any, view_axes: int) -> Any:
-        return jax.tree.map(
-            lambda x: jnp.zeros(x.shape[view_axes:], x.dtype) if hasattr(x, "shape") else x, tree
-        )
-
-    def draw() -> Rendering:
-        behind = blank(background, int(getattr(background, "ndim", 0) > 1))
-        return render(blank(scene, 0), blank(cameras, 1), background=behind, **settings.keywords)
-
-    jax.eval_shape(draw)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -134,11 +126,13 @@ def _exchanged(settings: _Settings, splats: Splats, probe: Any) -> tuple[Splats,
     fields = vars(splats) | {"opacities": jnp.where(splats.invalid, _INVALID, splats.opacities)}
     del fields["radii"], fields["invalid"]
     # Where depths only set the order, they have no gradient.
-    outward = {} if settings.depth else {"depths": fields.pop("depths")}
-    fields, outward, probe = exchange(settings.layout, fields, outward, probe)
+    fixed = {} if settings.depth else {"depths": fields.pop("depths")}
+    fields, fixed, probe = exchange(
+        settings.layout, fields, fixed, jax.tree.map(jnp.float32, probe)
+    )
     opacities = fields["opacities"]
     radii = jnp.stack([opacities > 0] * 2, axis=-1).astype(jnp.int32)
-    fields |= jax.lax.stop_gradient(outward)
+    fields |= jax.lax.stop_gradient(fixed)
     return Splats(**fields, radii=radii, invalid=opacities == _INVALID), probe
 
 

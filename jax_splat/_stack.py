@@ -1,14 +1,13 @@
 """Joins cameras or scenes along a new leading axis."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from jax_splat._camera import Camera
-from jax_splat._checks import check_instance
 from jax_splat._gaussians import Gaussians, Harmonics
 
 _Item = TypeVar("_Item", Camera, Gaussians)
@@ -32,32 +31,6 @@ def stack(items: Iterable[_Item]) -> _Item:
         raise TypeError(f"items holds {kinds}: pass only Camera or only Gaussians.")
     alike = _checked_cameras(cameras) if cameras else _padded_scenes(scenes)
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *alike)
-
-
-def check_views(cameras: Camera, background: Any) -> int:
-    """The number of stacked cameras. `background` may have a row for each."""
-    if isinstance(cameras, list | tuple):
-        raise TypeError(
-            f"cameras is a {type(cameras).__name__}: join them with jax_splat.stack(cameras)."
-        )
-    check_instance("cameras", cameras, Camera)
-    pose_shape = jnp.shape(cameras.camera_from_world)
-    if len(pose_shape) != 3:
-        raise ValueError(
-            f"cameras.camera_from_world has shape {list(pose_shape)}: pass [V, 4, 4], as "
-            "jax_splat.stack gives, and use jax.vmap to map over scenes."
-        )
-    views = pose_shape[0]
-    for name in ("focal", "center"):
-        if (shape := jnp.shape(getattr(cameras, name))) != (views, 2):
-            raise ValueError(
-                f"cameras.{name} has shape {list(shape)}: pass [{views}, 2], a row for each view."
-            )
-    if getattr(background, "ndim", 0) > 1 and background.shape[:-1] != (views,):
-        raise ValueError(
-            f"background has shape {list(background.shape)}: pass [C] or [{views}, C]."
-        )
-    return views
 
 
 def pad_rows(scene: Gaussians, count: int) -> Gaussians:
