@@ -33,6 +33,12 @@ def stack(items: Iterable[_Item]) -> _Item:
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *alike)
 
 
+def pad_rows(scene: Gaussians, count: int) -> Gaussians:
+    """Adds invisible rows, up to `count`."""
+    rest_size = scene.colors.rest.shape[-2] if isinstance(scene.colors, Harmonics) else 0
+    return scene if count == scene.count else _padded(scene, count, rest_size)
+
+
 def _checked_cameras(cameras: list[Camera]) -> list[Camera]:
     kinds = {f"{camera.width}×{camera.height} {camera.model}" for camera in cameras}
     if len(kinds) > 1:
@@ -62,10 +68,12 @@ def _padded(scene: Gaussians, count: int, rest_size: int) -> Gaussians:
         colors = Harmonics(_grown(scene.colors.base, -2, count), rest)
     else:
         colors = _grown(scene.colors, -2, count)
+    # Not `.at[].set`: XLA gives its gradient the wrong shape when rows are sharded unevenly.
+    is_padding_w = (jnp.arange(count)[:, None] >= scene.count) & (jnp.arange(4) == 0)
     return Gaussians(
         _grown(scene.means, -2, count),
         _grown(scene.log_scales, -2, count),
-        _grown(scene.quats, -2, count).at[..., scene.count :, 0].set(1),
+        jnp.where(is_padding_w, 1, _grown(scene.quats, -2, count)),
         _grown(scene.opacity_logits, -1, count, _PADDING_LOGIT),
         colors,
     )

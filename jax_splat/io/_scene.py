@@ -8,7 +8,7 @@ from jaxtyping import Float64
 from numpy.typing import ArrayLike
 
 from jax_splat import Gaussians
-from jax_splat.io._atomic import replacing
+from jax_splat._atomic import replacing
 from jax_splat.io._formats import choose_writer, open_reader
 from jax_splat.io._messages import left_out, naming, warn
 from jax_splat.io._scene_arrays import SceneArrays
@@ -87,6 +87,13 @@ def save(
             notes += write(file, scene, header)
     for note in notes:
         warn(path, note)
+
+
+def output_format(path: str | os.PathLike[str]) -> str:
+    """The format that `save` would write under this name. Raises ValueError if there is none."""
+    path = Path(path)
+    with naming(path):
+        return choose_writer(path)[0]
 
 
 def _checked_offset(offset: ArrayLike) -> Float64[np.ndarray, "3"]:
