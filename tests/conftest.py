@@ -17,6 +17,8 @@ NO_DATA = f"no test data in {SHARED}: set JAX_SPLAT_SHARED to the folder that ho
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # Handlers fill their outputs and scratch with NaN first, so that a missed write cannot hide.
 os.environ.setdefault("JAX_SPLAT_POISON", "1")
+# For tests/sharding. Other tests use the first, and the programs that they start get only one.
+jax.config.update("jax_num_cpu_devices", 4)
 # The command line must leave the user's compilation cache alone, here and in programs started here.
 os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
 jax.config.update("jax_enable_compilation_cache", False)
@@ -40,12 +42,20 @@ def pytest_configure(config):
 
 
 def pytest_sessionstart():
-    if unknown := REQUIRED - {"cuda", "data"}:
-        raise pytest.UsageError(f"JAX_SPLAT_REQUIRE names {sorted(unknown)}: use cuda or data")
+    if unknown := REQUIRED - {"browser", "cuda", "data"}:
+        raise pytest.UsageError(
+            f"JAX_SPLAT_REQUIRE names {sorted(unknown)}: use browser, cuda or data"
+        )
     if "cuda" in REQUIRED and jax.default_backend() != "gpu":
         raise pytest.UsageError("JAX_SPLAT_REQUIRE names cuda, but JAX runs on the CPU")
     if "data" in REQUIRED and not HAS_DATA:
         raise pytest.UsageError(f"JAX_SPLAT_REQUIRE names data, but there is {NO_DATA}")
+
+
+@pytest.fixture(scope="session")
+def required():
+    """What JAX_SPLAT_REQUIRE names: a test that lacks one of these fails instead of skipping."""
+    return REQUIRED
 
 
 @pytest.fixture(scope="session")
@@ -54,3 +64,10 @@ def shared():
     if not HAS_DATA:
         pytest.skip(NO_DATA)
     return SHARED
+
+
+@pytest.fixture
+def on_cpu():
+    """For comparisons with a mesh of CPU devices."""
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield

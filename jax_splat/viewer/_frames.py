@@ -9,7 +9,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
@@ -105,7 +105,7 @@ class Programs:
         return jax.jit(frame).lower(jax.tree.unflatten(structure, leaves), *small).compile()
 
 
-def _layout(scene: js.Gaussians) -> tuple[list[jax.ShapeDtypeStruct], jax.tree_util.PyTreeDef]:
+def _layout(scene: js.Gaussians) -> tuple[list[jax.ShapeDtypeStruct], Any]:
     leaves, structure = jax.tree.flatten(scene)
     return [jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding) for x in leaves], structure
 

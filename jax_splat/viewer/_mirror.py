@@ -53,5 +53,9 @@ class Mirror:
     def _copy(self, scene: js.Gaussians, step: SupportsInt | None) -> None:
         step = None if step is None else int(step)
         if step is None or step != self._step:
-            self.scene: js.Gaussians = jax.device_put(scene, self._device, may_alias=False)
+            self.scene: js.Gaussians = jax.tree.map(self._copy_of, scene)
             self._step = step
+
+    def _copy_of(self, array: jax.Array) -> jax.Array:
+        # In two steps: in one, a replicated array shares its buffer whatever may_alias says.
+        return jax.device_put(jax.device_put(array, self._device), may_alias=False)

@@ -20,7 +20,9 @@ class Server(viser.ViserServer):
         free_port = _free_port(host, port)
         with _quiet():
             super().__init__(host, free_port, verbose=False)
-        self.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
+        self.gui.configure_theme(
+            control_width="small", dark_mode=True, show_logo=False, show_share_button=False
+        )
         if port not in (0, self.get_port()):
             warnings.warn(
                 f"port {port} is busy, so the viewer is on port {self.get_port()}.", stacklevel=3

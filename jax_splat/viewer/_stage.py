@@ -49,10 +49,12 @@ class Stage:
             self.ups[UP_OF_PHOTOS] = _upright([view.camera for view in self.views])
         self.up: str = up or (UP_OF_PHOTOS if self.views else "-y")
         self._subject = Subject.of(mirror.scene)
-        self.opening = self._overview(self.ups[self.up])
         # From outside, a room or a landscape shows only its back: so start where a photo did.
-        if self.views and self._depth_seen(self.views[0].camera) is not None:
+        self.opens_on_photo = bool(self.views and self._depth_seen(self.views[0].camera))
+        if self.opens_on_photo:
             self.opening = self.photo(0, self.ups[self.up])
+        else:
+            self.opening = self._overview(self.ups[self.up])
         self._origin = self.opening.target
         self.distance = math.dist(self.opening.eye, self._origin)
 

@@ -49,6 +49,9 @@ class Tab:
         self._photo = gui.add_dropdown(
             "Photo", [_NO_PHOTO, *self._names], visible=has_photos, order=12
         )
+        if stage.opens_on_photo:
+            self._photo.value, self._photo_index = self._names[0], 0
+            self._photo_eye, self._is_at_photo = stage.to_page(stage.opening.eye), True
         self._photo.on_update(self._on_photo)
         self._step = gui.add_button_group(
             "Go to", ["Previous", "Next"], visible=has_photos, order=13

@@ -94,8 +94,8 @@ class Viewer:
 
     def close(self) -> None:
         """Stops drawing and frees the port. Closing twice does no harm."""
-        atexit.unregister(self.close)
         self._cleanup.close()
+        atexit.unregister(self.close)
         self._panel.paused = False
 
     def __enter__(self) -> Self:
