@@ -19,6 +19,11 @@ import jax_splat as js
 _STAGES = {
     "project_backward_kernel": "project backward",
     "blend_backward_kernel": "blend backward",
+    "repeatable_backward_kernel": "blend backward, two walks",
+    "IntegerSums": "integers to floats",
+    "FoldArguments": "camera parts",
+    "SumViewsArguments": "camera parts",
+    "ProbeArguments": "probe",
     "project_kernel": "project",
     "survey_kernel": "survey",
     "entries_kernel<false>": "count",

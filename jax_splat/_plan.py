@@ -100,10 +100,7 @@ class Request:
         shapes = self.count, *self.pixels, self.channels, self.normal, self.window is not None
         amounts = capacity, self.group_bytes, views, color_items
         modes = DEPTHS.index(self.depth), is_probed, self.options.deterministic
-        try:
-            return _native.cpu().plan(*shapes, *amounts, *modes)
-        except TypeError:
-            return _native.cpu().plan(*shapes, *amounts) | {"project_backward": 0}
+        return _native.cpu().plan(*shapes, *amounts, *modes)
 
 
 @dataclasses.dataclass(frozen=True)
