@@ -38,7 +38,12 @@ def step(state: State, targets: Target, recipe: Recipe) -> tuple[State, Float[Ar
     )
     # First, since a GPU's host waits here for the condition, and can then queue all the rest.
     is_due = strategy.is_due(state.step, recipe.steps) & ~state.is_halted
-    state = jax.lax.cond(is_due, lambda s: refined(s, recipe, refining), lambda s: s, state)
+    # A loop that runs once or not at all. `lax.cond` would copy the state whenever it is not due.
+    _, state = jax.lax.while_loop(
+        lambda carried: carried[0],
+        lambda carried: (jnp.bool_(False), refined(carried[1], recipe, refining)),
+        (is_due, state),
+    )
 
     views = len(targets.photo)
     probe = Probe.zeros(state.scene.count, views) if strategy.statistics_size else None
