@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sys
 import zlib  # noqa: F401  pycolmap corrupts the heap unless zlib is loaded before it.
 from pathlib import Path
 
@@ -34,6 +35,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if config.getoption("emulate_cuda"):
+        assert "jax_splat" not in sys.modules, "importing it has registered the CPU's handlers"
         emulated = importlib.import_module("_jax_splat_emulator").handlers
         importlib.import_module("_jax_splat_cpu").handlers = emulated
     config.addinivalue_line(
