@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jax_splat._camera import Camera
 from jax_splat._checks import as_leaf, static_int
-from jax_splat._explicit import batch_sharding, resharded, unsharded, ways
+from jax_splat._explicit import batch_sharding, on_mesh_of, resharded, unsharded, ways
 from jax_splat._gaussians import Gaussians
 from jax_splat._kernel import vary_alike
 from jax_splat._operands import window_corner
@@ -157,8 +157,9 @@ def _backward(
         (part,) = jax.vjp(draw, jax.tree.map(jnp.float32, varied))[1](seeds)
         return jax.tree.map(jnp.add, total, part)
 
-    zeros = jax.tree.map(lambda leaf: jnp.zeros_like(leaf, jnp.float32), varied)
-    total = jax.lax.fori_loop(0, grid[0] * grid[1] * grid[2], add_patch, zeros)
+    with on_mesh_of((kept, used)):
+        zeros = jax.tree.map(lambda leaf: jnp.zeros_like(leaf, jnp.float32), varied)
+        total = jax.lax.fori_loop(0, grid[0] * grid[1] * grid[2], add_patch, zeros)
     return (jax.tree.map(lambda gradient, leaf: gradient.astype(leaf.dtype), total, varied),)
 
 

@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jax_splat._probe import Probe
+
 _Tree = TypeVar("_Tree")
 _Fields = dict[str, Float[Array, "views rows *numbers"]]
 
@@ -58,15 +60,18 @@ class Layout:
         return jax.lax.dynamic_slice_in_dim(self.to_slots(views), first, self.slots_per_device)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def exchange(
-    layout: Layout, fields: _Fields, fixed: _Fields, probe: Any
-) -> tuple[_Fields, _Fields, Any]:
+    layout: Layout, fields: _Fields, fixed: _Fields, probe: Probe | None
+) -> tuple[_Fields, _Fields, Probe | None]:
     """Turns float32 [V, own rows, ...] into [own slots, all rows, ...], with rows in order.
 
     `fixed` has no gradient, so it is only sent out. A probe has nothing else, so it is only sent
     back.
     """
+    return _exchange(layout, fields, fixed, probe)
+
+
+def _send(layout: Layout, fields: _Fields, fixed: _Fields, probe: Probe | None) -> Any:
     sent = layout.to_slots(_packed((fields, fixed)))
     received = jax.lax.all_to_all(sent, layout.axis, 0, 1, tiled=True)
     blank = jax.tree.map(
@@ -76,11 +81,11 @@ def exchange(
     return fields, fixed, blank
 
 
-def _exchange_forward(layout: Layout, *trees: Any) -> tuple[Any, None]:
-    return exchange(layout, *trees), None
+def _send_forward(layout: Layout, *trees: Any) -> tuple[Any, None]:
+    return _send(layout, *trees), None
 
 
-def _exchange_backward(layout: Layout, _: None, cotangents: Any) -> tuple[_Fields, None, Any]:
+def _send_back(layout: Layout, _: None, cotangents: Any) -> tuple[_Fields, None, Any]:
     fields, _, probe = cotangents
     sent = fields, () if probe is None else (probe.absolute_means, probe.radii)
     received = jax.lax.all_to_all(_packed(sent), layout.axis, 1, 0, tiled=True)
@@ -89,11 +94,12 @@ def _exchange_backward(layout: Layout, _: None, cotangents: Any) -> tuple[_Field
     if probe is not None:
         absolute_means, radii = statistics
         # A window gives a Gaussian's whole radius, or 0 if it sent it no gradient.
-        probe = type(probe)(fields["means"], absolute_means.sum(axis=1), radii.max(axis=1))
+        probe = Probe(fields["means"], absolute_means.sum(axis=1), radii.max(axis=1))
     return fields, None, probe
 
 
-exchange.defvjp(_exchange_forward, _exchange_backward)
+_exchange: Any = jax.custom_vjp(_send, nondiff_argnums=(0,))
+_exchange.defvjp(_send_forward, _send_back)
 
 
 def gather_views(layout: Layout, tree: _Tree) -> _Tree:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
@@ -44,6 +45,13 @@ def batch_sharding(avals: Sequence[Any], batch_rank: int) -> NamedSharding:
     ]
     on_mesh = next((s for s in shardings if not s.mesh.empty), shardings[0])
     return on_mesh.update(spec=PartitionSpec(*entries))
+
+
+def on_mesh_of(tree: Any) -> AbstractContextManager:
+    """Makes new arrays on the mesh of these, as `jax.set_mesh` would have."""
+    mesh = batch_sharding([jax.typeof(leaf) for leaf in jax.tree.leaves(tree)], 0).mesh
+    is_needed = mesh.explicit_axes and jax.sharding.get_abstract_mesh().empty
+    return jax.sharding.use_abstract_mesh(mesh.abstract_mesh) if is_needed else nullcontext()
 
 
 def sharding_of(shape: Shape, batch: NamedSharding) -> NamedSharding:

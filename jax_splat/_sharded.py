@@ -15,6 +15,7 @@ from jax_splat._exchange import Layout, exchange, gather_views
 from jax_splat._gaussians import Gaussians
 from jax_splat._options import DEFAULT_OPTIONS, Options
 from jax_splat._placement import only_axis, padded_count, placed
+from jax_splat._probe import Probe
 from jax_splat._render import Background, project, rasterize
 from jax_splat._results import Rendering, Splats, Stats
 from jax_splat._stack import pad_rows
@@ -33,7 +34,7 @@ def render_sharded(
     background: Background | Float[ArrayLike, "V C"] = None,
     depth: str | None = None,
     normal: bool = False,
-    probe: Any = None,
+    probe: Probe | None = None,
     options: Options = DEFAULT_OPTIONS,
 ) -> Rendering:
     """`render` mapped over V stacked cameras, with the scene's rows spread over a mesh.
@@ -46,7 +47,7 @@ def render_sharded(
         gaussians: As `shard` gives them. Any other placement is converted at each call.
         mesh: With one axis, Auto or Explicit.
         background: One colour, or one for each view.
-        probe: With a leading axis of V.
+        probe: One for each view, as `Probe.zeros(count, views=V)` gives.
     """
     only_axis(mesh)
     if jax.sharding.get_abstract_mesh().manual_axes:
@@ -81,10 +82,15 @@ class _Settings:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _compiled(
-    settings: _Settings, scene: Gaussians, cameras: Camera, background: Array | None, probe: Any
+    settings: _Settings,
+    scene: Gaussians,
+    cameras: Camera,
+    background: Array | None,
+    probe: Probe | None,
 ) -> Rendering:
     mesh, layout = settings.mesh, settings.layout
-    spare = padded_count(scene.count, mesh) - scene.count
+    # XLA crashes on an all-to-all of no rows.
+    spare = padded_count(max(scene.count, 1), mesh) - scene.count
     if spare:
         scene = pad_rows(scene, scene.count + spare)
         probe = jax.tree.map(
@@ -92,18 +98,22 @@ def _compiled(
         )
     split, shared = PartitionSpec(layout.axis), PartitionSpec()
     specs = split, shared, shared, PartitionSpec(None, layout.axis)
-    inputs = zip((scene, cameras, background, probe), specs, strict=True)
+    inputs: tuple[Any, ...] = scene, cameras, background, probe
     on_each_device = jax.shard_map(
         functools.partial(_draw_share, settings),
         mesh=mesh,
         in_specs=specs,
         out_specs=split if layout.is_even else shared,
     )
-    return on_each_device(*(placed(tree, mesh, spec) for tree, spec in inputs))
+    return on_each_device(*(placed(x, mesh, spec) for x, spec in zip(inputs, specs, strict=True)))
 
 
 def _draw_share(
-    settings: _Settings, rows: Gaussians, cameras: Camera, background: Array | None, probe: Any
+    settings: _Settings,
+    rows: Gaussians,
+    cameras: Camera,
+    background: Array | None,
+    probe: Probe | None,
 ) -> Rendering:
     layout, height, width = settings.layout, cameras.height, cameras.width
     splats = jax.vmap(lambda camera: project(rows, camera, **settings.keywords))(cameras)
@@ -121,15 +131,17 @@ def _draw_share(
     return own if layout.is_even else _joined(layout, own, height)
 
 
-def _exchanged(settings: _Settings, splats: Splats, probe: Any) -> tuple[Splats, Any]:
+def _exchanged(
+    settings: _Settings, splats: Splats, probe: Probe | None
+) -> tuple[Splats, Probe | None]:
     assert splats.invalid is not None
-    fields = vars(splats) | {"opacities": jnp.where(splats.invalid, _INVALID, splats.opacities)}
+    fields: dict[str, Any] = dict(vars(splats))
+    fields |= {"opacities": jnp.where(splats.invalid, _INVALID, splats.opacities)}
     del fields["radii"], fields["invalid"]
     # Where depths only set the order, they have no gradient.
     fixed = {} if settings.depth else {"depths": fields.pop("depths")}
-    fields, fixed, probe = exchange(
-        settings.layout, fields, fixed, jax.tree.map(jnp.float32, probe)
-    )
+    probe = jax.tree.map(jnp.float32, probe)
+    fields, fixed, probe = exchange(settings.layout, fields, fixed, probe)
     opacities = fields["opacities"]
     radii = jnp.stack([opacities > 0] * 2, axis=-1).astype(jnp.int32)
     fields |= jax.lax.stop_gradient(fixed)

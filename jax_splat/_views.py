@@ -8,11 +8,16 @@ import jax.numpy as jnp
 from jax_splat._camera import Camera
 from jax_splat._checks import check_instance
 from jax_splat._gaussians import Gaussians
+from jax_splat._probe import Probe
 from jax_splat._render import render
 
 
 def check_views(
-    gaussians: Gaussians, cameras: Camera, background: Any, probe: Any = None, **keywords: Any
+    gaussians: Gaussians,
+    cameras: Camera,
+    background: Any,
+    probe: Probe | None = None,
+    **keywords: Any,
 ) -> int:
     """Returns V. `background` may have a row for each view, and `keywords` are `render`'s."""
     views = _count(cameras)
@@ -20,6 +25,8 @@ def check_views(
         raise ValueError(
             f"background has shape {list(background.shape)}: pass [C] or [{views}, C]."
         )
+    if probe is not None:
+        check_instance("probe", probe, Probe)
     if any(jnp.shape(leaf)[:1] != (views,) for leaf in jax.tree.leaves(probe)):
         raise ValueError(
             f"probe is not one for each of the {views} views: pass "

@@ -96,6 +96,19 @@ def test_extra_outputs_and_camera_gradients_add_only_their_own_numbers(
     assert meshes.collectives(compiled) == [Collective("all-reduce", 4 * 80), *exchanges]
 
 
+def test_probe_adds_three_numbers_on_the_way_back_and_its_gradient_stays_with_its_rows():
+    mesh = cpu_mesh(AUTO)
+    by_row = NamedSharding(mesh, PartitionSpec(None, "cards"))
+    probe = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=by_row),
+        jax.eval_shape(lambda: js.Probe.zeros(COUNT, 4)),
+    )
+    gradient = jax.jit(jax.grad(functools.partial(loss, mesh), (0, 2)))
+    compiled = gradient.lower(*shapes(mesh, 4, degree=3), probe).compile()
+    assert meshes.collectives(compiled) == [Collective("all-to-all", n * COUNT) for n in (40, 48)]
+    assert compiled.output_shardings[1].radii.is_equivalent_to(by_row, 2)
+
+
 def test_table_for_100_million_gaussians_follows_the_formulas():
     columns = [documented(cards, cards) for cards in (1, 8, 64)]
     for column in columns:

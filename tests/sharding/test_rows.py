@@ -38,7 +38,6 @@ def compare(mesh, arguments, **keywords):
     ("kind", "devices", "count", "views"),
     [
         (AUTO, 4, 48, 8),
-        (AUTO, 4, 50, 1),
         (AUTO, 4, 51, 3),
         (AUTO, 3, 5, 4),
         (EXPLICIT, 4, 50, 4),
@@ -56,7 +55,7 @@ def test_pictures_counts_and_gradients_equal_those_on_one_device(kind, devices, 
 
 
 @pytest.mark.usefixtures("on_cpu")
-@pytest.mark.parametrize(("depth", "channels"), [("center", 5), ("surface", 3), ("median", 1)])
+@pytest.mark.parametrize(("depth", "channels"), [("center", 5), ("median", 3)])
 def test_depths_normals_and_any_channels_cross_the_devices(depth, channels):
     view = VIEW._replace(model="fisheye")
     scene, cameras, _ = meshes.scene_and_cameras(48, 2, view, channels=channels)
@@ -64,15 +63,29 @@ def test_depths_normals_and_any_channels_cross_the_devices(depth, channels):
     compare(cpu_mesh(AUTO), (scene, cameras, None), depth=depth, normal=True, options=options)
 
 
+@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.parametrize(("kind", "count", "views"), [(AUTO, 48, 1), (EXPLICIT, 50, 5)])
+def test_probe_gets_each_views_statistics_however_the_view_is_cut(kind, count, views):
+    arguments = meshes.scene_and_cameras(count, views, VIEW, degree=1, scale=0.3)
+    _, (*_, probe) = compare(cpu_mesh(kind), (*arguments, js.Probe.zeros(count, views)))
+    # Some reach across windows.
+    assert np.max(np.asarray(probe.radii)) > 32
+
+
 def test_mesh_of_one_on_the_default_backend_equals_render():
     mesh = Mesh(np.array(jax.devices()[:1]), ("cards",))
-    compare(mesh, (js.shard(SCENE, mesh), CAMERAS, BACKGROUND), depth="surface", normal=True)
+    compare(
+        mesh,
+        (js.shard(SCENE, mesh), CAMERAS, BACKGROUND, js.Probe.zeros(50, 2)),
+        depth="surface",
+        normal=True,
+    )
 
 
 @pytest.mark.usefixtures("on_cpu")
 @pytest.mark.parametrize("kind", [AUTO, EXPLICIT])
 def test_it_works_outside_jit_with_the_mesh_set_and_cameras_sharded(kind):
-    scene, cameras, _ = meshes.scene_and_cameras(48, 4, VIEW)
+    scene, cameras, _ = meshes.scene_and_cameras(48, 4, VIEW, degree=0)
     wanted = jax.jit(with_gradients(mapped))(scene, cameras, None)
     with jax.set_mesh(mesh := cpu_mesh(kind)):
         arguments = js.shard(scene, mesh), put(cameras, mesh, "cards"), None
@@ -121,6 +134,9 @@ def test_shard_moves_a_sharded_scene_to_another_number_of_devices(kind):
         (lambda: {"background": np.zeros(4)}, r"background has shape \[4\]"),
         (lambda: {"gaussians": "scene.ply"}, "pass a jax_splat.Gaussians"),
         (lambda: {"gaussians": js.stack([SCENE] * 2)}, "use jax.vmap to map over scenes"),
+        (lambda: {"probe": js.Probe.zeros(50)}, r"Probe.zeros\(count, views=2\)"),
+        (lambda: {"probe": js.Probe.zeros(49, 2)}, r"probe.means has shape \[49, 2\]"),
+        (lambda: {"probe": True}, "pass a jax_splat.Probe"),
         (lambda: {"depth": "mean"}, "depth is 'mean'"),
     ],
 )

@@ -53,7 +53,8 @@ def on_one_device(draw):
 
 
 def spread(arguments, mesh):
-    return put(arguments[0], mesh), put(arguments[1], mesh, "cards"), put(arguments[2], mesh)
+    """The first stays on the host, and the last is on every device."""
+    return arguments[0], put(arguments[1], mesh, "cards"), put(arguments[2], mesh)
 
 
 def kinds(compiled):
@@ -117,6 +118,13 @@ def test_gradients_for_each_camera_stay_on_its_device():
     got, wanted = compiled(*arguments), jax.jit(gradients)(SCENE, CAMERAS)
     scenes.assert_close(meshes.named(got), meshes.named(wanted), scenes.SUMMATION_ERROR)
     assert kinds(compiled) == []
+
+
+def test_probe_of_sharded_views_gets_each_views_statistics():
+    mesh, probe = cpu_mesh(EXPLICIT), jax.device_get(js.Probe.zeros(52, 8))
+    run = jax.jit(with_gradients(mapped))
+    got = run(*spread(ARGUMENTS[mapped], mesh), put(probe, mesh, "cards"))
+    assert_equal_runs(got, run(*ARGUMENTS[mapped], probe))
 
 
 def test_half_precision_gradient_is_summed_over_devices_in_float32():
