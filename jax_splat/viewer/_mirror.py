@@ -57,5 +57,6 @@ class Mirror:
             self._step = step
 
     def _copy_of(self, array: jax.Array) -> jax.Array:
-        # In two steps: in one, a replicated array shares its buffer whatever may_alias says.
-        return jax.device_put(jax.device_put(array, self._device), may_alias=False)
+        # Copied in place first. Moved directly, whatever may_alias says, a replicated array shares
+        # its buffer, and a sharded one on the CPU is pinned so that it cannot be donated.
+        return jax.device_put(jax.device_put(array, array.sharding, may_alias=False), self._device)
