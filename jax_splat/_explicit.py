@@ -20,9 +20,13 @@ def ways(entry: Any, sharding: NamedSharding) -> int:
 
 
 def resharded(array: Array, sharding: NamedSharding) -> Array:
-    current = jax.typeof(array).sharding.spec
-    is_same = current == sharding.spec or not (any(current) or any(sharding.spec))
-    return array if is_same else jax.reshard(array, sharding)
+    """The sharding of an array that is on no mesh counts as replicated."""
+    current = jax.typeof(array).sharding
+    if current.spec == sharding.spec or not (any(current.spec) or any(sharding.spec)):
+        return array
+    return jax.reshard(
+        array, current.update(spec=sharding.spec) if sharding.mesh.empty else sharding
+    )
 
 
 def unsharded(operand: Array) -> Array:

@@ -59,7 +59,8 @@ def with_gradients(draw):
 
 
 def named(tree):
-    leaves = jax.tree.leaves_with_path(tree)
+    # JAX 0.10 cannot fetch an empty result that is sharded.
+    leaves = [(path, leaf) for path, leaf in jax.tree.leaves_with_path(tree) if leaf.size]
     return {jax.tree_util.keystr(path): np.asarray(leaf) for path, leaf in leaves}
 
 

@@ -146,8 +146,11 @@ def test_rows_on_an_explicit_mesh_are_refused_with_the_remedy(draw, views):
 
 
 @pytest.mark.parametrize("draw", [mapped, deferred])
-def test_explicit_mesh_of_one_takes_one_view_and_sharded_rows(draw):
+@pytest.mark.parametrize("is_placed", [True, False], ids=["sharded rows", "rows on the host"])
+def test_explicit_mesh_of_one_takes_one_view(draw, is_placed):
     mesh, camera = cpu_mesh(EXPLICIT, rows=1, views=1), jax.tree.map(lambda x: x[:1], CAMERAS)
     run = jax.jit(with_gradients(draw))
-    got = run(put(SCENE, mesh, "rows"), put(camera, mesh, "views"), BACKGROUND)
+    got = run(
+        put(SCENE, mesh, "rows") if is_placed else SCENE, put(camera, mesh, "views"), BACKGROUND
+    )
     assert_equal_runs(got, run(SCENE, camera, BACKGROUND))
