@@ -12,12 +12,12 @@ from jaxtyping import Float
 from PIL import Image, ImageDraw, ImageFont
 
 import jax_splat as js
+from jax_splat._framing import directions, unit_vector
 from jax_splat.cli._demo_scene import knot_on_plate
 from jax_splat.cli._output import check_can_write
 from jax_splat.cli._pictures import Destination, Frame, to_bytes
 from jax_splat.cli._progress import progress_bar
 from jax_splat.cli._text import printable
-from jax_splat.viewer._framing import directions, unit_vector
 
 _FOLDER = "jax-splat-demo"
 _COUNT = 12_000

@@ -11,11 +11,11 @@ from jaxtyping import Float
 from PIL import ImageColor
 
 import jax_splat as js
+from jax_splat._framing import Axis, Subject, angles, directions
 from jax_splat.cli._frames import render_frames
 from jax_splat.cli._pictures import Destination
 from jax_splat.cli._progress import progress_bar
 from jax_splat.cli._text import printable
-from jax_splat.viewer._framing import Axis, Subject, angles, directions
 
 Point = Annotated[tuple[float, float, float] | None, tyro.conf.arg(metavar="X Y Z")]
 Degrees = Annotated[float | None, tyro.conf.arg(metavar="DEGREES")]

@@ -9,10 +9,9 @@ import numpy as np
 import tyro
 
 import jax_splat as js
+from jax_splat._framing import Axis, Vector
 from jax_splat.cli._render import _color
 from jax_splat.cli._text import printable
-from jax_splat.viewer._framing import Axis, Vector
-from jax_splat.viewer._viewer import check_installed
 
 
 def view(
@@ -37,7 +36,7 @@ def view(
         background: A name such as white, or a code such as '#203040'.
         antialias: Draws with antialiasing. By default as the file says.
     """
-    check_installed()
+    js.viewer.check_installed()
     color = _color(background)
     if color is None:
         raise ValueError("the viewer cannot be transparent: pass a colour, and show Alpha in it.")

@@ -6,6 +6,8 @@ import time
 from typing import NamedTuple, SupportsInt
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 
 import jax_splat as js
 
@@ -26,9 +28,10 @@ class Mirror:
     """
 
     def __init__(self, scene: js.Gaussians) -> None:
-        if not scene.means.is_fully_addressable:
+        means = jnp.asarray(scene.means)
+        if not means.is_fully_addressable:
             raise ValueError("the scene is spread over several processes: gather it into one.")
-        self._device = min(scene.means.devices(), key=lambda device: device.id)
+        self._device = min(means.devices(), key=lambda device: device.id)
         self._lock = threading.Lock()
         self._declined: _Offer | None = None
         self._step: int | None = None
@@ -56,7 +59,9 @@ class Mirror:
             self.scene: js.Gaussians = jax.tree.map(self._copy_of, scene)
             self._step = step
 
-    def _copy_of(self, array: jax.Array) -> jax.Array:
+    def _copy_of(self, array: jax.Array | np.ndarray) -> jax.Array:
+        if not isinstance(array, jax.Array):
+            return jax.device_put(np.array(array), self._device)
         # Copied in place first. Moved directly, whatever may_alias says, a replicated array shares
         # its buffer, and a sharded one on the CPU is pinned so that it cannot be donated.
         return jax.device_put(jax.device_put(array, array.sharding, may_alias=False), self._device)

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 import jax_splat as js
-from jax_splat.viewer._framing import Axis, Subject, Vector, directions, unit_vector
+from jax_splat._framing import Axis, Subject, Vector, directions, unit_vector
 from jax_splat.viewer._mirror import Mirror
 
 UP_OF_PHOTOS = "As the photos"

@@ -10,8 +10,8 @@ from typing import Self, SupportsFloat, SupportsInt
 from jaxtyping import ArrayLike, Float
 
 import jax_splat as js
+from jax_splat._framing import Axis
 from jax_splat.viewer._frames import Style, check_drawable
-from jax_splat.viewer._framing import Axis
 from jax_splat.viewer._mirror import Mirror
 from jax_splat.viewer._stage import Stage
 
@@ -106,6 +106,7 @@ class Viewer:
 
 
 def check_installed() -> None:
+    """Raises the ImportError that `Viewer` would, for a caller with slow work to do first."""
     if importlib.util.find_spec("viser") is None:
         raise ImportError(
             'the viewer needs viser: run pip install ".[viewer]" in jax-splat\'s source folder.'

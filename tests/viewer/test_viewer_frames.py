@@ -98,6 +98,13 @@ def test_the_copy_is_on_one_device_and_outlives_donation(spec):
         np.testing.assert_array_equal(got, wanted)
 
 
+def test_a_scene_of_numpy_arrays_is_copied_too():
+    scene = jax.tree.map(np.array, blobs())
+    mirror = Mirror(scene)
+    scene.means[:] = 0
+    np.testing.assert_array_equal(mirror.scene.means, blobs().means)
+
+
 def test_a_step_is_copied_once_and_a_donated_offer_is_passed_over(monkeypatch):
     monkeypatch.setattr(_mirror, "_LAST_OFFER_SECONDS", -1)
     mirror = Mirror(blobs())
