@@ -53,7 +53,8 @@ def on_one_device(draw):
 
 
 def spread(arguments, mesh):
-    return put(arguments[0], mesh), put(arguments[1], mesh, "cards"), put(arguments[2], mesh)
+    """The first stays on the host, and the last is on every device."""
+    return arguments[0], put(arguments[1], mesh, "cards"), put(arguments[2], mesh)
 
 
 def kinds(compiled):
@@ -119,6 +120,13 @@ def test_gradients_for_each_camera_stay_on_its_device():
     assert kinds(compiled) == []
 
 
+def test_probe_of_sharded_views_gets_each_views_statistics():
+    mesh, probe = cpu_mesh(EXPLICIT), jax.device_get(js.Probe.zeros(52, 8))
+    run = jax.jit(with_gradients(mapped))
+    got = run(*spread(ARGUMENTS[mapped], mesh), put(probe, mesh, "cards"))
+    assert_equal_runs(got, run(*ARGUMENTS[mapped], probe))
+
+
 def test_half_precision_gradient_is_summed_over_devices_in_float32():
     half = jax.tree.map(lambda x: x.astype(jnp.bfloat16), SCENE)
     gradient = jax.jit(jax.grad(lambda *arguments: mapped(*arguments).image.sum()))
@@ -138,8 +146,11 @@ def test_rows_on_an_explicit_mesh_are_refused_with_the_remedy(draw, views):
 
 
 @pytest.mark.parametrize("draw", [mapped, deferred])
-def test_explicit_mesh_of_one_takes_one_view_and_sharded_rows(draw):
+@pytest.mark.parametrize("is_placed", [True, False], ids=["sharded rows", "rows on the host"])
+def test_explicit_mesh_of_one_takes_one_view(draw, is_placed):
     mesh, camera = cpu_mesh(EXPLICIT, rows=1, views=1), jax.tree.map(lambda x: x[:1], CAMERAS)
     run = jax.jit(with_gradients(draw))
-    got = run(put(SCENE, mesh, "rows"), put(camera, mesh, "views"), BACKGROUND)
+    got = run(
+        put(SCENE, mesh, "rows") if is_placed else SCENE, put(camera, mesh, "views"), BACKGROUND
+    )
     assert_equal_runs(got, run(SCENE, camera, BACKGROUND))
