@@ -8,7 +8,7 @@ from types import ModuleType
 import jax
 
 # Equal to kInterfaceVersion in kernels/binding/module.h.
-_INTERFACE_VERSION = 2
+_INTERFACE_VERSION = 3
 
 _OLDEST_CARD = (7, 5)
 _REINSTALL = "pip install --force-reinstall --no-deps --no-cache-dir ."
