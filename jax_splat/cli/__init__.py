@@ -11,9 +11,12 @@ from jax_splat.cli._cache import enable_cache, recover
 from jax_splat.cli._convert import convert
 from jax_splat.cli._demo import demo
 from jax_splat.cli._doctor import doctor
+from jax_splat.cli._eval import evaluate
 from jax_splat.cli._info import info
 from jax_splat.cli._render import render
-from jax_splat.cli._text import printable
+from jax_splat.cli._signals import Stopped
+from jax_splat.cli._text import explanation, printable
+from jax_splat.cli._train import train
 from jax_splat.cli._view import view
 
 __all__ = ["main"]
@@ -22,8 +25,10 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "convert": convert,
     "demo": demo,
     "doctor": doctor,
+    "eval": evaluate,
     "info": info,
     "render": render,
+    "train": train,
     "view": view,
 }
 
@@ -46,17 +51,13 @@ def main(args: Sequence[str] | None = None) -> int:
                 _COMMANDS, prog="jax-splat", description=_DESCRIPTION, args=args
             )
     except (ValueError, OSError, ImportError) as error:
-        _report("error", _explanation(error))
+        _report("error", explanation(error))
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED
+    except Stopped as stop:
+        return stop.status
     return 0
-
-
-def _explanation(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}."
-    return str(error)
 
 
 def _warn(message: str) -> None:

@@ -2,10 +2,10 @@
 
 import contextlib
 import dataclasses
-import os
+import re
 import tempfile
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, UInt8
 from PIL import Image
 
 from jax_splat._atomic import replacing
-from jax_splat.cli._output import check_can_write, check_parent
+from jax_splat.cli._output import check_can_write, check_new_folder
 
 Frame = UInt8[np.ndarray, "H W C"]
 
@@ -23,29 +23,43 @@ _SETTINGS: dict[str, dict[str, Any]] = {"JPEG": {"quality": 95}, "WEBP": {"quali
 _MAX_WEBP_SIDE = 16_383
 # Pillow holds every frame of an animation in memory, at 4 bytes a pixel.
 _MAX_ANIMATION_PIXELS = 2**29
+# Of up to four bytes each, in a name of at most 255.
+_MAX_NAME_CHARACTERS = 50
 
 
 def to_bytes(image: Float[Array, "*shape"]) -> UInt8[Array, "*shape"]:
     return jnp.round(255 * jnp.clip(image, 0, 1)).astype(jnp.uint8)
 
 
+def picture_name(number: int, count: int, photo: str | None = None) -> str:
+    """A plain file name, which the number keeps apart from all others whatever the photo's is."""
+    digits = f"{number:0{max(4, len(str(count - 1)))}}"
+    if photo is None:
+        return f"{digits}.png"
+    stem = photo.removesuffix(PurePosixPath(photo).suffix)
+    words = re.sub(r"[^\w-]+", "_", stem).strip("_")
+    return f"{digits}-{words[-_MAX_NAME_CHARACTERS:]}.png"
+
+
 @dataclasses.dataclass(frozen=True)
 class Destination:
-    """Where `count` frames go: a file, or a folder if the name has no suffix."""
+    """Where `count` frames go: a file, or a folder if the name has no suffix.
+
+    In a folder, frames are named after `photos` if there are any.
+    """
 
     path: Path
     count: int = 1
     fps: float = 30
+    photos: Sequence[str] = ()
 
     @property
     def _format(self) -> str | None:
         return _FORMATS.get(self.path.suffix.lower())
 
     def check(self, *, height: int, width: int, transparent: bool, overwrite: bool) -> None:
-        if not self.path.suffix and self.count > 1:
-            if os.path.lexists(self.path) and (not self.path.is_dir() or any(self.path.iterdir())):
-                raise ValueError(f"{self.path} is in use: name a new or empty folder.")
-            check_parent(self.path)
+        if not self.path.suffix and (self.count > 1 or self.photos):
+            check_new_folder(self.path)
         elif problem := self._problem(height, width, transparent):
             raise ValueError(f"{self.path}: {problem}")
         else:
@@ -71,10 +85,10 @@ class Destination:
     def write(self, frames: Iterator[Frame]) -> None:
         pictures = map(Image.fromarray, frames)
         if self._format is None:
-            digits = max(4, len(str(self.count - 1)))
             with _filling(self.path) as folder:
                 for index, picture in enumerate(pictures):
-                    picture.save(folder / f"{index:0{digits}}.png")
+                    photo = self.photos[index] if self.photos else None
+                    picture.save(folder / picture_name(index, self.count, photo))
             return
         first, *rest = pictures
         settings = _SETTINGS.get(self._format, {})

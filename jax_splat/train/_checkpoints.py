@@ -75,6 +75,10 @@ class Checkpoints:
                 "use another folder for another run."
             )
 
+    def wait(self) -> None:
+        """Returns once the last state is on disk."""
+        self._manager.wait_until_finished()
+
     def restore(self, recipe: Recipe, *, mesh: Mesh | None = None) -> tuple[State, Any]:
         """The last state and its notes. The recipe must be the run's own, but for its budget."""
         header, mesh = self._header(), automatic(mesh)
