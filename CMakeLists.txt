@@ -28,7 +28,8 @@ include_directories(SYSTEM "${XLA_INCLUDE_DIR}")
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-fno-strict-aliasing;-fno-math-errno;-fno-trapping-math>")
 
-add_library(binding OBJECT kernels/binding/call.cc kernels/binding/operations.cc)
+add_library(binding OBJECT
+  kernels/binding/adam.cc kernels/binding/call.cc kernels/binding/operations.cc)
 
 add_subdirectory(kernels/cpu)
 

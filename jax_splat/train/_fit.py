@@ -84,7 +84,7 @@ def fit(
         scene = first_scene(capture, recipe, seed=seed) if start is None else start
         state = init(scene, recipe, seed=seed, photos=len(views), mesh=mesh)
 
-    first, platform = int(state.step), jax.default_backend()
+    first, platform = int(state.step), next(iter(state.step.devices())).platform
     targets = load_targets(
         views,
         shuffled(views, recipe.views_per_step, int(state.seed), first),

@@ -9,10 +9,10 @@ from jax.sharding import AxisType, Mesh
 from jaxtyping import Array, UInt32
 
 from jax_splat import Gaussians, Harmonics, shard
-from jax_splat.train._optimizer import optimizer_of
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._slots import changed, freed
 from jax_splat.train._state import Parameters, State, row_spec, shardings_of
+from jax_splat.train._update import first_optimizer_state
 
 
 def init(
@@ -87,7 +87,7 @@ def first_state(
     )
     state = State(
         parameters,
-        optimizer_of(recipe).init(parameters),  # pyright: ignore[reportArgumentType]
+        first_optimizer_state(parameters, recipe),
         jnp.zeros((slots, recipe.strategy.statistics_size), jnp.float32),
         jnp.int32(0),
         seed,

@@ -31,15 +31,15 @@ class Rates:
     """
 
     means: float = 1.6e-4
-    log_scales: float = 5e-3
+    log_scales: float = 7e-3
     quats: float = 1e-3
     opacity_logits: float = 5e-2
     base: float = 2.5e-3
     rest: float = 1.25e-4
     poses: float = 2e-5
     exposures: float = 1e-3
-    boost: float = 0.0
-    last: float = 1.0
+    boost: float = 0.5
+    last: float = 0.2
     last_means: float = 0.01
     b2: float = 0.999
 

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array, Int
 
-from jax_splat.train._optimizer import optimizer_of
 from jax_splat.train._recipe import Recipe
 from jax_splat.train._slots import is_used, map_rows, where_rows
 from jax_splat.train._state import State, specs_of
 from jax_splat.train._strategy import Moment
+from jax_splat.train._update import first_optimizer_state
 
 
 def refined(state: State, recipe: Recipe, moment: Moment) -> State:
@@ -47,7 +47,7 @@ def _refine_rows(state: State, recipe: Recipe, room: Int[Array, ""], moment: Mom
     room = jnp.minimum(room, jnp.sum(~is_used(state.scene), dtype=jnp.int32))
     scene, renewed = recipe.strategy.refine(state.scene, state.statistics, room, moment)
     parameters = dataclasses.replace(state.parameters, scene=scene)
-    fresh = optimizer_of(recipe).init(parameters)  # pyright: ignore[reportArgumentType]
+    fresh = first_optimizer_state(parameters, recipe)
     return dataclasses.replace(
         state,
         parameters=parameters,

@@ -42,7 +42,7 @@ class Relocation(Strategy):
     growth: float = 0.05
     min_opacity: float = 0.005
     noise: float = 150.0
-    opacity_penalty: float = 0.01
+    opacity_penalty: float = 0.005
     scale_penalty: float = 0.015
 
     def penalty(self, scene: Gaussians, moment: Moment) -> Float[Array, ""]:

@@ -40,8 +40,13 @@ def freed(scene: Gaussians, rows: Bool[Array, " N"]) -> Gaussians:
     )
 
 
-def where_rows(rows: Bool[Array, " N"], chosen: Array, other: Array) -> Array:
-    return jnp.where(rows.reshape(-1, *[1] * (other.ndim - 1)), chosen, other)
+def where_rows(rows: Bool[Array, "*N"], chosen: Array, other: Array) -> Array:
+    return jnp.where(jnp.expand_dims(rows, range(rows.ndim, other.ndim)), chosen, other)
+
+
+def accepted(rows: Bool[Array, "*N"], new: Array, old: Array) -> Array:
+    """The new numbers of `rows`, where they are finite."""
+    return old if new is old else where_rows(rows, jnp.where(jnp.isfinite(new), new, old), old)
 
 
 def take_rows(scene: Gaussians, sources: Int[Array, " N"]) -> Gaussians:

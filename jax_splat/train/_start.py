@@ -1,5 +1,6 @@
 """The scene that a run starts from."""
 
+import warnings
 from collections.abc import Sequence
 
 import jax
@@ -13,8 +14,9 @@ from jax_splat.train._layout import poses_of, split
 from jax_splat.train._recipe import Recipe, required_extent
 
 _NEIGHBOURS = 3
-_OPACITY = 0.5
-_SCALE = 0.1  # As a share of the distance to the neighbours.
+_FEWEST_POINTS = 20
+_OPACITY = 0.1
+_SCALE = 1.0  # As a share of the distance to the neighbours.
 _SCALE_RANGE = (1e-5, 0.1)  # In extents. Points may coincide, or stand alone.
 _MAX_RANDOM_POINTS = 100_000
 _RANDOM_DEPTHS = (0.5, 1.5)  # As shares of the distance to what the cameras face.
@@ -22,18 +24,23 @@ _FIRST_HARMONIC = 0.5 / np.sqrt(np.pi)
 
 
 def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians:
-    """A small round Gaussian at each of the capture's points, or at random ones if it has none.
+    """A small round Gaussian at each of the capture's points, and at random ones if it has too few.
 
     Points past the recipe's budget are left out at random.
     """
     random = np.random.default_rng(seed)
     extent = required_extent(recipe.for_capture(capture))
     points, colors = capture.points, capture.point_colors
-    if not len(points):
+    if len(points) < min(_FEWEST_POINTS, recipe.max_gaussians):
+        if len(points):
+            warnings.warn(
+                f"the capture has only {len(points)} point(s), so random ones join them.",
+                stacklevel=2,
+            )
         count = min(-(-recipe.max_gaussians // 2), _MAX_RANDOM_POINTS)
-        points = _points_in_view(split(capture, recipe.test_every)[0], count, extent, random)
-        colors = np.full((count, 3), 0.5)
-    elif len(points) > recipe.max_gaussians:
+        added = _points_in_view(split(capture, recipe.test_every)[0], count, extent, random)
+        points, colors = np.vstack([points, added]), np.vstack([colors, np.full((count, 3), 0.5)])
+    if len(points) > recipe.max_gaussians:
         kept = np.sort(random.choice(len(points), recipe.max_gaussians, replace=False))
         points, colors = points[kept], colors[kept]
 

@@ -84,6 +84,8 @@ def shardings_of(state: State, mesh: Mesh) -> State:
 
 
 def _on_host(rows: Any) -> np.ndarray:
+    if not rows.size:  # JAX cannot fetch an empty array from several devices.
+        return np.zeros(rows.shape, rows.dtype)
     if rows.is_fully_addressable:
         return np.asarray(rows)
     # A part of every shard at a time, so that no device holds more than two shards' worth.

@@ -1,26 +1,23 @@
 """`step`: one update of a run."""
 
 import dataclasses
-from typing import Any
+import functools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from jax_splat import Camera, Gaussians, Harmonics, Probe
+from jax_splat import Camera, Probe
 from jax_splat.train._drawing import corrected, draw, exposed
 from jax_splat.train._init import placed
-from jax_splat.train._optimizer import optimizer_of
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._refinement import refined
-from jax_splat.train._slots import changed, every_field, is_used, map_rows, where_rows
+from jax_splat.train._slots import accepted, is_used, where_rows
 from jax_splat.train._state import Parameters, State
 from jax_splat.train._strategy import Moment
 from jax_splat.train._target import Target, alpha_of, check_targets, composited
-
-_DEGREE_SHARE = 1 / 30  # Of the run, before each further degree of the harmonics joins.
+from jax_splat.train._update import updated
 
 
 def step(state: State, targets: Target, recipe: Recipe) -> tuple[State, Float[Array, ""]]:
@@ -50,27 +47,21 @@ def step(state: State, targets: Target, recipe: Recipe) -> tuple[State, Float[Ar
     (d_parameters, d_probe), loss = jax.grad(_objective, (0, 1), has_aux=True)(
         state.parameters, probe, targets, recipe, drawing, state.mesh
     )
-    d_scene = _up_to_degree(d_parameters.scene, state.step, recipe)
-    updates, optimizer_state = optimizer_of(recipe).update(
-        dataclasses.replace(d_parameters, scene=d_scene),
-        state.optimizer_state,
-        state.parameters,  # pyright: ignore[reportArgumentType]
-    )
-    parameters: Any = optax.apply_updates(state.parameters, updates)  # pyright: ignore[reportArgumentType]
-    scene, statistics = strategy.after_step(
-        parameters.scene, state.statistics, _per_view(d_probe, cameras), following
-    )
-
     # Every pixel's gradient reaches some opacity, so one field shows a bad one.
-    is_good = jnp.isfinite(loss + jnp.sum(d_scene.opacity_logits)) & ~state.is_halted
-    proposed = dataclasses.replace(
+    is_good = jnp.isfinite(loss + jnp.sum(d_parameters.scene.opacity_logits)) & ~state.is_halted
+    state = updated(state, d_parameters, is_good, recipe)
+
+    before = state.scene, state.statistics
+    after = strategy.after_step(*before, _per_view(d_probe, cameras), following)
+    accept = functools.partial(accepted, is_used(state.scene) & is_good)
+    scene, statistics = jax.tree.map(accept, after, before)
+    state = dataclasses.replace(
         state,
-        parameters=dataclasses.replace(parameters, scene=scene),
-        optimizer_state=optimizer_state,
+        parameters=dataclasses.replace(state.parameters, scene=scene),
         statistics=statistics,
-        step=state.step + 1,
+        step=state.step + is_good,
+        is_halted=~is_good,
     )
-    state = dataclasses.replace(_accepted(proposed, state, is_good), is_halted=~is_good)
     return placed(state), loss
 
 
@@ -107,34 +98,9 @@ def _backgrounds(targets: Target, recipe: Recipe, key: PRNGKeyArray) -> Float[Ar
     return where_rows(jnp.any(is_clear, axis=(1, 2)), drawn, fixed)
 
 
-def _up_to_degree(gradient: Gaussians, done: Int[Array, ""], recipe: Recipe) -> Gaussians:
-    """Harmonics that get no gradient stay zero, so the scene itself needs no masked copy."""
-    if not isinstance(colors := gradient.colors, Harmonics):
-        return gradient
-    degrees = np.floor(np.sqrt(np.arange(1, colors.rest.shape[1] + 1)))
-    has_joined = done >= (degrees * _DEGREE_SHARE * recipe.steps).astype(np.int32)
-    rest = jnp.where(has_joined[:, None], colors.rest, 0)
-    return changed(gradient, colors=Harmonics(colors.base, rest))
-
-
 def _per_view(d_probe: Probe | None, cameras: Camera) -> Probe | None:
     """In units that depend on neither the size of the pictures nor their number."""
     if d_probe is None:
         return None
     unit = len(d_probe.radii) * np.array([cameras.width, cameras.height], np.float32) / 2
     return Probe(d_probe.means * unit, d_probe.absolute_means * unit, d_probe.radii)
-
-
-def _accepted(proposed: State, state: State, is_good: Bool[Array, ""]) -> State:
-    """Free slots stay as they are whatever the optimiser does, and no number stops being finite."""
-
-    def accept(is_wanted: Array, new: Array, old: Array) -> Array:
-        return jnp.where(is_wanted & jnp.isfinite(new), new, old)
-
-    return map_rows(
-        lambda rows, new, old: accept(rows.reshape(-1, *[1] * (old.ndim - 1)), new, old),
-        lambda new, old: accept(is_good, new, old),
-        every_field(state.scene, is_used(state.scene) & is_good),
-        proposed,
-        state,
-    )

@@ -24,17 +24,24 @@ inline void poison_if_asked(Device& device, ffi::RemainingRets results) {
   }
 }
 
+template <void (*operation)(Device&, Call&)>
+void with_call(Device& device, ffi::RemainingArgs operands, ffi::RemainingRets results,
+               ffi::Dictionary attributes) {
+  Call call(operands, results, attributes);
+  poison_if_asked(device, results);
+  operation(device, call);
+}
+
 // `Platform` has the FFI `Context` tag, the `Value` that it decodes to, `device(value)`, and
 // `kCapturable`, which is true if the handlers may be recorded into a command buffer.
-template <class Platform, void (*operation)(Device&, Call&)>
+template <class Platform,
+          void (*operation)(Device&, ffi::RemainingArgs, ffi::RemainingRets, ffi::Dictionary)>
 XLA_FFI_Error* handler(XLA_FFI_CallFrame* frame) {
   static const auto run = [](typename Platform::Value context, ffi::RemainingArgs operands,
                              ffi::RemainingRets results, ffi::Dictionary attributes) {
     try {
       auto device = Platform::device(context);
-      Call call(operands, results, attributes);
-      poison_if_asked(device, results);
-      operation(device, call);
+      operation(device, operands, results, attributes);
       return ffi::Error::Success();
     } catch (const std::exception& error) {
       return ffi::Error::Internal(std::string("jax-splat: ") + error.what());
@@ -55,14 +62,15 @@ void export_handlers(nanobind::module_& module) {
   const auto add = [&](const char* name, XLA_FFI_Handler* function) {
     handlers[name] = nanobind::capsule(reinterpret_cast<void*>(function));
   };
-  add("jax_splat_render_forward", handler<Platform, render_forward>);
-  add("jax_splat_render_backward", handler<Platform, render_backward>);
-  add("jax_splat_project_forward", handler<Platform, project_forward>);
-  add("jax_splat_project_backward", handler<Platform, project_backward>);
-  add("jax_splat_rasterize_forward", handler<Platform, rasterize_forward>);
-  add("jax_splat_rasterize_backward", handler<Platform, rasterize_backward>);
-  add("jax_splat_additive_forward", handler<Platform, additive_forward>);
-  add("jax_splat_additive_backward", handler<Platform, additive_backward>);
+  add("jax_splat_render_forward", handler<Platform, with_call<render_forward>>);
+  add("jax_splat_render_backward", handler<Platform, with_call<render_backward>>);
+  add("jax_splat_project_forward", handler<Platform, with_call<project_forward>>);
+  add("jax_splat_project_backward", handler<Platform, with_call<project_backward>>);
+  add("jax_splat_rasterize_forward", handler<Platform, with_call<rasterize_forward>>);
+  add("jax_splat_rasterize_backward", handler<Platform, with_call<rasterize_backward>>);
+  add("jax_splat_additive_forward", handler<Platform, with_call<additive_forward>>);
+  add("jax_splat_additive_backward", handler<Platform, with_call<additive_backward>>);
+  add("jax_splat_adam", handler<Platform, adam>);
   module.attr("handlers") = handlers;
   module.attr("interface_version") = kInterfaceVersion;
 }

@@ -15,4 +15,7 @@ void rasterize_backward(Device& device, Call& call);
 void additive_forward(Device& device, Call& call);
 void additive_backward(Device& device, Call& call);
 
+// It draws nothing, so it has no Call. Its results are its first operands.
+void adam(Device& device, ffi::RemainingArgs operands, ffi::RemainingRets results, ffi::Dictionary);
+
 }  // namespace jax_splat

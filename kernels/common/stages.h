@@ -2,6 +2,7 @@
 // back.
 #pragma once
 
+#include "common/adam.h"
 #include "common/additive.h"
 #include "common/blending.h"
 #include "common/packing.h"
@@ -30,8 +31,8 @@ void project(Device& device, const ProjectArguments<Sink>& arguments);
 template <class Source>
 void project_backward(Device& device, const ProjectBackwardArguments<Source>& arguments);
 
-// For the kinds of work in packing.h, probing.h, repeatable.h and additive.h: calls them for each
-// group and row.
+// For the kinds of work in packing.h, probing.h, repeatable.h, additive.h and adam.h: calls them
+// for each group and row.
 template <class Work>
 void for_each_row(Device& device, const Work& work);
 

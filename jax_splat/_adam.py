@@ -1,0 +1,45 @@
+"""The trainer's kernel: one step of Adam, in place, on the rows that are in use."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from jax_splat import _native
+
+_Rows = Float[Array, "N *row"]
+
+
+class AdamStep(NamedTuple):
+    """`count` includes this step. Only the first `columns` numbers of a row are updated."""
+
+    rate: ArrayLike
+    first_decay: ArrayLike
+    second_decay: ArrayLike
+    epsilon: ArrayLike
+    count: ArrayLike
+    columns: ArrayLike = jnp.inf
+
+
+def adam_rows(
+    values: _Rows,
+    firsts: _Rows,
+    seconds: _Rows,
+    gradient: _Rows,
+    is_used: Bool[Array, " N"],
+    step: AdamStep,
+) -> tuple[_Rows, _Rows, _Rows]:
+    """The new values and moments, all float32. A number that would stop being finite is kept."""
+    rate, first_decay, second_decay, epsilon, count, columns = map(jnp.float32, step)
+    # The corrections for starting from zero, moved onto the two constants.
+    spread = jnp.sqrt(1 - second_decay**count)
+    rate, epsilon = rate * spread / (1 - first_decay**count), epsilon * spread
+    numbers = jnp.stack([rate, first_decay, second_decay, epsilon, columns])
+    values, firsts, seconds = jax.ffi.ffi_call(
+        _native.versioned("jax_splat_adam"),
+        [jax.typeof(values)] * 3,
+        input_output_aliases={0: 0, 1: 1, 2: 2},
+        vmap_method="sequential",
+    )(values, firsts, seconds, gradient, is_used, numbers)
+    return values, firsts, seconds

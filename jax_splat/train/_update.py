@@ -1,0 +1,118 @@
+"""One update of the parameters: by the recipe's optax optimiser, or by Adam in one kernel."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.sharding import PartitionSpec
+from jaxtyping import Array, Bool, Int
+
+from jax_splat import Harmonics
+from jax_splat._adam import AdamStep, adam_rows
+from jax_splat.train._recipe import Recipe, required_extent
+from jax_splat.train._slots import accepted, changed, every_field, is_used, map_rows
+from jax_splat.train._state import Parameters, State, row_spec
+
+_DEGREE_SHARE = 1 / 30  # Of the run, before each further degree of the harmonics joins.
+_FULL_STEPS = 30_000
+_FIRST_DECAY = 0.9
+# Gradients are as small as one pixel's share of a mean.
+_EPSILON = 1e-15
+
+
+def first_optimizer_state(parameters: Any, recipe: Recipe) -> optax.OptState:
+    return (recipe.optimizer or optax.scale_by_adam()).init(parameters)
+
+
+def updated(state: State, gradient: Parameters, is_good: Bool[Array, ""], recipe: Recipe) -> State:
+    """Free slots stay as they are, as does everything unless `is_good`. All stays finite."""
+    # Harmonics that get no update stay zero, so the scene itself needs no masked copy.
+    degree = jnp.minimum(state.step // max(1, round(_DEGREE_SHARE * recipe.steps)), 3)
+    update = _by_adam if recipe.optimizer is None else _by_optax
+    parameters, optimizer_state = update(state, gradient, (degree + 1) ** 2 - 1, is_good, recipe)
+    return dataclasses.replace(state, parameters=parameters, optimizer_state=optimizer_state)
+
+
+def _by_optax(
+    state: State, gradient: Any, rest_size: Int[Array, ""], is_good: Bool[Array, ""], recipe: Recipe
+) -> tuple[Parameters, optax.OptState]:
+    assert recipe.optimizer is not None
+    if isinstance(colors := gradient.scene.colors, Harmonics):
+        rest = jnp.where(jnp.arange(colors.rest.shape[1])[:, None] < rest_size, colors.rest, 0)
+        scene = changed(gradient.scene, colors=Harmonics(colors.base, rest))
+        gradient = dataclasses.replace(gradient, scene=scene)
+    old: Any = state.parameters, state.optimizer_state
+    updates, optimizer_state = recipe.optimizer.update(gradient, old[1], old[0])
+    return map_rows(
+        accepted,
+        lambda new, old: accepted(is_good, new, old),
+        every_field(state.scene, is_used(state.scene) & is_good),
+        (optax.apply_updates(old[0], updates), optimizer_state),
+        old,
+    )
+
+
+def _by_adam(
+    state: State, gradient: Any, rest_size: Int[Array, ""], is_good: Bool[Array, ""], recipe: Recipe
+) -> tuple[Parameters, optax.OptState]:
+    moments: Any = state.optimizer_state
+    rows, on_slots = is_used(state.scene) & is_good, adam_rows
+    on_photos = adam_rows
+    if (mesh := state.mesh) is not None:
+        on_slots, on_photos = (
+            jax.shard_map(
+                adam_rows,
+                mesh=mesh,
+                in_specs=(*[spec] * 5, PartitionSpec()),
+                out_specs=spec,
+                check_vma=False,
+            )
+            for spec in (row_spec(mesh), PartitionSpec())
+        )
+
+    steps = _adam_steps(state, moments.count + 1, rest_size, recipe)
+    trees = state.parameters, moments.mu, moments.nu, gradient
+    results = []
+    for i, (step, *arrays) in enumerate(zip(steps, *map(jax.tree.leaves, trees), strict=True)):
+        if not arrays[0].size:
+            results.append(arrays[:3])
+        elif i < len(jax.tree.leaves(state.scene)):
+            results.append(on_slots(*arrays, rows, step))
+        else:
+            results.append(on_photos(*arrays, jnp.full(len(arrays[0]), is_good), step))
+    parameters, firsts, seconds = map(
+        jax.tree.structure(gradient).unflatten, zip(*results, strict=True)
+    )
+    return parameters, optax.ScaleByAdamState(moments.count + is_good, firsts, seconds)
+
+
+def _adam_steps(
+    state: State, count: Int[Array, ""], rest_size: Int[Array, ""], recipe: Recipe
+) -> list[AdamStep]:
+    """One for each leaf of the parameters.
+
+    A batch scales them as in Grendel (2024), so that Adam remembers the same number of photos.
+    """
+    rates, views = recipe.rates, recipe.views_per_step
+    progress = jnp.minimum(state.step / recipe.steps, 1)
+    haste = (_FULL_STEPS / recipe.steps) ** rates.boost
+    late = rates.last ** (progress**2)
+
+    def at(rate: Any, columns: Any = math.inf) -> AdamStep:
+        decays = _FIRST_DECAY**views, rates.b2**views
+        return AdamStep(math.sqrt(views) * rate, *decays, _EPSILON, count, columns)
+
+    steps = [
+        at(rates.means * required_extent(recipe) * haste * rates.last_means**progress),
+        at(rates.log_scales * haste * late),
+        at(rates.quats * haste * late),
+        at(rates.opacity_logits * late),
+        at(rates.base * haste * late),
+    ]
+    if isinstance(state.scene.colors, Harmonics):
+        steps.append(at(rates.rest * haste * late, 3 * rest_size))
+    per_photo = (recipe.refine_poses, rates.poses), (recipe.exposure, rates.exposures)
+    return steps + [at(rate * haste * late) for is_learned, rate in per_photo if is_learned]
