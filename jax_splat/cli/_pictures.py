@@ -69,7 +69,7 @@ class Destination:
         if self._format is None or (self._format == "JPEG" and self.count > 1):
             return (
                 "end the name in .png, .jpg, .webp or .gif for a picture, and in .webp, .gif or "
-                ".png for an orbit. An orbit with no suffix goes into a folder."
+                ".png for an animation. With no suffix, an orbit or a capture goes into a folder."
             )
         if transparent and self._format in ("JPEG", "GIF"):
             return f"{self._format} has no alpha channel: use .png or .webp, or another background."

@@ -1,4 +1,4 @@
-"""`jax-splat render`: a picture of a scene file, or an orbit around it."""
+"""`jax-splat render`: a picture of a scene file, an orbit around it, or a capture's views."""
 
 import functools
 import math
@@ -8,11 +8,13 @@ from typing import Annotated
 import numpy as np
 import tyro
 from jaxtyping import Float
-from PIL import ImageColor
 
 import jax_splat as js
 from jax_splat._framing import Axis, Subject, angles, directions
+from jax_splat.cli._flags import Factor, check_range, color_or_none
+from jax_splat.cli._follow import follow, largest_size
 from jax_splat.cli._frames import render_frames
+from jax_splat.cli._offsets import load_in_frame
 from jax_splat.cli._pictures import Destination
 from jax_splat.cli._progress import progress_bar
 from jax_splat.cli._text import printable
@@ -20,6 +22,7 @@ from jax_splat.cli._text import printable
 Point = Annotated[tuple[float, float, float] | None, tyro.conf.arg(metavar="X Y Z")]
 Degrees = Annotated[float | None, tyro.conf.arg(metavar="DEGREES")]
 
+_WIDTH, _HEIGHT, _FOV = 1280, 720, 40.0
 _AZIMUTH, _ELEVATION = 30.0, 20.0
 _MAX_FRAMES = 100_000
 # Cameras are float32, and their maths squares lengths.
@@ -31,9 +34,11 @@ def render(
     /,
     *,
     output: Annotated[Path, tyro.conf.arg(aliases=["-o"])],
-    width: int = 1280,
-    height: int = 720,
+    width: int = _WIDTH,
+    height: int = _HEIGHT,
     orbit: Annotated[int | None, tyro.conf.arg(metavar="FRAMES")] = None,
+    capture: Annotated[Path | None, tyro.conf.arg(metavar="CAPTURE")] = None,
+    downscale: Factor = None,
     fps: float = 25.0,
     up: Axis = "-y",
     azimuth: Degrees = None,
@@ -41,19 +46,21 @@ def render(
     distance: Annotated[float | None, tyro.conf.arg(metavar="FLOAT")] = None,
     eye: Point = None,
     target: Point = None,
-    fov: Annotated[float, tyro.conf.arg(metavar="DEGREES")] = 40.0,
+    fov: Annotated[float, tyro.conf.arg(metavar="DEGREES")] = _FOV,
     background: Annotated[str, tyro.conf.arg(metavar="COLOR")] = "black",
     antialias: bool | None = None,
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False,
 ) -> None:
-    """Draw a picture of a scene, or an orbit around it.
+    """Draw a picture of a scene, an orbit around it, or what a capture's cameras see.
 
     Args:
         scene: A .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder.
-        output: A .png, .jpg, .webp or .gif file. For an orbit: .webp, .gif, .png, or a folder.
+        output: A .png, .jpg, .webp or .gif file. For several: .webp, .gif, .png, or a folder.
         width: In pixels.
         height: In pixels.
         orbit: Goes once around the up axis in this many frames.
+        capture: Draws a frame from each of its cameras, in place of a camera of your own.
+        downscale: Divides the width and height of the capture's cameras.
         fps: Frames a second of an animation.
         up: The scene's axis that points up.
         azimuth: Moves the camera to its right around the target. 30 unless given.
@@ -66,19 +73,33 @@ def render(
         antialias: Draws with antialiasing. By default as the file says.
         overwrite: Replaces the output file if it exists.
     """
-    _check_range("--orbit", orbit, 2, _MAX_FRAMES)
-    _check_range("--fps", fps, 0.1, 100)
-    _check_range("--fov", fov, 0.01, 179)
-    _check_range("--azimuth", azimuth, -360, 360)
-    _check_range("--elevation", elevation, -90, 90)
-    _check_range("--distance", distance, 1 / _MAX_COORDINATE, _MAX_COORDINATE)
+    check_range("--orbit", orbit, 2, _MAX_FRAMES)
+    check_range("--fps", fps, 0.1, 100)
+    check_range("--fov", fov, 0.01, 179)
+    check_range("--azimuth", azimuth, -360, 360)
+    check_range("--elevation", elevation, -90, 90)
+    check_range("--distance", distance, 1 / _MAX_COORDINATE, _MAX_COORDINATE)
     for flag, point in (("--eye", eye), ("--target", target)):
         for value in point or ():
-            _check_range(flag, value, -_MAX_COORDINATE, _MAX_COORDINATE)
+            check_range(flag, value, -_MAX_COORDINATE, _MAX_COORDINATE)
     if eye is not None and (azimuth, elevation, distance) != (None, None, None):
         raise ValueError("--eye replaces --azimuth, --elevation and --distance: leave those out.")
     js.plan(0, height, width)  # Refuses a bad size before the scene is read.
-    color = _color(background)
+    color = color_or_none(background)
+    if capture is not None:
+        placed = any(x is not None for x in (orbit, azimuth, elevation, distance, eye, target))
+        if placed or (width, height, fov, up) != (_WIDTH, _HEIGHT, _FOV, "-y"):
+            raise ValueError(
+                "--capture brings its own cameras: leave out the flags that place or size one, "
+                "and use --downscale for smaller pictures."
+            )
+        photos = js.io.load_capture(capture, downscale=1 if downscale is None else downscale)
+        names = [view.name for view in photos.views]
+        destination = Destination(output, len(names), fps, names)
+        _render_capture(scene, photos, destination, color, antialias, overwrite)
+        return
+    if downscale is not None:
+        raise ValueError("--downscale goes with --capture: use --width and --height instead.")
     destination = Destination(output, orbit or 1, fps)
     destination.check(height=height, width=width, transparent=color is None, overwrite=overwrite)
 
@@ -121,24 +142,25 @@ def render(
     )
 
 
-def _check_range(flag: str, value: float | None, low: float, high: float) -> None:
-    if value is not None and not low <= value <= high:
-        raise ValueError(f"{flag} is {value}: pass a number from {low:g} to {high:g}.")
-
-
-def _color(name: str) -> Float[np.ndarray, "3"] | None:
-    if name.lower() == "transparent":
-        return None
-    try:
-        channels = ImageColor.getrgb(name)
-    except ValueError:
-        channels = ()
-    if len(channels) != 3 or max(channels) > 255:
-        raise ValueError(
-            f"--background is {name!r}: pass a name such as white, a code such as '#203040', "
-            "or transparent."
-        )
-    return np.array(channels, np.float32) / 255
+def _render_capture(
+    scene: Path,
+    capture: "js.io.Capture",
+    destination: Destination,
+    color: Float[np.ndarray, "3"] | None,
+    antialias: bool | None,
+    overwrite: bool,
+) -> None:
+    cameras = [view.camera for view in capture.views]
+    height, width = largest_size(cameras)
+    destination.check(height=height, width=width, transparent=color is None, overwrite=overwrite)
+    options = js.Options(antialias=js.io.info(scene).antialias if antialias is None else antialias)
+    # The near plane of training, which hides the same Gaussians.
+    options = js.train.Recipe(options=options).for_capture(capture).render_options
+    is_file = bool(destination.path.suffix)
+    frames = follow(load_in_frame(scene, capture), cameras, color, options, one_size=is_file)
+    with progress_bar() as bar:
+        destination.write(iter(bar.track(frames, len(cameras), description="Rendering")))
+    print(f"Wrote {printable(destination.path)}: {len(cameras):,} of the capture's views")
 
 
 def _spelled(point: Float[np.ndarray, "3"]) -> str:

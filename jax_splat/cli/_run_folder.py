@@ -68,7 +68,7 @@ class RunFolder:
         except OSError as error:  # Some network disks have no locks.
             if error.errno == errno.EWOULDBLOCK:
                 raise ValueError(
-                    f"another process is training in {self.path}: stop it, or choose another folder."
+                    f"another process is training in {self.path}: stop it, or use another folder."
                 ) from None
 
     @property

@@ -11,7 +11,7 @@ _HEARD = (signal.SIGINT, signal.SIGTERM)
 _SHOW_CURSOR = b"\x1b[?25h"
 
 
-class Stopped(BaseException):  # noqa: N818  As with KeyboardInterrupt, it is no error.
+class Stopped(BaseException):
     """Ends a command with the status that a shell reports for a signal."""
 
     def __init__(self, number: int) -> None:

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 import tyro
 
+import jax_splat as js
 from jax_splat.cli._flags import Color, Count, Factor, Switch, check_range, color_code
 from jax_splat.cli._team import Team
-from jax_splat.viewer._viewer import check_installed
 
 
 def train(
@@ -95,7 +95,7 @@ def train(
         "exposure": exposure or None,
     }
     if view:
-        check_installed()
+        js.viewer.check_installed()
         if distributed or (processes or 1) > 1:
             raise ValueError("--view needs the whole scene in one process: leave it out.")
     team = Team.joined(distributed, coordinator, processes, process_id)

@@ -240,4 +240,4 @@ class _Run:
                 head = {key: scores[key] for key in ("psnr", "ssim")} | times | counts
                 write_json(folder.metrics, head | scores | {"history": journal.history})
         team.say(f"{summary(scores)}, after {journal.seconds:,.1f} s.")
-        team.say(f"Wrote {folder.scene}: {scene.count:,} Gaussians.")
+        team.say(f"Wrote {folder.scene} with {scene.count:,} Gaussians, and {folder.renders}.")

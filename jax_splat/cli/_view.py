@@ -10,7 +10,7 @@ import tyro
 
 import jax_splat as js
 from jax_splat._framing import Axis, Vector
-from jax_splat.cli._render import _color
+from jax_splat.cli._flags import color_or_none
 from jax_splat.cli._text import printable
 
 
@@ -37,7 +37,7 @@ def view(
         antialias: Draws with antialiasing. By default as the file says.
     """
     js.viewer.check_installed()
-    color = _color(background)
+    color = color_or_none(background)
     if color is None:
         raise ValueError("the viewer cannot be transparent: pass a colour, and show Alpha in it.")
     header = js.io.info(scene)

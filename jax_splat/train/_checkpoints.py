@@ -136,8 +136,8 @@ class Checkpoints:
             return self._manager.restore(self.last_step, args=self._orbax.args.Composite(**items))
         except Exception as error:  # Orbax and its stores raise many kinds, the base one too.
             raise ValueError(
-                f"{self._folder / str(self.last_step)} cannot be read ({str(error)[:200]}): copy it "
-                "again, or move it away to go on from the checkpoint before."
+                f"{self._folder / str(self.last_step)} cannot be read ({str(error)[:200]}): copy "
+                "it again, or move it away to go on from the checkpoint before."
             ) from error
 
 
