@@ -26,7 +26,8 @@ def chosen_settings(
     """The settings of a new run, and its capture at their size."""
     is_cpu = jax.default_backend() == "cpu"
     defaults: dict[str, Any] = {"views_per_step": 1 if mesh is None else mesh.size}
-    settings = Settings(**defaults | (_ON_CPU if is_cpu else {}) | dict(given))
+    defaults |= _ON_CPU if is_cpu else {}
+    settings = Settings(**defaults | dict(given))
     capture = js.io.load_capture(path, downscale=settings.downscale)
     # More than once if the photos on disk were already smaller than their cameras say.
     while "downscale" not in given and (excess := _excess(capture, is_cpu)) > 1:

@@ -121,10 +121,11 @@ class RunFolder:
 
     def start(self, record: Record) -> Record:
         """Replaces whatever run was here. A kill at any point leaves one run or the other."""
-        init = record.settings.init
+        init, old = record.settings.init, [*self._results, *_matching(self.renders, _RENDER)]
         if init is not None and self.scene.exists() and self.scene.samefile(init):
             record = dataclasses.replace(record, start=self._copy_of_scene().name)
-        for path in (*self._results, *_matching(self.renders, _RENDER)):
+            old.remove(self.scene)  # So that the same command can run again after a kill.
+        for path in old:
             path.unlink(missing_ok=True)
         for path in _matching(self.checkpoints, _CHECKPOINT):
             # Under its own name, half a checkpoint would pass for a whole one.

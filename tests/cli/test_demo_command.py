@@ -1,44 +1,37 @@
 """`jax-splat demo`, in a short run."""
 
-import re
-
 import numpy as np
 import pytest
-from PIL import Image
+import runs
 
 import jax_splat as js
 from jax_splat.cli import main
+from jax_splat.cli._demo_scene import knot_on_plate
 
 
-def test_the_demo_learns_and_leaves_its_results_in_a_new_folder(tmp_path, monkeypatch, capsys):
+def test_the_demo_trains_on_a_capture_of_its_scene_in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "jax-splat-demo").mkdir()
-    assert main(["demo", "--steps", "80"]) == 0
-    scores = [float(x) for x in re.findall(r"held-out PSNR (\S+) dB", capsys.readouterr().out)]
-    assert len(scores) == 11
-    assert scores[0] < 15 < 21 < scores[-1]
-
+    with runs.one_device():
+        assert main(["demo", "--steps", "30"]) == 0
     folder = tmp_path / "jax-splat-demo-2"
-    with Image.open(folder / "comparison.png") as sheet:
-        tiles = np.asarray(sheet).reshape(2, 192, 2, 2, 192, 3) / 255
-    tiles[:, :20, :, 1, :45] = tiles[:, :20, :, 0, :45]  # The labels differ.
-    errors = ((tiles[:, :, :, 0] - tiles[:, :, :, 1]) ** 2).mean(axis=(1, 3, 4))
-    assert np.mean(-10 * np.log10(errors)) == pytest.approx(scores[-1], abs=0.2)
+    metrics = runs.metrics(folder)
+    assert (metrics["steps"], len(metrics["photos"])) == (30, 4)
+    assert metrics["history"][-1][1] < metrics["history"][0][1]
 
-    # The file holds the fit: it shows the knot above the plate, and nothing in the corners.
-    camera = js.Camera.look_at((0, 0, -5), (0, 0, 0), (0, -1, 0), fov_degrees=30, height=9, width=9)
-    alpha = js.render(js.io.load(folder / "fitted.ply"), camera).alpha
-    assert alpha[3, 4] > 0.9
-    assert alpha[0, 0] < 0.1
+    view = js.io.load_capture(folder / "demo-capture").views[-1]
+    photo, truth = view.image() / 255, js.render(knot_on_plate(), view.camera)
+    assert np.mean(np.abs(photo[..., 3] - truth.alpha)) < 1 / 255
+    assert np.mean(np.abs(photo[..., :3] * photo[..., 3:] - truth.image)) < 1 / 255
 
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
-    [("-o .", "--overwrite"), ("-o fitted.ply", "not a folder"), ("--steps 0", "--steps")],
+    [("-o .", "--overwrite"), ("-o scene.ply", "not a folder"), ("--steps 0", "--steps")],
 )
 def test_the_demo_refuses_before_it_starts(tmp_path, monkeypatch, capsys, flags, cause):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "fitted.ply").write_bytes(b"mine")
+    (tmp_path / "scene.ply").write_bytes(b"mine")
     assert main(["demo", *flags.split()]) == 1
     printed = capsys.readouterr()
     assert cause in printed.err

@@ -1,0 +1,116 @@
+"""Checkpoints: what comes back, on the same devices and on others."""
+
+import dataclasses
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import jax_splat as js
+
+pytestmark = pytest.mark.usefixtures("on_cpu")
+
+COUNT = 23
+RECIPE = js.train.Recipe(
+    10, 50, strategy=js.train.CloneAndSplit(), degree=1, extent=1.0, refine_poses=True
+)
+
+
+def mesh_of(count):
+    return count and jax.sharding.Mesh(np.array(jax.devices("cpu")[:count]), ("slots",))
+
+
+def state_at(step, mesh=None, recipe=RECIPE):
+    """Every number of a slot but its opacity tells which Gaussian it belongs to."""
+    rows = np.ones((COUNT, 3), np.float32)
+    colors = js.Harmonics(rows, np.zeros((COUNT, 0, 3), np.float32))
+    scene = js.Gaussians(rows, rows, np.ones((COUNT, 4), np.float32), rows[:, 0], colors)
+    state = js.train.init(scene, recipe, seed=7, photos=3, mesh=mesh)
+    slots, logits = state.scene.count, state.scene.opacity_logits
+
+    def marked(leaf):
+        if leaf is logits or not leaf.size:
+            return leaf
+        if leaf is state.step:
+            values = np.array(step)
+        elif leaf.shape[:1] == (slots,):
+            values = np.broadcast_to(np.arange(1, slots + 1), leaf.shape[::-1]).T
+        else:
+            values = np.asarray(leaf)
+        return jax.device_put(values.astype(leaf.dtype), leaf.sharding)
+
+    return jax.tree.map(marked, state)
+
+
+def save(folder, *states):
+    with js.train.Checkpoints(folder) as checkpoints:
+        for state in states:
+            checkpoints.save(state, {"step": int(state.step)})
+
+
+def restore(folder, recipe=RECIPE, mesh=None):
+    with js.train.Checkpoints(folder) as checkpoints:
+        return checkpoints.restore(recipe, mesh=mesh)
+
+
+@pytest.mark.parametrize("degree", [0, 1])
+def test_the_last_state_comes_back_exactly_and_two_are_kept(tmp_path, degree):
+    recipe = dataclasses.replace(RECIPE, degree=degree)
+    states = [state_at(step, recipe=recipe) for step in (1, 2, 3)]
+    save(tmp_path, *states)
+    state, notes = restore(tmp_path, recipe)
+    assert notes == {"step": 3}
+    jax.tree.map(lambda *pair: np.testing.assert_array_equal(*pair, strict=True), state, states[-1])
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["2", "3"]
+
+
+def test_a_state_may_be_donated_as_soon_as_save_returns(tmp_path):
+    state = state_at(1)
+    with js.train.Checkpoints(tmp_path) as checkpoints:
+        checkpoints.save(state)
+        jax.jit(lambda s: jax.tree.map(lambda x: x * x, s), donate_argnums=0)(state)
+    np.testing.assert_array_equal(restore(tmp_path)[0].scene.means[:, 0], np.arange(1, 51))
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, 4), (4, 3), (2, None)])
+def test_rows_keep_their_optimiser_state_and_spread_evenly_on_other_devices(
+    tmp_path, before, after
+):
+    saved = state_at(5, mesh_of(before))
+    marks = np.asarray(saved.scene.means)[np.asarray(saved.scene.opacity_logits) > 0, 0]
+    save(tmp_path, saved)
+    state, _ = restore(tmp_path, mesh=mesh_of(after))
+    logits = np.asarray(state.scene.opacity_logits)
+    used = logits > -30
+    assert (int(state.step), int(state.seed), used.sum()) == (5, 7, COUNT)
+    assert np.ptp(used.reshape(after or 1, -1).sum(axis=1)) <= 1
+    assert len(state.scene.means.sharding.device_set) == (after or 1)
+    own = np.asarray(state.scene.means)[used, 0]
+    np.testing.assert_array_equal(np.sort(own), marks)
+    rows = [x for x in jax.tree.leaves(state.optimizer_state) if x.shape[:1] == used.shape]
+    assert len(rows) == 12
+    for leaf in (*rows, state.statistics):
+        assert (own == np.asarray(leaf)[used].T).all()
+
+
+def test_what_cannot_be_restored_is_explained(tmp_path):
+    with pytest.raises(FileNotFoundError, match="no checkpoint"):
+        restore(tmp_path)
+    save(tmp_path, state_at(1), state_at(2))
+    with pytest.raises(ValueError, match="another recipe"):
+        restore(tmp_path, dataclasses.replace(RECIPE, degree=2))
+    with pytest.raises(ValueError, match="later than step 1"):
+        save(tmp_path, state_at(1))
+
+    (tmp_path / "2" / "state" / "_METADATA").write_text("{")
+    with pytest.raises(ValueError, match="move it away"):
+        restore(tmp_path)
+    shutil.rmtree(tmp_path / "2")
+    assert restore(tmp_path)[1] == {"step": 1}
+
+    header = tmp_path / "1" / "header" / "metadata"
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"format_version": 2}))
+    with pytest.raises(ValueError, match="format version 2"):
+        restore(tmp_path)
