@@ -16,9 +16,10 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.sharding import NamedSharding
 from jaxtyping import Array
 
-from jax_splat._explicit import resharded, unsharded
+from jax_splat._explicit import batch_sharding, resharded, unsharded
 from jax_splat._kernel import (
     Kernel,
     batch_shape,
@@ -52,6 +53,8 @@ class Operation:
     saved_outputs: tuple[int, ...]
     # Types to read the first operands in, which keep their own type for the gradient.
     stored_types: tuple[Any, ...] = ()
+    # Operands from this position on exist only to get a gradient, so forward does not read them.
+    first_unread: int | None = None
 
     @property
     def outputs(self) -> tuple[jax.ShapeDtypeStruct | None, ...]:
@@ -110,7 +113,14 @@ class _Call:
 
     def _run(self, operands: Sequence[Array], specs: Sequence[Any]) -> list[Array | None]:
         slots, results = self._slots(operands), self.shapes(operands, specs)
+        # The results carry the batch's shape, but only operands can carry its sharding.
+        read = slots[: self.operation.first_unread]
+        if self._sharding(read) == self._sharding(slots):
+            slots = read
         return call_kernel(self.operation.forward, slots, results, self.batch_rank)
+
+    def _sharding(self, slots: Sequence[Array | None]) -> NamedSharding:
+        return batch_sharding([jax.typeof(slot) for slot in present(slots)], self.batch_rank)
 
 
 def _abstract_eval(*operands: Any, call: _Call) -> list[Any]:

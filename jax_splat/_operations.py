@@ -19,7 +19,7 @@ from jax_splat._plan import DEPTHS, BackwardScratch, ForwardScratch, ProjectBack
 # Positions among the operands, of which the window's corner is always the first.
 _CORNER_SCENE_AND_CAMERA = tuple(range(10))
 _SCENE_COLORS, _SPLAT_COLORS = 5, 4
-_SCENE_ABSOLUTE_MEANS, _SPLAT_ABSOLUTE_MEANS = 12, 11
+_SCENE_PROBE, _SPLAT_PROBE = 11, 10
 
 _STATS = (jax.ShapeDtypeStruct((), np.int32),) * 3
 
@@ -27,15 +27,15 @@ _STATS = (jax.ShapeDtypeStruct((), np.int32),) * 3
 def render_operation(request: Request, coefficients: int, model: str) -> Operation:
     """Corner, scene, camera, background, probe → picture, stats."""
     attributes = _attributes(request, coefficients, model)
-    scratch = BackwardScratch(request, _SCENE_COLORS, _SCENE_ABSOLUTE_MEANS)
-    return _drawing("render", request, attributes, scratch, _CORNER_SCENE_AND_CAMERA)
+    saved = _CORNER_SCENE_AND_CAMERA
+    return _drawing("render", request, attributes, _SCENE_COLORS, _SCENE_PROBE, saved)
 
 
 def rasterize_operation(request: Request) -> Operation:
     """Corner, splats, background, probe → picture, stats."""
     attributes = _attributes(request, 0, MODELS[0])
-    scratch = BackwardScratch(request, _SPLAT_COLORS, _SPLAT_ABSOLUTE_MEANS)
-    return _drawing("rasterize", request, attributes, scratch, (0, _SPLAT_COLORS))
+    saved = 0, _SPLAT_COLORS
+    return _drawing("rasterize", request, attributes, _SPLAT_COLORS, _SPLAT_PROBE, saved)
 
 
 def project_operation(request: Request, coefficients: int, model: str) -> Operation:
@@ -81,7 +81,8 @@ def _drawing(
     name: str,
     request: Request,
     attributes: Attributes,
-    backward_scratch: BackwardScratch,
+    colors_slot: int,
+    probe_slot: int,
     saved_operands: tuple[int, ...],
 ) -> Operation:
     picture = (
@@ -91,6 +92,7 @@ def _drawing(
         _floats(*request.pixels, 3) if request.normal else None,
     )
     forward_scratch = ForwardScratch(request, len(picture) + len(_STATS))
+    backward_scratch = BackwardScratch(request, colors_slot, absolute_means_slot=probe_slot + 1)
     return Operation(
         Kernel(f"jax_splat_{name}_forward", attributes, forward_scratch),
         Kernel(f"jax_splat_{name}_backward", attributes, backward_scratch),
@@ -99,6 +101,7 @@ def _drawing(
         residuals=(jax.ShapeDtypeStruct((request.sizes()["drawing"] // 4,), np.uint32),),
         saved_operands=saved_operands,
         saved_outputs=tuple(range(len(picture))),
+        first_unread=probe_slot,
     )
 
 

@@ -121,6 +121,27 @@ def test_mapped_probe_gets_each_view_and_shared_probe_their_sum(maps_cameras):
         scenes.assert_close(statistics(js.Probe.zeros(COUNT), None), sums, scenes.SUMMATION_ERROR)
 
 
+@pytest.mark.parametrize("in_two_steps", [False, True])
+def test_compiled_gradient_does_not_take_a_probe_as_input(in_two_steps):
+    def loss(inputs, probes):
+        draw_each = jax.vmap(lambda probe: draw(inputs, probe, VIEW, in_two_steps)["image"])
+        return draw_each(probes).sum()
+
+    def argument_bytes(views):
+        lowered = jax.jit(jax.grad(loss, 1)).lower(INPUTS, js.Probe.zeros(COUNT, views))
+        return lowered.compile().memory_analysis().argument_size_in_bytes
+
+    assert argument_bytes(5) == argument_bytes(2) > 0
+
+
+def test_vmap_of_a_gradient_over_probes_alone_gives_each_the_statistics():
+    gradient = jax.grad(lambda probe: draw(INPUTS, probe, VIEW)["image"].sum())
+    alone = vars(jax.jit(gradient)(js.Probe.zeros(COUNT)))
+    got = vars(jax.jit(jax.vmap(gradient))(js.Probe.zeros(COUNT, 2)))
+    wanted = {name: np.stack([value] * 2) for name, value in alone.items()}
+    scenes.assert_close(got, wanted, scenes.SUMMATION_ERROR)
+
+
 def test_probe_that_is_not_differentiated_takes_no_scratch():
     view = VIEW._replace(depth="surface")
     inputs = scenes.random_inputs(0, 10_000, view)

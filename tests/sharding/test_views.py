@@ -127,6 +127,20 @@ def test_probe_of_sharded_views_gets_each_views_statistics():
     assert_equal_runs(got, run(*ARGUMENTS[mapped], probe))
 
 
+def test_probe_that_alone_is_mapped_and_sharded_splits_the_views():
+    camera, probes = jax.tree.map(lambda x: x[0], CAMERAS), jax.device_get(js.Probe.zeros(52, 8))
+
+    @jax.jit
+    def run(probes):
+        draw = jax.vmap(lambda probe: js.render(SCENE, camera, probe=probe).image)
+        images, pull_back = jax.vjp(draw, probes)
+        return images, vars(pull_back(images)[0])
+
+    images, statistics = run(put(probes, cpu_mesh(EXPLICIT), "cards"))
+    assert images.sharding.spec[0] == "cards"
+    scenes.assert_close(jax.device_get(statistics), run(probes)[1], scenes.SUMMATION_ERROR)
+
+
 def test_half_precision_gradient_is_summed_over_devices_in_float32():
     half = jax.tree.map(lambda x: x.astype(jnp.bfloat16), SCENE)
     gradient = jax.jit(jax.grad(lambda *arguments: mapped(*arguments).image.sum()))
