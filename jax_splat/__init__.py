@@ -1,8 +1,8 @@
 """A differentiable Gaussian splatting rasterizer for JAX."""
 
-import importlib
-from types import ModuleType
-from typing import TYPE_CHECKING
+import importlib as _importlib
+import types as _types
+import typing as _typing
 
 from jax_splat._additive import render_additive
 from jax_splat._backends import Backend, backends
@@ -23,7 +23,7 @@ from jax_splat._stack import stack
 from jax_splat._version import __version__ as __version__
 from jax_splat._window import Window
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from jax_splat import io as io
     from jax_splat import train as train
     from jax_splat import viewer as viewer
@@ -59,8 +59,8 @@ __all__ = [
 _prepare_for_export([globals()[name] for name in __all__])
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> _types.ModuleType:
     # Loaded on first use, so that rendering alone imports no file or image library.
     if name in ("io", "train", "viewer"):
-        return importlib.import_module(f"{__name__}.{name}")
+        return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

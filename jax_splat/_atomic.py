@@ -1,4 +1,4 @@
-"""Writes a file whole or not at all. This is the one private module that every layer may use."""
+"""Writes a file whole or not at all. Every layer may use this private module."""
 
 import contextlib
 import errno

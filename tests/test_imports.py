@@ -47,7 +47,7 @@ BELOW = {
     "cli": {"viewer", "train", "io", "core"},
 }
 # Helpers that are no part of the interface, and that every layer may use.
-SHARED = {"_adam", "_atomic", "_framing"}
+SHARED = {"_adam", "_atomic", "_blur", "_framing"}
 
 
 def layer_of(parts):
@@ -89,7 +89,9 @@ def is_allowed(name, package):
     if not private:
         return True
     # A private module serves its own package and the packages inside that.
-    home = ".".join([top, *parts[: private[0]]])
+    modules = [i for i in private if ROOT.joinpath(top, *parts[:i]).is_dir()]
+    innermost = max(modules, default=private[0])
+    home = ".".join([top, *parts[:innermost]])
     return user == owner and f"{package}.".startswith(f"{home}.")
 
 
@@ -119,10 +121,10 @@ def test_imports_point_one_way_and_reach_only_public_names():
         ("jax_splat.viewer", "from .. import train"),
         ("jax_splat.viewer", "from jax_splat.cli import main"),
         ("jax_splat.train", "from jax_splat._render import render"),
-        ("jax_splat.train", "from jax_splat import importlib"),
+        ("jax_splat.train", "from jax_splat import _importlib"),
         ("jax_splat.cli", "import jax_splat as js\njs._native.cpu()"),
         ("jax_splat.cli", "from jax_splat.io._formats import choose_writer"),
-        ("jax_splat.io", "from jax_splat.io.capture._lens import Lens"),
+        ("jax_splat.io", "from jax_splat.io._capture._lens import Lens"),
     ],
 )
 def test_each_kind_of_wrong_import_is_noticed(package, source):

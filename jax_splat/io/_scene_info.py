@@ -37,9 +37,9 @@ class SceneInfo:
                 f"{self.count:,} Gaussians are past the limit of {MAX_COUNT:,}: split the scene."
             )
 
-    @property
-    def loaded_bytes(self) -> int:
-        return self.count * 4 * (14 + 3 * rest_size(self.degree))
+
+def loaded_bytes(info: SceneInfo) -> int:
+    return info.count * 4 * (14 + 3 * rest_size(info.degree))
 
 
 def rest_size(degree: int) -> int:

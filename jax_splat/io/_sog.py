@@ -11,7 +11,7 @@ from jaxtyping import Float, UInt8
 
 from jax_splat.io._quantization import between, from_smallest_three, logit_from_byte
 from jax_splat.io._scene_arrays import SceneArrays
-from jax_splat.io._scene_info import SceneInfo, check_expansion, rest_size
+from jax_splat.io._scene_info import SceneInfo, check_expansion, loaded_bytes, rest_size
 from jax_splat.io._sog_files import META_NAME, Archive, Folder, Texture
 from jax_splat.io._sog_meta import Meta
 
@@ -96,7 +96,7 @@ class SogReader:
                 )
         textures = self._textures + ([self._palette] if self._palette else [])
         check_expansion(
-            max(self.info.loaded_bytes, sum(4 * t.width * t.height for t in textures)),
+            max(loaded_bytes(self.info), sum(4 * t.width * t.height for t in textures)),
             archive_bytes or sum(texture.stored_bytes for texture in textures),
         )
 

@@ -11,7 +11,13 @@ from typing import BinaryIO, NamedTuple
 
 import zstandard
 
-from jax_splat.io._scene_info import SceneInfo, check_expansion, expansion_limit, rest_size
+from jax_splat.io._scene_info import (
+    SceneInfo,
+    check_expansion,
+    expansion_limit,
+    loaded_bytes,
+    rest_size,
+)
 
 MAGIC = b"NGSP"
 GZIP_MAGIC = b"\x1f\x8b"
@@ -69,7 +75,7 @@ def read_header(path: Path) -> Header:
             )
         if header.degree > 4 or header.fraction_bits > 30:
             raise _damaged(f"degree {header.degree}, {header.fraction_bits} fractional bits")
-        check_expansion(header.info.loaded_bytes, path.stat().st_size)
+        check_expansion(loaded_bytes(header.info), path.stat().st_size)
         if not is_gzip:
             _read_table(file, header)
             return header
@@ -103,7 +109,7 @@ def write_gzip(file: BinaryIO, header: Header, streams: list[bytes]) -> None:
     data = b"".join([_HEADER.pack(MAGIC, *header), *streams])
     packed = gzip.compress(data, compresslevel=6, mtime=0)
     # A very regular scene packs so well that load would take it for a damaged file.
-    if header.info.loaded_bytes > expansion_limit(len(packed)):
+    if loaded_bytes(header.info) > expansion_limit(len(packed)):
         packed = gzip.compress(data, compresslevel=0, mtime=0)
     file.write(packed)
 

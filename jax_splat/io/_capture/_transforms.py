@@ -4,14 +4,22 @@ from collections.abc import Container
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jax_splat.io._capture._folder import Folder, normalized
+from jax_splat.io._capture._json import read_json, shown
+from jax_splat.io._capture._photo import Photo
+from jax_splat.io._capture._point_file import read_point_file
+from jax_splat.io._capture._source import (
+    NO_POINTS,
+    Mask,
+    Points,
+    Shot,
+    Source,
+    Split,
+    report_search,
+)
+from jax_splat.io._capture._text import listing
+from jax_splat.io._capture._transforms_camera import frame_camera
 from jax_splat.io._messages import warn
-from jax_splat.io.capture._folder import Folder, normalized
-from jax_splat.io.capture._json import read_json, shown
-from jax_splat.io.capture._photo import Photo
-from jax_splat.io.capture._point_file import read_point_file
-from jax_splat.io.capture._source import NO_POINTS, Mask, Points, Shot, Source, Split, report_search
-from jax_splat.io.capture._text import listing
-from jax_splat.io.capture._transforms_camera import frame_camera
 
 # A photo in several splits goes to the first, so that none is both trained on and held out.
 _SPLITS: tuple[Split, ...] = ("train", "test", "val")

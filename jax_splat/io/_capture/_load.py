@@ -10,14 +10,14 @@ import numpy as np
 from jaxtyping import Float64
 
 from jax_splat import Camera
+from jax_splat.io._capture._capture import Capture, View
+from jax_splat.io._capture._colmap import read_colmap
+from jax_splat.io._capture._colmap_layout import find_models
+from jax_splat.io._capture._lens import undistorted
+from jax_splat.io._capture._source import Shot, Source
+from jax_splat.io._capture._text import listing
+from jax_splat.io._capture._transforms import find_transforms, read_transforms
 from jax_splat.io._messages import warn
-from jax_splat.io.capture._capture import Capture, View
-from jax_splat.io.capture._colmap import read_colmap
-from jax_splat.io.capture._colmap_layout import find_models
-from jax_splat.io.capture._lens import undistorted
-from jax_splat.io.capture._source import Shot, Source
-from jax_splat.io.capture._text import listing
-from jax_splat.io.capture._transforms import find_transforms, read_transforms
 
 _MAX_SIDE = 16_384  # Of a Camera.
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from jax_splat.io.capture._text import decode
+from jax_splat.io._capture._text import decode
 
 # The last three cannot be read, but finding them gives a better message than missing them.
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jax_splat.io._capture import _colmap_binary, _colmap_text
+from jax_splat.io._capture._camera_models import colmap_lens, supported_model
+from jax_splat.io._capture._colmap_layout import Model, photo_folders
+from jax_splat.io._capture._colmap_records import ImageRecord
+from jax_splat.io._capture._folder import Folder, Match
+from jax_splat.io._capture._lens import Lens
+from jax_splat.io._capture._photo import Photo
+from jax_splat.io._capture._point_file import read_point_file
+from jax_splat.io._capture._source import NO_POINTS, Mask, Points, Pose, Shot, Source, report_search
 from jax_splat.io._messages import warn
-from jax_splat.io.capture import _colmap_binary, _colmap_text
-from jax_splat.io.capture._camera_models import colmap_lens, supported_model
-from jax_splat.io.capture._colmap_layout import Model, photo_folders
-from jax_splat.io.capture._colmap_records import ImageRecord
-from jax_splat.io.capture._folder import Folder, Match
-from jax_splat.io.capture._lens import Lens
-from jax_splat.io.capture._photo import Photo
-from jax_splat.io.capture._point_file import read_point_file
-from jax_splat.io.capture._source import NO_POINTS, Mask, Points, Pose, Shot, Source, report_search
 
 
 class _Candidate(NamedTuple):

@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Bool, Float32, Float64, UInt8
 
 from jax_splat import Camera
-from jax_splat.io.capture._lens import Lens
-from jax_splat.io.capture._photo import Photo
-from jax_splat.io.capture._resample import resample_colors, resample_mask
-from jax_splat.io.capture._source import Mask, Split
+from jax_splat.io._capture._lens import Lens
+from jax_splat.io._capture._photo import Photo
+from jax_splat.io._capture._resample import resample_colors, resample_mask
+from jax_splat.io._capture._source import Mask, Split
 
 _Decoded = tuple[UInt8[np.ndarray, "H W C"], Bool[np.ndarray, "H W"] | None]
 

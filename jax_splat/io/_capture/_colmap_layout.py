@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from jax_splat.io.capture._folder import Folder
+from jax_splat.io._capture._folder import Folder
 
 # Among models of equal size the earlier place wins.
 _PLACES = (

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jax_splat.io.capture._lens import Lens
+from jax_splat.io._capture._lens import Lens
 
 
 class CameraModel(NamedTuple):

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from jax_splat.io._capture._colmap_records import CameraRecord, ImageRecord
+from jax_splat.io._capture._source import Points
+from jax_splat.io._capture._text import read_text
 from jax_splat.io._messages import warn
-from jax_splat.io.capture._colmap_records import CameraRecord, ImageRecord
-from jax_splat.io.capture._source import Points
-from jax_splat.io.capture._text import read_text
 
 _Record = TypeVar("_Record")
 _DECLARED_COUNT = re.compile(r"^# Number of \w+: (\d{1,18})\b", re.MULTILINE)

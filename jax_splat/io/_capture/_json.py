@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from jax_splat.io.capture._text import read_text
+from jax_splat.io._capture._text import read_text
 
 # Strings come first in each pattern, so that nothing inside one is touched.
 _STRING = r'("(?:[^"\\]|\\.)*+"?)'

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from jax_splat.io.capture._camera_models import CameraModel, supported_model
-from jax_splat.io.capture._json import number, shown
-from jax_splat.io.capture._lens import Lens, Size
-from jax_splat.io.capture._source import Pose
+from jax_splat.io._capture._camera_models import CameraModel, supported_model
+from jax_splat.io._capture._json import number, shown
+from jax_splat.io._capture._lens import Lens, Size
+from jax_splat.io._capture._source import Pose
 
 Fields = Mapping[str, Any]
 

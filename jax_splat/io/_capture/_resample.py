@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Bool, UInt8
 from PIL import Image
 
-from jax_splat.io.capture._lens import Lens, Size
+from jax_splat.io._capture._lens import Lens, Size
 
 # Bounds the coordinate arrays, which take far more memory than the pixels they address.
 _STRIP_PIXELS = 2**16

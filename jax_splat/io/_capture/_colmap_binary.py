@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from jax_splat.io.capture._camera_models import MODELS
-from jax_splat.io.capture._colmap_records import CameraRecord, ImageRecord
-from jax_splat.io.capture._source import NO_POINTS, Points
-from jax_splat.io.capture._text import decode
+from jax_splat.io._capture._camera_models import MODELS
+from jax_splat.io._capture._colmap_records import CameraRecord, ImageRecord
+from jax_splat.io._capture._source import NO_POINTS, Points
+from jax_splat.io._capture._text import decode
 
 _COUNT = struct.Struct("<Q")
 _CAMERA = struct.Struct("<IiQQ")  # Id, model, width, height; then the parameters.

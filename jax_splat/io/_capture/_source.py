@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from jax_splat.io._capture._folder import Folder, Match, leads_outside
+from jax_splat.io._capture._lens import Lens
+from jax_splat.io._capture._photo import Photo
+from jax_splat.io._capture._text import listing
 from jax_splat.io._messages import warn
-from jax_splat.io.capture._folder import Folder, Match, leads_outside
-from jax_splat.io.capture._lens import Lens
-from jax_splat.io.capture._photo import Photo
-from jax_splat.io.capture._text import listing
 
 Split = Literal["train", "val", "test"]
 
