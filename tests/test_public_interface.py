@@ -1,0 +1,112 @@
+"""Programs and scripts that were written against a release keep working."""
+
+import pkgutil
+import re
+from pathlib import Path
+
+import pytest
+from public_interface import (
+    MODULES,
+    RECORD,
+    arguments_of,
+    broken,
+    current,
+    printed,
+    promises_of,
+    python_promises,
+    read,
+    write,
+)
+
+import jax_splat as js
+
+REFERENCE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
+
+
+@pytest.fixture(scope="module")
+def found():
+    return current()
+
+
+def test_every_recorded_promise_is_kept(found):
+    problems = list(broken(read(RECORD), found))
+    assert not problems, "\n".join(["Released programs would break:", *problems])
+
+
+def test_every_addition_is_recorded(found):
+    recorded = read(RECORD)
+    if list(broken(recorded, found)):
+        pytest.skip("a broken promise comes first")
+    new = [name for name, promise in found.items() if recorded.get(name) != promise]
+    assert not new, f"{new} is new: record it with `python tests/public_interface.py`"
+
+
+@pytest.mark.parametrize("prefix", MODULES)
+def test_a_module_shows_only_what_it_lists(prefix):
+    shown = {name for name in vars(MODULES[prefix]) if not name.startswith("_")}
+    packages = {"cli", "io", "train", "viewer"} if prefix == "js" else set()
+    assert shown - packages == set(MODULES[prefix].__all__)
+
+
+def test_every_other_module_is_private():
+    names = [module.name for module in pkgutil.walk_packages(js.__path__, "jax_splat.")]
+    public = {name.removeprefix("jax_splat.") for name in names if "._" not in name}
+    assert public == {"cli", "io", "train", "viewer"}
+
+
+def test_the_reference_names_everything_public():
+    """Each name opens a table row, and its members and parameters are in the rows that it opens."""
+    rows = re.findall(r"^\| `(js[\w.]+)(.*)", REFERENCE.read_text("utf-8"), re.MULTILINE)
+    promises, missing = dict(python_promises()), []
+    public = [f"{prefix}.{name}" for prefix, module in MODULES.items() for name in module.__all__]
+    for name in public:
+        own = [head + rest for head, rest in rows if f"{head}.".startswith(f"{name}.")]
+        # What a class inherits is told once, with its base.
+        for base in re.findall(rf"{re.escape(name)}\[(\w+)\]", " ".join(promises)):
+            own += [head + rest for head, rest in rows if base in head.split(".")]
+        told = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", "`" + " `".join(own)))))
+        for path in promises:
+            if re.fullmatch(rf"{re.escape(name)}([.(][a-z].*)?", path):
+                missing += [] if told >= set(re.findall(r"\w+", path)) else [path]
+    assert missing == []
+    assert [head for head, _ in rows if head not in promises] == []
+
+
+def draw(scene, size=1, *, fast=False): ...
+
+
+@pytest.mark.parametrize(
+    ("changed", "complaint"),
+    [
+        (lambda scene, size=1: 0, "draw(fast) is gone"),
+        (lambda gaussians, size=1, *, fast=False: 0, "draw(scene) is gone"),
+        (lambda scene, size=2, *, fast=False: 0, "default 2"),
+        (lambda scene, size, *, fast=False: 0, "draw(size) was promised"),
+        (lambda scene, *, size=1, fast=False: 0, "but it is: keyword-only"),
+        (lambda scene, new=0, size=1, *, fast=False: 0, "position 3"),
+        (lambda scene, size=1, *, fast=False, new: 0, "draw(new) is new and required"),
+    ],
+)
+def test_a_breaking_change_is_named_and_cannot_be_recorded(tmp_path, changed, complaint):
+    record = tmp_path / "record.txt"
+    write(record, dict(promises_of("draw", draw)))
+    before = record.read_text()
+    with pytest.raises(SystemExit, match=re.escape(complaint)):
+        write(record, dict(promises_of("draw", changed)))
+    assert record.read_text() == before
+
+
+def test_an_addition_can_be_recorded(tmp_path):
+    record = tmp_path / "record.txt"
+    write(record, dict(promises_of("draw", draw)))
+    write(record, dict(promises_of("draw", lambda scene=None, size=1, *, new=3, fast=False: 0)))
+    assert read(record)["draw(new)"] == "keyword-only, default 3"
+
+
+def test_flags_are_read_from_the_parser():
+    found = dict(arguments_of("render", printed("render", "--help")))
+    assert found["render <1>"] == "SCENE, required"
+    assert found["render -o"] == found["render --output"] == "takes 1, required"
+    assert found["render --eye"] == "takes 3, default None"
+    assert found["render --overwrite"] == "takes 0, default False"
+    assert found["render --up=-z"] == "choice"
