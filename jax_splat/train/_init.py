@@ -10,6 +10,7 @@ from jaxtyping import Array, UInt32
 
 from jax_splat import Gaussians, Harmonics, shard
 from jax_splat.train._recipe import Recipe, required_extent
+from jax_splat.train._shard_map import shard_map
 from jax_splat.train._slots import changed, freed
 from jax_splat.train._state import Parameters, State, row_spec, shardings_of
 from jax_splat.train._update import first_optimizer_state
@@ -79,7 +80,7 @@ def first_state(
     else:
         grow = functools.partial(_in_slots, slots=slots // mesh.size, degree=recipe.degree)
         spec = row_spec(mesh)
-        scene = jax.shard_map(grow, mesh=mesh, in_specs=spec, out_specs=spec)(scene)
+        scene = shard_map(grow, mesh=mesh, in_specs=(spec,), out_specs=spec)(scene)
     parameters = Parameters(
         scene,
         jnp.zeros((photos, 6), jnp.float32) if recipe.refine_poses else None,

@@ -9,6 +9,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Int
 
 from jax_splat.train._recipe import Recipe
+from jax_splat.train._shard_map import shard_map
 from jax_splat.train._slots import is_used, map_rows, where_rows
 from jax_splat.train._state import State, specs_of
 from jax_splat.train._strategy import Moment
@@ -38,7 +39,7 @@ def balanced(state: State) -> State:
 def _on_each_device(run: Callable[..., State], state: State, mesh: Mesh, *shared: Array) -> State:
     specs = specs_of(state, mesh)
     in_specs = (specs, *(jax.sharding.PartitionSpec() for _ in shared))
-    return jax.shard_map(run, mesh=mesh, in_specs=in_specs, out_specs=specs, check_vma=False)(
+    return shard_map(run, mesh=mesh, in_specs=in_specs, out_specs=specs, check_vma=False)(
         state, *shared
     )
 
@@ -46,6 +47,7 @@ def _on_each_device(run: Callable[..., State], state: State, mesh: Mesh, *shared
 def _refine_rows(state: State, recipe: Recipe, room: Int[Array, ""], moment: Moment) -> State:
     room = jnp.minimum(room, jnp.sum(~is_used(state.scene), dtype=jnp.int32))
     scene, renewed = recipe.strategy.refine(state.scene, state.statistics, room, moment)
+    scene = jax.tree.map(jnp.float32, scene)  # With 64-bit types on, a strategy may widen it.
     parameters = dataclasses.replace(state.parameters, scene=scene)
     fresh = first_optimizer_state(parameters, recipe)
     return dataclasses.replace(
