@@ -12,13 +12,13 @@ _Rows = Float[Array, "N *row"]
 
 
 class AdamStep(NamedTuple):
-    """`count` includes this step. Only the first `columns` numbers of a row are updated."""
+    """`number` counts from 1. Only the first `columns` numbers of a row are updated."""
 
     rate: ArrayLike
     first_decay: ArrayLike
     second_decay: ArrayLike
     epsilon: ArrayLike
-    count: ArrayLike
+    number: ArrayLike
     columns: ArrayLike = jnp.inf
 
 
@@ -31,10 +31,10 @@ def adam_rows(
     step: AdamStep,
 ) -> tuple[_Rows, _Rows, _Rows]:
     """The new values and moments, all float32. A number that would stop being finite is kept."""
-    rate, first_decay, second_decay, epsilon, count, columns = map(jnp.float32, step)
+    rate, first_decay, second_decay, epsilon, number, columns = map(jnp.float32, step)
     # The corrections for starting from zero, moved onto the two constants.
-    spread = jnp.sqrt(1 - second_decay**count)
-    rate, epsilon = rate * spread / (1 - first_decay**count), epsilon * spread
+    spread = jnp.sqrt(1 - second_decay**number)
+    rate, epsilon = rate * spread / (1 - first_decay**number), epsilon * spread
     numbers = jnp.stack([rate, first_decay, second_decay, epsilon, columns])
     values, firsts, seconds = jax.ffi.ffi_call(
         _native.versioned("jax_splat_adam"),

@@ -28,7 +28,7 @@ def canvases_for(views: Sequence[View]) -> list[Canvas]:
     sizes = np.array([(view.camera.height, view.camera.width) for view in views])
     models = np.array([view.camera.model for view in views])
     return [
-        Canvas(*map(int, sizes[members].max(axis=0)), tuple(sorted(members.tolist())))
+        Canvas(*sizes[members].max(axis=0).tolist(), members=tuple(sorted(members.tolist())))
         for model in np.unique(models)
         for members in _grouped(sizes, np.flatnonzero(models == model))
     ]

@@ -41,7 +41,7 @@ class CloneAndSplit(Strategy):
     """
 
     stop: float = 1 / 2
-    min_pull: float = 6e-4
+    min_pull: float = 1e-3
     split_scale: float = 0.01
     max_scale: float = 0.1
     min_opacity: float = 0.005

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
+import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
@@ -15,7 +15,7 @@ from jax_splat import Gaussians
 from jax_splat.io import Capture
 from jax_splat.train._init import check_seed, init
 from jax_splat.train._layout import split
-from jax_splat.train._memory import host_bytes, spare_bytes
+from jax_splat.train._memory import host_photo_bytes, spare_bytes
 from jax_splat.train._photos import load_targets, shuffled
 from jax_splat.train._recipe import Recipe
 from jax_splat.train._start import first_scene
@@ -90,15 +90,17 @@ def fit(
         shuffled(views, recipe.views_per_step, int(state.seed), first),
         mesh=state.mesh,
         device_bytes=spare // 2 if photo_bytes is None else photo_bytes,
-        host_bytes=0 if platform == "cpu" and state.mesh is None else host_bytes() // 4,
+        host_bytes=0 if platform == "cpu" and state.mesh is None else host_photo_bytes(),
     )
-    advance, total, reported = _compiled_step(recipe), np.float32(0), first
+    # Placed as the step's own total is, or the second step would compile again.
+    zero = jnp.zeros_like(state.step, jnp.float32)
+    advance, total, reported = _compiled_step(recipe), zero, first
     with contextlib.closing(targets):
         for done, target in zip(range(first + 1, recipe.steps + 1), targets, strict=False):
             state, total, count = advance(state, total, target)
             if done in (first + 1, recipe.steps) or done % _REPORT_STEPS[platform] == 0:
                 progress = _checked(state, total, count, done - reported)
-                total, reported = np.float32(0), done
+                total, reported = zero, done
                 if report is not None and report(progress):
                     break
     return state

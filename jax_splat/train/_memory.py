@@ -23,6 +23,7 @@ _FIXED_BYTES = 2**26
 # The rest is lost between allocations.
 _USABLE_SHARE = 0.9
 _MAX_GAUSSIANS = 2**28
+_PROCESSES_PER_MACHINE = 8
 
 
 def step_bytes(recipe: Recipe, slots: int, height: int, width: int, devices: int = 1) -> int:
@@ -47,7 +48,7 @@ def spare_bytes(views: Sequence[View], recipe: Recipe, mesh: Mesh | None) -> int
     """What a device has left beside a step. Raises if that is less than nothing."""
     device = jax.local_devices()[0] if mesh is None else mesh.local_devices[0]
     devices, sharers = (1, 1) if mesh is None else (mesh.size, len(mesh.local_devices))
-    limit = (device.memory_stats() or {}).get("bytes_limit") or host_bytes() // sharers
+    limit = (device.memory_stats() or {}).get("bytes_limit") or _host_bytes() // sharers
     usable = int(_USABLE_SHARE * limit)
     canvas = max(canvases_for(views), key=lambda canvas: canvas.height * canvas.width)
 
@@ -71,7 +72,12 @@ def spare_bytes(views: Sequence[View], recipe: Recipe, mesh: Mesh | None) -> int
     )
 
 
-def host_bytes() -> int:
+def host_photo_bytes() -> int:
+    """A quarter of the host's memory, among as many processes as may share a machine."""
+    return _host_bytes() // 4 // min(jax.process_count(), _PROCESSES_PER_MACHINE)
+
+
+def _host_bytes() -> int:
     """The machine's memory, or its container's share."""
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     with contextlib.suppress(OSError, ValueError):  # No such file, or it says "max".

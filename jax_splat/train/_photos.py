@@ -4,7 +4,7 @@ import collections
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import jax
@@ -41,7 +41,7 @@ def load_targets(
     mesh: Mesh | None = None,
     device_bytes: int = 0,
     host_bytes: int = 0,
-) -> Iterator[Target]:
+) -> Generator[Target, None, None]:
     """The targets for each list of indices, decoded ahead by threads.
 
     Photos stay on the device up to `device_bytes`, and further ones on the host up to `host_bytes`.
@@ -64,14 +64,14 @@ def load_targets(
             kept[index] = future
         return future
 
+    pending: collections.deque[list[Future[Target]]] = collections.deque()
     try:
-        requested = ([request(index) for index in indices] for indices in steps)
-        pending = collections.deque(itertools.islice(requested, 1))
-        while pending:
-            while len(pending) * len(pending[0]) <= 2 * threads and (more := next(requested, None)):
-                pending.append(more)
-            pending.extend(itertools.islice(requested, int(len(pending) == 1)))
-            yield _joined([future.result() for future in pending.popleft()], mesh)
+        for indices in steps:
+            pending.append([request(index) for index in indices])
+            if len(pending) > max(1, 2 * threads // len(indices)):
+                yield _joined([future.result() for future in pending.popleft()], mesh)
+        for futures in pending:
+            yield _joined([future.result() for future in futures], mesh)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

@@ -22,26 +22,24 @@ _MAX_STEPS = 10**9
 
 @dataclasses.dataclass(frozen=True)
 class Rates:
-    """Adam's learning rates for 30,000 steps of one view. Other runs scale them.
+    """Adam's first learning rates for 30,000 steps of one view. Other runs scale them.
+
+    Over the run, that of `means` falls to a hundredth and the others to a fifth.
 
     Attributes:
-        means: In extents. It falls to a hundredth over the run.
+        means: In extents.
         base, rest: Of the harmonics. Plain colours take `base`.
         poses: In radians and extents.
     """
 
     means: float = 1.6e-4
-    log_scales: float = 7e-3
-    quats: float = 1e-3
+    log_scales: float = 5e-3
+    quats: float = 1.5e-3
     opacity_logits: float = 5e-2
     base: float = 2.5e-3
-    rest: float = 1.25e-4
+    rest: float = 3e-4
     poses: float = 2e-5
     exposures: float = 1e-3
-    boost: float = 0.5
-    last: float = 0.2
-    last_means: float = 0.01
-    b2: float = 0.999
 
 
 @dataclasses.dataclass(frozen=True)

@@ -41,9 +41,9 @@ class Relocation(Strategy):
 
     growth: float = 0.05
     min_opacity: float = 0.005
-    noise: float = 150.0
-    opacity_penalty: float = 0.005
-    scale_penalty: float = 0.015
+    noise: float = 50.0
+    opacity_penalty: float = 0.01
+    scale_penalty: float = 0.005
 
     def penalty(self, scene: Gaussians, moment: Moment) -> Float[Array, ""]:
         scales = jnp.mean(jnp.exp(scene.log_scales), axis=1) / moment.extent

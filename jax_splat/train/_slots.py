@@ -1,5 +1,6 @@
 """A scene with a fixed number of rows, each a slot that a Gaussian uses or leaves invisible."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ from jax_splat import Gaussians
 UNUSED_LOGIT = -30.0
 
 # The rasterizer draws nothing fainter than 1/255.
-_FAINTEST_LOGIT = -5.5373
+_FAINTEST_LOGIT = -math.log(254)
 
 
 def is_used(scene: Gaussians) -> Bool[Array, " N"]:
@@ -46,7 +47,9 @@ def where_rows(rows: Bool[Array, "*N"], chosen: Array, other: Array) -> Array:
 
 def accepted(rows: Bool[Array, "*N"], new: Array, old: Array) -> Array:
     """The new numbers of `rows`, where they are finite."""
-    return old if new is old else where_rows(rows, jnp.where(jnp.isfinite(new), new, old), old)
+    if new is old:
+        return old
+    return where_rows(rows, jnp.where(jnp.isfinite(new), new.astype(old.dtype), old), old)
 
 
 def take_rows(scene: Gaussians, sources: Int[Array, " N"]) -> Gaussians:

@@ -1,18 +1,11 @@
 """Structural similarity, with the Gaussian window of Wang et al. (2004)."""
 
-import functools
-
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float
 
-WINDOW = 11
-_SIGMA = 1.5
-_LUMINANCE_FLOOR, _CONTRAST_FLOOR = 0.01**2, 0.03**2
+from jax_splat._blur import WINDOW, blur
 
-_TAPS = np.exp(-0.5 * ((np.arange(WINDOW) - WINDOW // 2) / _SIGMA) ** 2)
-_TAPS = (_TAPS / _TAPS.sum()).astype(np.float32)
+_LUMINANCE_FLOOR, _CONTRAST_FLOOR = 0.01**2, 0.03**2
 
 
 def ssim(
@@ -30,16 +23,15 @@ def ssim(
         return jnp.float32(1)
     # Rows of interleaved channels are long runs of memory, which vectorise.
     x, y = (jnp.float32(picture).reshape(height, -1) for picture in (image, photo))
-    mean_x, squares, product = _blur(jnp.stack([x, x * x + y * y, x * y]), channels)
-    mean_y = _blur(y, channels)
+    ignored = [] if mask is None else [jnp.repeat(jnp.float32(~mask), channels, axis=1)]
+    # Apart, since training needs no gradient of the second stack.
+    mean_x, squares, product = blur(jnp.stack([x, x * x + y * y, x * y]), channels)
+    mean_y, *near_ignored = blur(jnp.stack([y, *ignored]), channels)
     mean_product, mean_squares = mean_x * mean_y, mean_x * mean_x + mean_y * mean_y
     similarity = (
         (2 * mean_product + _LUMINANCE_FLOOR) * (2 * (product - mean_product) + _CONTRAST_FLOOR)
     ) / ((mean_squares + _LUMINANCE_FLOOR) * (squares - mean_squares + _CONTRAST_FLOOR))
-    if mask is None:
-        return jnp.mean(similarity)
-    is_whole = _blur(jnp.float32(~mask), 1) == 0
-    return 1 - masked_mean((1 - similarity).reshape(*is_whole.shape, channels), is_whole)
+    return 1 - masked_mean((1 - similarity)[..., None], near_ignored[0] == 0 if ignored else None)
 
 
 def masked_mean(values: Float[Array, "H W C"], mask: Bool[Array, "H W"] | None) -> Float[Array, ""]:
@@ -66,26 +58,3 @@ def check_pictures(image: Array, photo: Array, mask: Array | None) -> tuple[int,
             f"mask is {mask.dtype}{list(mask.shape)}: pass bool{list(image.shape[:2])}."
         )
     return image.shape
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
-def _blur(rows: Float[Array, "*B H WC"], channels: int) -> Float[Array, "*B h wC"]:
-    """Sums of shifted slices, which XLA fuses. Its convolutions are many times slower here."""
-    for axis, stride in ((-2, 1), (-1, channels)):
-        # Or XLA would compute the input again for every tap.
-        rows = jax.lax.optimization_barrier(rows)
-        length = rows.shape[axis] - (WINDOW - 1) * stride
-        rows = sum(
-            tap * jax.lax.slice_in_dim(rows, i * stride, i * stride + length, axis=axis)
-            for i, tap in enumerate(_TAPS)
-        )  # pyright: ignore[reportAssignmentType]
-    return jax.lax.optimization_barrier(rows)
-
-
-def _blur_backward(channels: int, _: None, cotangent: Array) -> tuple[Array]:
-    # The window is symmetric, so its transpose is the same blur over a padded picture.
-    margins = [(0, 0)] * (cotangent.ndim - 2) + [(WINDOW - 1,) * 2, ((WINDOW - 1) * channels,) * 2]
-    return (_blur(jnp.pad(cotangent, margins), channels),)
-
-
-_blur.defvjp(lambda rows, channels: (_blur(rows, channels), None), _blur_backward)

@@ -15,8 +15,8 @@ from jax_splat.train._recipe import Recipe, required_extent
 
 _NEIGHBOURS = 3
 _FEWEST_POINTS = 20
-_OPACITY = 0.1
-_SCALE = 1.0  # As a share of the distance to the neighbours.
+_OPACITY = 0.3
+_SCALE = 0.7  # As a share of the distance to the neighbours.
 _SCALE_RANGE = (1e-5, 0.1)  # In extents. Points may coincide, or stand alone.
 _MAX_RANDOM_POINTS = 100_000
 _RANDOM_DEPTHS = (0.5, 1.5)  # As shares of the distance to what the cameras face.

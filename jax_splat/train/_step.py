@@ -14,7 +14,7 @@ from jax_splat.train._init import placed
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._refinement import refined
 from jax_splat.train._slots import accepted, is_used, where_rows
-from jax_splat.train._state import Parameters, State
+from jax_splat.train._state import Parameters, State, row_spec
 from jax_splat.train._strategy import Moment
 from jax_splat.train._target import Target, alpha_of, check_targets, composited
 from jax_splat.train._update import updated
@@ -84,7 +84,11 @@ def _objective(
     if (exposures := parameters.exposures) is not None:
         differences = exposures - jnp.mean(exposures, axis=0)
         rendering = exposed(rendering, differences[targets.index], backgrounds)
-    loss = jnp.mean(jax.vmap(recipe.loss)(rendering, targets), dtype=jnp.float32)
+    losses = jax.vmap(recipe.loss)
+    if mesh is not None and len(targets.photo) % mesh.size == 0:
+        # XLA cannot split SSIM's kernel by itself, and would gather the pictures.
+        losses = jax.shard_map(losses, mesh=mesh, in_specs=row_spec(mesh), out_specs=row_spec(mesh))
+    loss = jnp.mean(losses(rendering, targets), dtype=jnp.float32)
     return loss + recipe.strategy.penalty(parameters.scene, moment), loss
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -17,8 +18,10 @@ from jax_splat.train._slots import accepted, changed, every_field, is_used, map_
 from jax_splat.train._state import Parameters, State, row_spec
 
 _DEGREE_SHARE = 1 / 30  # Of the run, before each further degree of the harmonics joins.
-_FULL_STEPS = 30_000
-_FIRST_DECAY = 0.9
+# A shorter run takes longer strides, but not in opacity, where they would kill too many Gaussians.
+_FULL_STEPS, _HASTE_POWER = 30_000, 0.3
+_LAST_MEANS_RATE, _LAST_RATE = 0.01, 0.2  # As shares of the first.
+_DECAYS = 0.9, 0.999
 # Gradients are as small as one pixel's share of a mean.
 _EPSILON = 1e-15
 
@@ -59,8 +62,9 @@ def _by_adam(
     state: State, gradient: Any, rest_size: Int[Array, ""], is_good: Bool[Array, ""], recipe: Recipe
 ) -> tuple[Parameters, optax.OptState]:
     moments: Any = state.optimizer_state
-    rows, on_slots = is_used(state.scene) & is_good, adam_rows
-    on_photos = adam_rows
+    rows = is_used(state.scene) & is_good
+    on_slots: Callable[..., Any] = adam_rows
+    on_photos = on_slots
     if (mesh := state.mesh) is not None:
         on_slots, on_photos = (
             jax.shard_map(
@@ -98,15 +102,15 @@ def _adam_steps(
     """
     rates, views = recipe.rates, recipe.views_per_step
     progress = jnp.minimum(state.step / recipe.steps, 1)
-    haste = (_FULL_STEPS / recipe.steps) ** rates.boost
-    late = rates.last ** (progress**2)
+    haste = (_FULL_STEPS / recipe.steps) ** _HASTE_POWER
+    late = _LAST_RATE ** (progress**2)
 
     def at(rate: Any, columns: Any = math.inf) -> AdamStep:
-        decays = _FIRST_DECAY**views, rates.b2**views
-        return AdamStep(math.sqrt(views) * rate, *decays, _EPSILON, count, columns)
+        first, second = (decay**views for decay in _DECAYS)
+        return AdamStep(math.sqrt(views) * rate, first, second, _EPSILON, count, columns)
 
     steps = [
-        at(rates.means * required_extent(recipe) * haste * rates.last_means**progress),
+        at(rates.means * required_extent(recipe) * haste * _LAST_MEANS_RATE**progress),
         at(rates.log_scales * haste * late),
         at(rates.quats * haste * late),
         at(rates.opacity_logits * late),

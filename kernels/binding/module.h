@@ -71,6 +71,7 @@ void export_handlers(nanobind::module_& module) {
   add("jax_splat_additive_forward", handler<Platform, with_call<additive_forward>>);
   add("jax_splat_additive_backward", handler<Platform, with_call<additive_backward>>);
   add("jax_splat_adam", handler<Platform, adam>);
+  add("jax_splat_blur", handler<Platform, blur_planes>);
   module.attr("handlers") = handlers;
   module.attr("interface_version") = kInterfaceVersion;
 }

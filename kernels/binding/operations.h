@@ -15,7 +15,9 @@ void rasterize_backward(Device& device, Call& call);
 void additive_forward(Device& device, Call& call);
 void additive_backward(Device& device, Call& call);
 
-// It draws nothing, so it has no Call. Its results are its first operands.
+// These draw nothing, so they have no Call. Adam's results are its first operands.
 void adam(Device& device, ffi::RemainingArgs operands, ffi::RemainingRets results, ffi::Dictionary);
+void blur_planes(Device& device, ffi::RemainingArgs operands, ffi::RemainingRets results,
+                 ffi::Dictionary attributes);
 
 }  // namespace jax_splat

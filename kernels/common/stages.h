@@ -5,6 +5,7 @@
 #include "common/adam.h"
 #include "common/additive.h"
 #include "common/blending.h"
+#include "common/blur.h"
 #include "common/packing.h"
 #include "common/probing.h"
 #include "common/projecting.h"
@@ -51,5 +52,7 @@ void blend_backward(Device& device, const BlendBackwardArguments& arguments);
 void sum_additive(Device& device, const BlendArguments& arguments);
 
 void sum_additive_backward(Device& device, const AdditiveBackwardArguments& arguments);
+
+void blur(Device& device, const BlurArguments& arguments);
 
 }  // namespace jax_splat

@@ -1,5 +1,6 @@
 """Meshes of CPU devices, inputs for them, and what a compiled program does on each device."""
 
+import contextlib
 import math
 import re
 from typing import NamedTuple
@@ -98,3 +99,19 @@ def _arrays(text):
 
 def _bytes(text):
     return sum(bits // 8 * math.prod(shape) for bits, shape in _arrays(text))
+
+
+@contextlib.contextmanager
+def compilations():
+    """Collects the names of the functions that XLA compiles."""
+    names = []
+
+    def listen(event, _, fun_name=None, **__):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)

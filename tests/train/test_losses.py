@@ -23,7 +23,8 @@ def their_ssim(image, photo):
     )
 
 
-@pytest.mark.parametrize("shape", [(29, 41, 3), (11, 11, 1), (40, 12, 4)])
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("shape", [(29, 41, 3), (11, 11, 1), (50, 12, 4), (12, 700, 3)])
 def test_ssim_and_psnr_equal_scikit_image(shape):
     image, photo = pictures(shape)
     assert ssim(image, photo) == pytest.approx(their_ssim(image, photo), abs=1e-5)
@@ -31,9 +32,10 @@ def test_ssim_and_psnr_equal_scikit_image(shape):
     assert js.train.psnr(image, photo) == pytest.approx(wanted, abs=1e-4)
 
 
-@pytest.mark.parametrize("argument", [0, 1])
-def test_ssim_gradient_equals_differences_of_scikit_image(argument):
-    pair = pictures()
+@pytest.mark.sanitizer
+@pytest.mark.parametrize(("argument", "shape"), [(0, (29, 41, 3)), (1, (12, 700, 3))])
+def test_ssim_gradient_equals_differences_of_scikit_image(argument, shape):
+    pair = pictures(shape)
     gradient = jax.jit(jax.grad(js.train.ssim, argument))(*pair)
     for way in np.random.default_rng(1).normal(size=(3, *gradient.shape)):
         moved = [

@@ -111,8 +111,16 @@ def test_a_transparent_photo_teaches_alpha_whatever_its_hidden_colours_are(targe
     recipe = dataclasses.replace(RECIPE, loss=squared_error)
     _, (loss, *_) = staged.run(js.train.init(staged.blobs(), recipe), clear, recipe, 300)
     assert loss < 1e-12
-    state, _ = staged.run(start(recipe), clear, recipe, 300)
-    assert np.abs(staged.draw(state.scene, targets.camera).alpha - truth.alpha).mean() < 0.02
+    # Over a black background, any black scene would match these.
+    black = js.train.Target(targets.camera, clear.photo.at[..., :3].set(0))
+    dark = eqx.tree_at(lambda s: s.colors.base, staged.blobs(20, 1), jnp.full((20, 3), -2.0))
+    before = js.train.init(dark, recipe)
+    after, _ = staged.run(before, black, recipe, 300)
+    errors = [
+        np.abs(staged.draw(s.scene, targets.camera).alpha - truth.alpha).mean()
+        for s in (before, after)
+    ]
+    assert errors[1] < errors[0] / 4
 
 
 def test_poses_and_exposures_of_photos_are_recovered():
@@ -189,3 +197,13 @@ def test_bad_targets_are_refused_with_a_remedy(targets):
         js.train.step(start(), jax.tree.map(lambda x: x[0], targets), RECIPE)
     with pytest.raises(ValueError, match=r"\[4, 24, 32\]"):
         js.train.step(start(), dataclasses.replace(targets, photo=targets.photo[:, 1:]), RECIPE)
+
+
+@pytest.mark.parametrize("strategy", [js.train.Relocation(), js.train.CloneAndSplit()])
+def test_a_step_keeps_its_types_with_64_bit_numbers_on(targets, strategy):
+    recipe = dataclasses.replace(RECIPE, strategy=strategy, refine_poses=True, exposure=True)
+    scene = staged.blobs()
+    with jax.enable_x64():
+        state = js.train.init(scene, recipe, photos=4)
+        after, _ = jax.eval_shape(lambda: js.train.step(state, targets, recipe))
+    assert [x.dtype for x in jax.tree.leaves(after)] == [x.dtype for x in jax.tree.leaves(state)]
