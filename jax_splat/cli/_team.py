@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 
 import jax
@@ -93,6 +95,23 @@ class Team:
         for index, message in enumerate(self.texts("")):
             if message:
                 raise ValueError(f"process {index}: {message}")
+
+    @contextlib.contextmanager
+    def leaving_if_broken(self) -> Iterator[None]:
+        """An orderly end would wait minutes for a process that has died."""
+        try:
+            yield
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            # JAX reports some failures of the CPU's collectives as a ValueError.
+            if self.size == 1 or (isinstance(error, ValueError) and "Gloo" not in str(error)):
+                raise
+            print(
+                f"jax-splat: error: a device or another process has failed ({printable(error)}): "
+                "start every process again with --resume.",
+                file=sys.stderr,
+                flush=True,
+            )
+            os._exit(1)
 
     def _gathered(self, row: np.ndarray) -> np.ndarray:
         return row[None] if self.size == 1 else multihost_utils.process_allgather(row)

@@ -38,7 +38,8 @@ def run(request: Request, team: Team) -> None:
         if not plan.is_new and folder.is_finished:
             team.say(f"The run in {folder.path} has finished: see {folder.metrics}.")
             return
-        _Run(request, plan, folder, team, signals, journal, stack).carry_out()
+        with team.leaving_if_broken():
+            _Run(request, plan, folder, team, signals, journal, stack).carry_out()
 
 
 def _load_orbax_meanwhile(stack: contextlib.ExitStack) -> None:
