@@ -35,6 +35,8 @@ _STAGES = {
     "AdditivePackArguments": "pack",
     "additive_kernel": "sum",
     "additive_backward_kernel": "gather",
+    "AdamArguments": "Adam",
+    "blur_kernel": "SSIM's blur",
     "emset": "clear",
 }
 
@@ -85,16 +87,20 @@ def stage_of(kernel_name: str) -> str:
 
 def stage_milliseconds(run: Callable[[Any], Any], calls: Sequence[Any]) -> dict[str, float]:
     """GPU time per call of each stage, from JAX's profiler."""
-    totals: dict[str, float] = collections.defaultdict(float)
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder):
             for call in calls:
                 jax.block_until_ready(run(call))
-        profile = jax.profiler.ProfileData.from_file(str(next(Path(folder).rglob("*.xplane.pb"))))
+        return stages_in_trace(folder, len(calls))
+
+
+def stages_in_trace(folder: str, calls: int) -> dict[str, float]:
+    totals: dict[str, float] = collections.defaultdict(float)
+    profile = jax.profiler.ProfileData.from_file(str(next(Path(folder).rglob("*.xplane.pb"))))
     for plane in profile.planes:
         for line in plane.lines if plane.name.startswith("/device:GPU") else ():
             for event in line.events if line.name.startswith("Stream") else ():
-                totals[stage_of(event.name)] += event.duration_ns / 1e6 / len(calls)
+                totals[stage_of(event.name)] += event.duration_ns / 1e6 / calls
     return dict(totals)
 
 

@@ -32,13 +32,16 @@ class Workload:
         return self.calls[0].height, self.calls[0].width
 
 
+def shared_folder(name: str) -> Path:
+    if not (folder := _SHARED / name).is_dir():
+        raise SystemExit(f"no {folder}: set JAX_SPLAT_SHARED to the folder with the test data")
+    return folder
+
+
 @functools.cache
 def playbot() -> js.Gaussians:
     """500,000 trained Gaussians, with harmonics padded to degree 3."""
-    folder = _SHARED / "data/scenes/playbot"
-    if not folder.is_dir():
-        raise SystemExit(f"no {folder}: set JAX_SPLAT_SHARED to the folder with the test data")
-    scene = js.io.load(folder)
+    scene = js.io.load(shared_folder("data/scenes/playbot"))
     rest = scene.colors.rest
     padded = jnp.pad(rest, ((0, 0), (0, 15 - rest.shape[1]), (0, 0)))
     return eqx.tree_at(lambda s: s.colors.rest, scene, padded)
