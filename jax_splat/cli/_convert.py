@@ -6,6 +6,7 @@ from typing import Annotated
 import tyro
 
 import jax_splat as js
+from jax_splat.cli._flags import Switch, antialiasing
 from jax_splat.cli._output import check_can_write
 from jax_splat.cli._text import printable
 
@@ -15,8 +16,9 @@ def convert(
     output: Annotated[Path, tyro.conf.arg(metavar="OUTPUT")],
     /,
     *,
-    antialias: bool | None = None,
-    overwrite: tyro.conf.FlagCreatePairsOff[bool] = False,
+    antialias: Switch = False,
+    no_antialias: Switch = False,
+    overwrite: Switch = False,
 ) -> None:
     """Save a scene in another format.
 
@@ -24,12 +26,13 @@ def convert(
         scene: A .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder.
         output: The file to write: .ply, .compressed.ply, .splat or .spz.
         antialias: Marks the scene as trained with antialiasing. By default the mark is kept.
+        no_antialias: Takes that mark off.
         overwrite: Replaces the output file if it exists.
     """
     js.io.output_format(output)  # Refuses a bad suffix before the scene is read.
     check_can_write(output, overwrite=overwrite)
     header = js.io.info(scene)
-    antialias = header.antialias if antialias is None else antialias
+    antialias = antialiasing(scene, antialias, no_antialias)
     js.io.save(output, js.io.load(scene), antialias=antialias, offset=header.offset)
     count = js.io.info(output).count
     print(f"Wrote {printable(output)}: {count:,} Gaussians, {output.stat().st_size:,} bytes.")

@@ -9,7 +9,7 @@ from typing import Annotated
 import tyro
 
 import jax_splat as js
-from jax_splat.cli._flags import Color, Count, Factor, Switch, color_code
+from jax_splat.cli._flags import Color, Count, Factor, Switch, antialiasing, color_code
 from jax_splat.cli._offsets import load_in_frame
 from jax_splat.cli._output import check_new_folder, write_json
 from jax_splat.cli._run_folder import RunFolder
@@ -26,7 +26,8 @@ def evaluate(
     downscale: Factor = None,
     background: Color = None,
     test_every: Count = None,
-    antialias: bool | None = None,
+    antialias: Switch = False,
+    no_antialias: Switch = False,
     json: Switch = False,
 ) -> None:
     """Score a scene against a capture's held-out photos.
@@ -42,13 +43,14 @@ def evaluate(
         test_every: Scores every so many photos, unless the capture has its own split. 8 unless
             given, and 0 scores all.
         antialias: Draws with antialiasing. By default as the file says.
+        no_antialias: Draws without it.
         json: Prints the scores as JSON, each photo's too.
     """
     chosen = {
         "downscale": downscale,
         "background": None if background is None else color_code(background),
         "test_every": test_every,
-        "antialias": js.io.info(scene).antialias if antialias is None else antialias,
+        "antialias": antialiasing(scene, antialias, no_antialias),
     }
     given = {name: value for name, value in chosen.items() if value is not None}
     settings = dataclasses.replace(_settings_beside(scene), **given)

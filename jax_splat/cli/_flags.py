@@ -1,11 +1,14 @@
 """Reads the values of flags that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import tyro
 from jaxtyping import Float
 from PIL import ImageColor
+
+import jax_splat as js
 
 Switch = tyro.conf.FlagCreatePairsOff[bool]
 Count = Annotated[int | None, tyro.conf.arg(metavar="INT")]
@@ -17,6 +20,13 @@ def check_range(flag: str, value: float | None, low: float, high: float) -> None
     if value is not None and not low <= value <= high:
         low_text, high_text = (f"{x:,}" if isinstance(x, int) else f"{x:g}" for x in (low, high))
         raise ValueError(f"{flag} is {value}: pass a number from {low_text} to {high_text}.")
+
+
+def antialiasing(scene: Path, on: bool, off: bool) -> bool:
+    """As `--antialias` or `--no-antialias` says, or else as the scene's file does."""
+    if on and off:
+        raise ValueError("--antialias and --no-antialias contradict each other: leave one out.")
+    return on or (not off and js.io.info(scene).antialias)
 
 
 def color_or_none(name: str) -> Float[np.ndarray, "3"] | None:

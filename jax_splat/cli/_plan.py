@@ -60,7 +60,7 @@ class Plan:
 
     def description(self) -> list[str]:
         settings = self.record.settings
-        training, held_out = js.train.split(self.capture, settings.test_every)
+        training, held_out = js.train.split_views(self.capture, settings.test_every)
         sizes = {(view.camera.width, view.camera.height) for view in training}
         width, height = max(sizes, key=lambda size: size[0] * size[1])
         count = 1 if self.mesh is None else self.mesh.size

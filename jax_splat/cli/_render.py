@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 import jax_splat as js
 from jax_splat._framing import Axis, Subject, angles, directions
-from jax_splat.cli._flags import Factor, check_range, color_or_none
+from jax_splat.cli._flags import Factor, Switch, antialiasing, check_range, color_or_none
 from jax_splat.cli._follow import follow, largest_size
 from jax_splat.cli._frames import render_frames
 from jax_splat.cli._offsets import load_in_frame
@@ -48,8 +48,9 @@ def render(
     target: Point = None,
     fov: Annotated[float, tyro.conf.arg(metavar="DEGREES")] = _FOV,
     background: Annotated[str, tyro.conf.arg(metavar="COLOR")] = "black",
-    antialias: bool | None = None,
-    overwrite: tyro.conf.FlagCreatePairsOff[bool] = False,
+    antialias: Switch = False,
+    no_antialias: Switch = False,
+    overwrite: Switch = False,
 ) -> None:
     """Draw a picture of a scene, an orbit around it, or what a capture's cameras see.
 
@@ -71,6 +72,7 @@ def render(
         fov: The vertical field of view.
         background: A name such as white, a code such as '#203040', or transparent.
         antialias: Draws with antialiasing. By default as the file says.
+        no_antialias: Draws without it.
         overwrite: Replaces the output file if it exists.
     """
     check_range("--orbit", orbit, 2, _MAX_FRAMES)
@@ -86,6 +88,7 @@ def render(
         raise ValueError("--eye replaces --azimuth, --elevation and --distance: leave those out.")
     js.plan(0, height, width)  # Refuses a bad size before the scene is read.
     color = color_or_none(background)
+    antialias = antialiasing(scene, antialias, no_antialias)
     if capture is not None:
         placed = any(x is not None for x in (orbit, azimuth, elevation, distance, eye, target))
         if placed or (width, height, fov, up) != (_WIDTH, _HEIGHT, _FOV, "-y"):
@@ -103,7 +106,7 @@ def render(
     destination = Destination(output, orbit or 1, fps)
     destination.check(height=height, width=width, transparent=color is None, overwrite=overwrite)
 
-    header, gaussians = js.io.info(scene), js.io.load(scene)
+    gaussians = js.io.load(scene)
     if gaussians.count == 0:
         raise ValueError(f"{scene} holds no Gaussians, so there is nothing to draw.")
     subject = Subject.of(gaussians)
@@ -130,7 +133,7 @@ def render(
     options = js.Options(
         near=js.Options().near * min(1.0, distance),  # A tiny scene would lie before the default.
         far=js.Options().far * max(1.0, distance),
-        antialias=header.antialias if antialias is None else antialias,
+        antialias=antialias,
     )
     frames = render_frames(gaussians, look_at(eyes, aim, upward), color, options)
     with progress_bar() as bar:
@@ -147,13 +150,13 @@ def _render_capture(
     capture: "js.io.Capture",
     destination: Destination,
     color: Float[np.ndarray, "3"] | None,
-    antialias: bool | None,
+    antialias: bool,
     overwrite: bool,
 ) -> None:
     cameras = [view.camera for view in capture.views]
     height, width = largest_size(cameras)
     destination.check(height=height, width=width, transparent=color is None, overwrite=overwrite)
-    options = js.Options(antialias=js.io.info(scene).antialias if antialias is None else antialias)
+    options = js.Options(antialias=antialias)
     # The near plane of training, which hides the same Gaussians.
     options = js.train.Recipe(options=options).for_capture(capture).render_options
     is_file = bool(destination.path.suffix)

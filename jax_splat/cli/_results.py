@@ -18,7 +18,7 @@ def write_scene(path: Path, scene: js.Gaussians, plan: Plan) -> None:
 def write_cameras(path: Path, twists: Float[np.ndarray, "P 6"] | None, plan: Plan) -> None:
     """As Inria's trainer writes them, in the scene's frame: `rotation` is world from camera."""
     views = plan.capture.views
-    training, held_out = js.train.split(plan.capture, plan.recipe.test_every)
+    training, held_out = js.train.split_views(plan.capture, plan.recipe.test_every)
     splits = dict.fromkeys(training, "train") | dict.fromkeys(held_out, "test")
     cameras = dict(zip(views, jax.device_get([view.camera for view in views]), strict=True))
     poses = {view: camera.camera_from_world for view, camera in cameras.items()}
@@ -26,7 +26,7 @@ def write_cameras(path: Path, twists: Float[np.ndarray, "P 6"] | None, plan: Pla
         # Only the poses matter here, so photos of any size can share a batch.
         lens = np.ones((len(training), 2), np.float32)
         batch = js.Camera(np.stack([poses[view] for view in training]), lens, lens, 1, 1)
-        moved = jax.jit(js.train.corrected, static_argnums=2)(batch, twists, plan.recipe)
+        moved = jax.jit(js.train.refined_cameras, static_argnums=2)(batch, twists, plan.recipe)
         poses |= zip(training, np.asarray(moved.camera_from_world), strict=True)
 
     entries = []

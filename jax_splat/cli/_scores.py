@@ -31,7 +31,7 @@ def scores_of(
     after_each: Callable[[], None] = lambda: None,
 ) -> tuple[dict[str, Any], list[Future[None]]]:
     """The scores as `metrics.json` holds them, and the pictures, which may have failed."""
-    held_out = js.train.split(capture, recipe.test_every)[1]
+    held_out = js.train.split_views(capture, recipe.test_every)[1]
     views = held_out or capture.views
     numbers = {view.name: number for number, view in enumerate(capture.views)}
     threads = min(_MAX_THREADS, os.cpu_count() or 1)

@@ -36,7 +36,7 @@ class Settings:
     deterministic: bool = False
     antialias: bool = False
     refine_poses: bool = False
-    exposure: bool = False
+    refine_exposure: bool = False
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -59,7 +59,7 @@ class Settings:
             test_every=self.test_every,
             background=tuple(levels(self.background).tolist()),
             refine_poses=self.refine_poses,
-            exposure=self.exposure,
+            refine_exposure=self.refine_exposure,
             options=js.Options(antialias=self.antialias, deterministic=self.deterministic),
         ).for_capture(capture)
 

@@ -33,7 +33,7 @@ def train(
     background: Color = None,
     antialias: Switch = False,
     refine_poses: Switch = False,
-    exposure: Switch = False,
+    refine_exposure: Switch = False,
     checkpoint_every: Annotated[float, tyro.conf.arg(metavar="SECONDS")] = 60.0,
     view: Switch = False,
     host: Annotated[str, tyro.conf.arg(metavar="ADDRESS")] = "127.0.0.1",
@@ -65,7 +65,7 @@ def train(
         background: A name such as white, or a code such as '#203040'. Black unless given.
         antialias: Trains with antialiasing, and marks the scene so.
         refine_poses: Learns a correction to each training photo's pose.
-        exposure: Learns a gain and a bias for each training photo.
+        refine_exposure: Learns a gain and a bias for each training photo.
         checkpoint_every: The time from one checkpoint to the next.
         view: Shows the scene in the browser as it trains.
         host: The address that the viewer listens on. Whoever can reach it can see and pause.
@@ -92,7 +92,7 @@ def train(
         "deterministic": deterministic or None,
         "antialias": antialias or None,
         "refine_poses": refine_poses or None,
-        "exposure": exposure or None,
+        "refine_exposure": refine_exposure or None,
     }
     if view:
         js.viewer.check_installed()

@@ -119,7 +119,7 @@ class _Run:
             return state
         with self._team.together():
             scene = plan.first_scene(self._folder)
-        photos = len(js.train.split(plan.capture, plan.recipe.test_every)[0])
+        photos = len(js.train.split_views(plan.capture, plan.recipe.test_every)[0])
         seed = plan.record.settings.seed
         return js.train.init(scene, plan.recipe, seed=seed, photos=photos, mesh=plan.mesh)
 

@@ -10,7 +10,7 @@ import tyro
 
 import jax_splat as js
 from jax_splat._framing import Axis, Vector
-from jax_splat.cli._flags import color_or_none
+from jax_splat.cli._flags import Switch, antialiasing, color_or_none
 from jax_splat.cli._text import printable
 
 
@@ -23,7 +23,8 @@ def view(
     port: int = 8080,
     up: Annotated[Axis | None, tyro.conf.arg(metavar="{x,-x,y,-y,z,-z}")] = None,
     background: Annotated[str, tyro.conf.arg(metavar="COLOR")] = "black",
-    antialias: bool | None = None,
+    antialias: Switch = False,
+    no_antialias: Switch = False,
 ) -> None:
     """Look at a scene in the browser, until Ctrl-C.
 
@@ -35,6 +36,7 @@ def view(
         up: The scene's axis that points up. By default as the capture's photos, or else -y.
         background: A name such as white, or a code such as '#203040'.
         antialias: Draws with antialiasing. By default as the file says.
+        no_antialias: Draws without it.
     """
     js.viewer.check_installed()
     color = color_or_none(background)
@@ -48,7 +50,7 @@ def view(
     with js.viewer.Viewer(
         gaussians,
         capture=photos,
-        options=js.Options(antialias=header.antialias if antialias is None else antialias),
+        options=js.Options(antialias=antialiasing(scene, antialias, no_antialias)),
         background=color,
         up=up,
         title=scene.absolute().name,

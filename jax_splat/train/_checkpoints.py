@@ -111,7 +111,7 @@ class Checkpoints:
 
     def _arrays(self, template: State) -> State:
         if template.mesh is None:
-            here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+            here = jax.sharding.make_single_device_sharding(jax.local_devices()[0])
             shardings = jax.tree.map(lambda _: here, template)
         else:
             shardings = shardings_of(template, template.mesh)

@@ -26,7 +26,7 @@ _SPLIT_SHRINK = 1.6
 _LEAST_RESET_STEPS = 500
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class CloneAndSplit(Strategy):
     """Doubles the Gaussians that the photos pull hardest, and prunes the faint and the huge.
 

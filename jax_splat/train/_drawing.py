@@ -31,7 +31,7 @@ def draw(
     return jax.vmap(draw_one)(cameras, backgrounds, probe)
 
 
-def corrected(cameras: Camera, twists: Float[Array, "*V 6"], recipe: Recipe) -> Camera:
+def refined_cameras(cameras: Camera, twists: Float[Array, "*V 6"], recipe: Recipe) -> Camera:
     """The cameras after their learned motions, which are rows of `Parameters.twists`."""
     return cameras.moved(twists * jnp.array([required_extent(recipe)] * 3 + [1] * 3, jnp.float32))
 

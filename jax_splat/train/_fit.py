@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from jax_splat import Gaussians
 from jax_splat.io import Capture
 from jax_splat.train._init import check_seed, init
-from jax_splat.train._layout import split
+from jax_splat.train._layout import split_views
 from jax_splat.train._memory import host_photo_bytes, spare_bytes
 from jax_splat.train._photos import load_targets, shuffled
 from jax_splat.train._recipe import Recipe
@@ -61,7 +61,7 @@ def fit(
     report: Callable[[Progress], bool | None] | None = None,
     photo_bytes: int | None = None,
 ) -> State:
-    """Trains on the capture's photos that `split` does not hold out.
+    """Trains on the capture's photos that `split_views` does not hold out.
 
     Args:
         start: A scene in the capture's frame, in place of its points. Or a state to go on from,
@@ -76,7 +76,7 @@ def fit(
     """
     check_seed(seed)
     recipe = recipe.for_capture(capture)
-    views = split(capture, recipe.test_every)[0]
+    views = split_views(capture, recipe.test_every)[0]
     spare = spare_bytes(views, recipe, start.mesh if isinstance(start, State) else mesh)
     if isinstance(start, State):
         state = start
@@ -108,14 +108,14 @@ def fit(
 
 def check_memory(capture: Capture, recipe: Recipe, *, mesh: Mesh | None = None) -> None:
     """Raises a ValueError, with the budget that would fit, if `fit` would run out of memory."""
-    spare_bytes(split(capture, recipe.test_every)[0], recipe, mesh)
+    spare_bytes(split_views(capture, recipe.test_every)[0], recipe, mesh)
 
 
 @functools.lru_cache(maxsize=4)
 def _compiled_step(recipe: Recipe) -> Callable[..., Any]:
     def advance(state: State, total: Float[Array, ""], targets: Target) -> Any:
         state, loss = step(state, targets, recipe)
-        return state, total + loss, state.count
+        return state, total + loss, state.visible_count
 
     # XLA would otherwise choose among ways to sum by timing them, anew in each process.
     repeatable = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
@@ -124,12 +124,12 @@ def _compiled_step(recipe: Recipe) -> Callable[..., Any]:
 
 
 def _checked(state: State, total: Any, count: Any, steps: int) -> Progress:
-    done, is_halted, total, count = jax.device_get((state.step, state.is_halted, total, count))
-    if is_halted:
+    done, halted, total, count = jax.device_get((state.step, state.halted, total, count))
+    if halted:
         raise TrainingError(
             f"the loss of step {done + 1:,}, or its gradient, is not finite: check the starting "
             "scene and the loss, or lower the rates.",
-            dataclasses.replace(state, is_halted=~state.is_halted),
+            dataclasses.replace(state, halted=~state.halted),
         )
     if count == 0:
         raise TrainingError(

@@ -11,9 +11,11 @@ from jaxtyping import Array, UInt32
 from jax_splat import Gaussians, Harmonics, shard
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._shard_map import shard_map
-from jax_splat.train._slots import changed, freed
+from jax_splat.train._slots import UNUSED_LOGIT, changed, freed, where_rows
 from jax_splat.train._state import Parameters, State, row_spec, shardings_of
 from jax_splat.train._update import first_optimizer_state
+
+_LEAST_LOG_SCALE = -60
 
 
 def init(
@@ -35,7 +37,7 @@ def init(
         )
     if not isinstance(scene.colors, Harmonics) and scene.colors.shape[-1] != 3:
         raise ValueError(f"the scene has {scene.colors.shape[-1]} channels: pass RGB or Harmonics.")
-    if (recipe.refine_poses or recipe.exposure) and photos < 1:
+    if (recipe.refine_poses or recipe.refine_exposure) and photos < 1:
         raise ValueError("the recipe learns a pose or exposure for each photo: pass photos=.")
     if isinstance(seed, numbers.Integral):
         check_seed(seed)
@@ -84,7 +86,7 @@ def first_state(
     parameters = Parameters(
         scene,
         jnp.zeros((photos, 6), jnp.float32) if recipe.refine_poses else None,
-        jnp.zeros((photos, 2, 3), jnp.float32) if recipe.exposure else None,
+        jnp.zeros((photos, 2, 3), jnp.float32) if recipe.refine_exposure else None,
     )
     state = State(
         parameters,
@@ -106,26 +108,24 @@ def placed(state: State) -> State:
 
 def _in_slots(scene: Gaussians, slots: int, degree: int) -> Gaussians:
     """A row that is not finite becomes a free slot."""
-    if isinstance(scene.colors, Harmonics):
-        size = (degree + 1) ** 2 - 1
-        rest = scene.colors.rest[:, :size]
-        rest = jnp.pad(rest, ((0, 0), (0, size - rest.shape[1]), (0, 0)))
-        scene = changed(scene, colors=Harmonics(scene.colors.base, rest))
     # Opacity 0 or 1 and scale 0 are valid, but an optimiser needs finite numbers.
     scene = changed(
-        scene,
-        opacity_logits=jnp.clip(scene.opacity_logits, -30, 30),
-        log_scales=jnp.maximum(scene.log_scales, -60),
+        jax.tree.map(jnp.float32, scene),
+        opacity_logits=jnp.clip(jnp.float32(scene.opacity_logits), UNUSED_LOGIT, -UNUSED_LOGIT),
+        log_scales=jnp.maximum(jnp.float32(scene.log_scales), _LEAST_LOG_SCALE),
     )
-
-    def grown(rows: Array) -> Array:
-        margins = [(0, slots - len(rows))] + [(0, 0)] * (rows.ndim - 1)
-        return jnp.pad(jnp.float32(rows), margins, constant_values=jnp.nan)
-
-    scene = jax.tree.map(grown, scene)
     is_finite = [jnp.all(jnp.isfinite(x), axis=range(1, x.ndim)) for x in jax.tree.leaves(scene)]
-    scene = jax.tree.map(lambda leaf: jnp.where(jnp.isfinite(leaf), leaf, 0), scene)
-    return freed(scene, ~jnp.all(jnp.stack(is_finite), axis=0))
+    is_kept = jnp.all(jnp.stack(is_finite), axis=0)
+    scene = jax.tree.map(lambda leaf: where_rows(is_kept, leaf, jnp.zeros_like(leaf)), scene)
+    if isinstance(scene.colors, Harmonics):
+        size = (degree + 1) ** 2 - 1
+        rest = _grown(scene.colors.rest[:, :size], size, axis=1)
+        scene = changed(scene, colors=Harmonics(scene.colors.base, rest))
+    return freed(jax.tree.map(lambda leaf: _grown(leaf, slots), scene), ~_grown(is_kept, slots))
+
+
+def _grown(array: Array, size: int, axis: int = 0) -> Array:
+    return jnp.pad(array, [(0, (size - n) * (i == axis)) for i, n in enumerate(array.shape)])
 
 
 _compiled = jax.jit(first_state, static_argnums=(2, 3, 4, 5))

@@ -11,7 +11,7 @@ from jax_splat.io import Capture, View
 _MARGIN = 1.1
 
 
-def split(capture: Capture, test_every: int = 8) -> tuple[list[View], list[View]]:
+def split_views(capture: Capture, test_every: int = 8) -> tuple[list[View], list[View]]:
     """The views to train on, and those to hold out.
 
     Those are the capture's own test views, or else its validation views, or else every

@@ -24,7 +24,7 @@ _MAX_THREADS = 16
 
 
 def shuffled(views: Sequence[View], size: int, seed: int, first: int) -> Iterator[Sequence[int]]:
-    """The photos of each step from `first` on. Each comes once in a round, or twice to fill a step."""
+    """The photos of each step from `first` on. A round has each, and repeats only to fill up."""
     groups = [np.array(canvas.members) for canvas in canvases_for(views)]
     first_round, skipped = divmod(first, sum(-(-len(group) // size) for group in groups))
     for round_number in itertools.count(first_round):

@@ -20,7 +20,7 @@ from jax_splat.train._target import Target
 _MAX_STEPS = 10**9
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Rates:
     """Adam's first learning rates for 30,000 steps of one view. Other runs scale them.
 
@@ -57,7 +57,7 @@ class Recipe:
             options' `near` and `far` too. `for_capture` fills it in.
         background: Behind the scene. Photos with transparent pixels get a random one in each step
             instead, so that the scene learns their alpha, unless `random_background` is false.
-        refine_poses, exposure: Learns a rigid motion, or a gain and a bias, for each photo.
+        refine_poses, refine_exposure: Learns a rigid motion, or a gain and a bias, for each photo.
         loss: Of one view.
         depth, normal: As in `render`, for a loss that needs them.
         optimizer: Over `Parameters`, in place of Adam with `rates`.
@@ -74,12 +74,12 @@ class Recipe:
     background: tuple[float, float, float] = (0.0, 0.0, 0.0)
     random_background: bool = True
     refine_poses: bool = False
-    exposure: bool = False
+    refine_exposure: bool = False
     options: Options = Options()  # noqa: RUF009
     loss: Callable[[Rendering, Target], Float[Array, ""]] = photometric_loss
     depth: str | None = None
     normal: bool = False
-    rates: Rates = Rates()  # noqa: RUF009
+    rates: Rates = Rates()
     optimizer: optax.GradientTransformation | None = None
 
     def __post_init__(self) -> None:

@@ -27,7 +27,7 @@ _SPACING = 0.3
 _PROFILE = np.exp(-(((np.arange(15) + 0.5) * _SPACING) ** 2)).astype(np.float32)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Relocation(Strategy):
     """Moves faint Gaussians onto strong ones, and grows the scene until the budget is used.
 

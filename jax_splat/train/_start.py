@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from jax_splat import Gaussians, Harmonics
 from jax_splat.io import Capture, View
-from jax_splat.train._layout import poses_of, split
+from jax_splat.train._layout import poses_of, split_views
 from jax_splat.train._recipe import Recipe, required_extent
 
 _NEIGHBOURS = 3
@@ -38,7 +38,7 @@ def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians
                 stacklevel=2,
             )
         count = min(-(-recipe.max_gaussians // 2), _MAX_RANDOM_POINTS)
-        added = _points_in_view(split(capture, recipe.test_every)[0], count, extent, random)
+        added = _points_in_view(split_views(capture, recipe.test_every)[0], count, extent, random)
         points, colors = np.vstack([points, added]), np.vstack([colors, np.full((count, 3), 0.5)])
     if len(points) > recipe.max_gaussians:
         kept = np.sort(random.choice(len(points), recipe.max_gaussians, replace=False))

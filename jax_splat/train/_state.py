@@ -36,7 +36,7 @@ class State(eqx.Module):
 
     Attributes:
         statistics: What the strategy keeps for each slot.
-        is_halted: A loss or its gradient was not finite. That step and all later ones change
+        halted: A loss or its gradient was not finite. That step and all later ones change
             nothing.
         mesh: The devices that share the slots, if any.
     """
@@ -46,7 +46,7 @@ class State(eqx.Module):
     statistics: Statistics
     step: Int[Array, ""]
     seed: UInt32[Array, ""]
-    is_halted: Bool[Array, ""]
+    halted: Bool[Array, ""]
     mesh: Mesh | None = eqx.field(static=True)
 
     @property
@@ -55,7 +55,7 @@ class State(eqx.Module):
         return self.parameters.scene
 
     @property
-    def count(self) -> Int[Array, ""]:
+    def visible_count(self) -> Int[Array, ""]:
         """The Gaussians that are opaque enough to be drawn."""
         return jnp.sum(is_visible(self.scene), dtype=jnp.int32)
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jax_splat import Camera, Probe
-from jax_splat.train._drawing import corrected, draw, exposed
+from jax_splat.train._drawing import draw, exposed, refined_cameras
 from jax_splat.train._init import placed
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._refinement import refined
@@ -34,7 +34,7 @@ def step(state: State, targets: Target, recipe: Recipe) -> tuple[State, Float[Ar
         for own in jax.random.split(key, 3)
     )
     # First, since a GPU's host waits here for the condition, and can then queue all the rest.
-    is_due = strategy.is_due(state.step, recipe.steps) & ~state.is_halted
+    is_due = strategy.is_due(state.step, recipe.steps) & ~state.halted
     # A loop that runs once or not at all. `lax.cond` would copy the state whenever it is not due.
     _, state = jax.lax.while_loop(
         lambda carried: carried[0],
@@ -48,7 +48,7 @@ def step(state: State, targets: Target, recipe: Recipe) -> tuple[State, Float[Ar
         state.parameters, probe, targets, recipe, drawing, state.mesh
     )
     # Every pixel's gradient reaches some opacity, so one field shows a bad one.
-    is_good = jnp.isfinite(loss + jnp.sum(d_parameters.scene.opacity_logits)) & ~state.is_halted
+    is_good = jnp.isfinite(loss + jnp.sum(d_parameters.scene.opacity_logits)) & ~state.halted
     state = updated(state, d_parameters, is_good, recipe)
 
     before = state.scene, state.statistics
@@ -60,7 +60,7 @@ def step(state: State, targets: Target, recipe: Recipe) -> tuple[State, Float[Ar
         parameters=dataclasses.replace(state.parameters, scene=scene),
         statistics=statistics,
         step=state.step + is_good,
-        is_halted=~is_good,
+        halted=~is_good,
     )
     return placed(state), loss
 
@@ -73,12 +73,12 @@ def _objective(
     moment: Moment,
     mesh: jax.sharding.Mesh | None,
 ) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    if targets.index is None and (recipe.refine_poses or recipe.exposure):
+    if targets.index is None and (recipe.refine_poses or recipe.refine_exposure):
         raise ValueError("the recipe learns a pose or exposure for each photo: pass targets.index.")
     backgrounds = _backgrounds(targets, recipe, moment.key)
     targets = composited(targets, backgrounds)
     if parameters.twists is not None:
-        cameras = corrected(targets.camera, parameters.twists[targets.index], recipe)
+        cameras = refined_cameras(targets.camera, parameters.twists[targets.index], recipe)
         targets = dataclasses.replace(targets, camera=cameras)
     rendering = draw(parameters.scene, targets.camera, backgrounds, probe, recipe, mesh)
     if (exposures := parameters.exposures) is not None:

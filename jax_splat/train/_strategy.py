@@ -27,7 +27,7 @@ class Moment(NamedTuple):
     key: PRNGKeyArray
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Strategy(abc.ABC):
     """Decides which slots hold Gaussians. Its methods are pure, and keep every shape.
 
@@ -70,7 +70,7 @@ class Strategy(abc.ABC):
     def refine(
         self, scene: Gaussians, statistics: Statistics, room: Int[Array, ""], moment: Moment
     ) -> tuple[Gaussians, Gaussians]:
-        """Grows, prunes or relocates one device's rows, using at most `room` more slots than before.
+        """Grows, prunes or relocates one device's rows, into at most `room` more slots.
 
         Returns the scene, and for each of its fields a bool [N]: the rows whose optimiser state
         starts afresh. The statistics are cleared afterwards.

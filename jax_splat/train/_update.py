@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -63,8 +63,7 @@ def _by_adam(
 ) -> tuple[Parameters, optax.OptState]:
     moments: Any = state.optimizer_state
     rows = is_used(state.scene) & is_good
-    on_slots: Callable[..., Any] = adam_rows
-    on_photos = on_slots
+    on_slots = on_photos = cast(Callable[..., Any], adam_rows)
     if (mesh := state.mesh) is not None:
         on_slots, on_photos = (
             jax.shard_map(
@@ -118,5 +117,5 @@ def _adam_steps(
     ]
     if isinstance(state.scene.colors, Harmonics):
         steps.append(at(rates.rest * haste * late, 3 * rest_size))
-    per_photo = (recipe.refine_poses, rates.poses), (recipe.exposure, rates.exposures)
+    per_photo = (recipe.refine_poses, rates.poses), (recipe.refine_exposure, rates.exposures)
     return steps + [at(rate * haste * late) for is_learned, rate in per_photo if is_learned]

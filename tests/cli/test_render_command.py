@@ -149,7 +149,9 @@ def test_antialiasing_follows_the_file_unless_overridden(tmp_path, marked, flag,
     # On a pixel's centre, with a variance equal to the blur: antialiasing halves its opacity.
     mean, scale = [1 / 12, 1 / 12, 0], np.sqrt(0.3) / 6
     scene = save(tmp_path / "s.ply", mean, scale=scale, opacity=0.8, antialias=marked)
-    picture = draw(scene, *FRONT, *([] if flag is None else ["--antialias", str(flag)]))
+    picture = draw(
+        scene, *FRONT, *{None: [], True: ["--antialias"], False: ["--no-antialias"]}[flag]
+    )
     assert picture.max() == (102 if dimmed else 204)
 
 
@@ -192,7 +194,7 @@ def test_an_orbit_is_drawn_in_groups_of_one_bounded_size(axes, tmp_path, monkeyp
     [
         ("o.bmp", "", "end the name in"),
         ("o", "", "end the name in"),
-        ("o.jpg", "--orbit 3", "for an orbit"),
+        ("o.jpg", "--orbit 3", "for an animation"),
         ("o.jpg", "--background transparent", "no alpha"),
         ("o.webp", "--width 16384", "16,383"),
         ("o.gif", "--orbit 90000 --width 4000", "into a folder"),

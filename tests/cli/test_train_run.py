@@ -79,9 +79,8 @@ def test_eval_gives_the_scores_of_the_run(capture, finished, capsys):
 
 def test_the_other_options_reach_the_run_and_eval_finds_them(capture, tmp_path, capsys):
     flags = "--steps 10 --max-gaussians 60 --degree 0 --strategy clone-split --views-per-step 2"
-    flags += (
-        " --test-every 4 --downscale 2 --background white --antialias --refine-poses --exposure"
-    )
+    flags += " --test-every 4 --downscale 2 --background white --antialias"
+    flags += " --refine-poses --refine-exposure"
     assert runs.train(capture, "-o", tmp_path, *flags.split()) == 0
     header, metrics = js.io.info(tmp_path / "scene.ply"), runs.metrics(tmp_path)
     assert (header.degree, header.antialias) == (0, True)
@@ -92,7 +91,7 @@ def test_the_other_options_reach_the_run_and_eval_finds_them(capture, tmp_path, 
         moved = camera["position"] + header.offset - ORIGIN - tiny_capture.pose(index)[:3, 3]
         assert (np.abs(moved).max() > 1e-5) == (camera["split"] == "train")
     recipe = js.train.Recipe(
-        10, 60, strategy=js.train.CloneAndSplit(), degree=0, refine_poses=True, exposure=True
+        10, 60, strategy=js.train.CloneAndSplit(), degree=0, refine_poses=True, refine_exposure=True
     )
     with js.train.Checkpoints(tmp_path / "checkpoints") as checkpoints:
         state, _ = checkpoints.restore(recipe.for_capture(js.io.load_capture(capture)))
@@ -129,7 +128,7 @@ def test_overwrite_removes_only_the_run_s_files_and_keeps_the_scene_it_starts_fr
     [
         ("", "--resume"),
         ("--resume --steps 7", f"started with --steps {STEPS}"),
-        ("--resume --exposure", "started without --exposure"),
+        ("--resume --refine-exposure", "started without --refine-exposure"),
         ("--overwrite --max-gaussians 200000000000", "would fit"),
         ("--overwrite --init missing.ply", "missing.ply"),
         ("--overwrite --init OUT/scene.ply --max-gaussians 3", "--max-gaussians"),

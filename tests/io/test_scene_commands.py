@@ -44,7 +44,7 @@ def test_convert_refuses_a_bad_output_before_it_reads(tmp_path, capsys, name, ca
 
 def test_convert_can_clear_the_flag_and_warns_in_one_line(marked, capsys):
     output = marked.with_suffix(".spz")
-    assert main(["convert", str(marked), str(output), "--antialias", "False"]) == 0
+    assert main(["convert", str(marked), str(output), "--no-antialias"]) == 0
     assert not js.io.info(output).antialias
     (line,) = capsys.readouterr().err.splitlines()
     assert line.startswith(f"jax-splat: warning: {output}: ") and "500000.25" in line

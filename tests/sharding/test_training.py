@@ -13,7 +13,7 @@ import jax_splat as js
 from jax_splat.train._memory import step_bytes
 from jax_splat.train._refinement import balanced
 
-RECIPE = js.train.Recipe(60, 203, extent=staged.DISTANCE, refine_poses=True, exposure=True)
+RECIPE = js.train.Recipe(60, 203, extent=staged.DISTANCE, refine_poses=True, refine_exposure=True)
 FLOATS_PER_ROW = 59
 
 
@@ -92,7 +92,7 @@ def test_mesh_of_one_on_the_default_backend_trains_as_no_mesh_does():
     runs = [staged.run(start(RECIPE, m), targets(2), RECIPE, 60) for m in (mesh, None)]
     (state, losses), (alone, wanted) = runs
     np.testing.assert_allclose(losses[:2], wanted[:2], rtol=1e-4)
-    assert int(state.count) == pytest.approx(int(alone.count), rel=0.1)
+    assert int(state.visible_count) == pytest.approx(int(alone.visible_count), rel=0.1)
     assert losses[-1] < losses[0] / 3
 
 

@@ -40,8 +40,18 @@ def test_a_gradient_that_would_spoil_a_number_leaves_it_alone():
 
 
 def test_the_first_step_moves_each_field_by_its_own_rate_times_the_root_of_the_batch():
-    rates = js.train.Rates(0.01, 0.02, 0.03, 0.04, 0.05, 0.06, poses=0.07, exposures=0.08)
-    recipe = js.train.Recipe(30_000, 20, extent=3.0, views_per_step=4, rates=rates, exposure=True)
+    rates = js.train.Rates(
+        means=0.01,
+        log_scales=0.02,
+        quats=0.03,
+        opacity_logits=0.04,
+        base=0.05,
+        poses=0.07,
+        exposures=0.08,
+    )
+    recipe = js.train.Recipe(
+        30_000, 20, extent=3.0, views_per_step=4, rates=rates, refine_exposure=True
+    )
     recipe = dataclasses.replace(recipe, strategy=js.train.Relocation(noise=0), refine_poses=True)
     before = js.train.init(staged.blobs(seed=1), recipe, photos=4)
     after, _ = staged.run(before, staged.targets(staged.blobs(), staged.ring(4)), recipe, 1)

@@ -68,7 +68,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_with_its_last_good_state(captur
     with pytest.raises(js.train.TrainingError, match="step 1, or its gradient") as caught:
         js.train.fit(capture, RECIPE, start=glaring)
     state = caught.value.state
-    assert state.step == 0 and not state.is_halted
+    assert state.step == 0 and not state.halted
     np.testing.assert_array_equal(state.scene.means[:12], scene.means)
 
 
@@ -95,7 +95,7 @@ def test_the_true_scene_scores_to_the_rounding_of_its_photos_whatever_their_size
 )
 def test_the_captures_own_split_wins_over_every_eighth(splits, every, training, held_out):
     views = [SimpleNamespace(index=i, split=split) for i, split in enumerate(splits)]
-    parts = js.train.split(SimpleNamespace(views=views), every)
+    parts = js.train.split_views(SimpleNamespace(views=views), every)
     assert [[view.index for view in part] for part in parts] == [training, held_out]
 
 

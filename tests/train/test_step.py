@@ -49,7 +49,7 @@ def test_one_compiled_loop_grows_the_scene_to_its_budget_and_fits_the_photos(tar
     assert np.sum(state.scene.opacity_logits > -30) == 100
     assert losses[-1] < losses[0] / 8
     compact = state.compact_scene()
-    assert compact.count == state.count
+    assert compact.count == state.visible_count
     drawn = (staged.draw(scene, targets.camera).image for scene in (compact, state.scene))
     np.testing.assert_allclose(*drawn, atol=1e-6)
 
@@ -62,7 +62,7 @@ def test_harmonics_join_one_degree_at_a_time(targets):
 
 def test_a_row_that_is_renewed_starts_its_optimiser_state_afresh(targets):
     *_, (before, _), (after, _) = steps_of(start(), targets, RECIPE, 7)
-    assert (before.count, after.count) == (20, 21)
+    assert (before.visible_count, after.visible_count) == (20, 21)
     first, second = (np.asarray(s.scene.colors.base)[:21] for s in (before, after))
     source = np.linalg.norm(first[:20] - second[20], axis=1).argmin()
     # After one step from zero, Adam's second moment is a fixed multiple of its first, squared.
@@ -78,8 +78,8 @@ def test_a_loss_that_is_not_finite_halts_the_run_in_its_last_good_state(targets,
     spoiled = dataclasses.replace(targets, photo=targets.photo.at[0, 12, 16].set(bad))
     ((halted, loss),) = steps_of(good, spoiled, RECIPE, 1)
     *_, (later, _) = steps_of(halted, targets, RECIPE, 8)
-    assert not np.isfinite(loss) and later.is_halted
-    assert eqx.tree_equal(dataclasses.replace(later, is_halted=good.is_halted), good)
+    assert not np.isfinite(loss) and later.halted
+    assert eqx.tree_equal(dataclasses.replace(later, halted=good.halted), good)
 
 
 def test_own_loss_and_optimiser_work_and_weight_decay_never_wakes_a_free_slot(targets):
@@ -100,7 +100,7 @@ def test_own_loss_and_optimiser_work_and_weight_decay_never_wakes_a_free_slot(ta
     targets = jax.tree.map(lambda x: x[:1], dataclasses.replace(targets, extra=np.full(4, 5.0)))
     state, losses = staged.run(start(recipe), targets, recipe, 100)
     assert losses[-1] < losses[0] / 5
-    assert state.count == 23 and np.all(state.scene.opacity_logits[23:] == -30)
+    assert state.visible_count == 23 and np.all(state.scene.opacity_logits[23:] == -30)
 
 
 def test_a_transparent_photo_teaches_alpha_whatever_its_hidden_colours_are(targets):
@@ -133,12 +133,14 @@ def test_poses_and_exposures_of_photos_are_recovered():
     # In another order than their indices.
     order = np.array([2, 0, 3, 1])
     targets = jax.tree.map(lambda x: x[order], js.train.Target(cameras, photos, index=np.arange(4)))
-    rates = js.train.Rates(0, 0, 0, 0, 0, 0, poses=1e-4)
+    rates = js.train.Rates(
+        means=0, log_scales=0, quats=0, opacity_logits=0, base=0, rest=0, poses=1e-4
+    )
     recipe = dataclasses.replace(
-        RECIPE, steps=500, strategy=STILL, refine_poses=True, exposure=True, rates=rates
+        RECIPE, steps=500, strategy=STILL, refine_poses=True, refine_exposure=True, rates=rates
     )
     state, _ = staged.run(js.train.init(scene, recipe, photos=4), targets, recipe, 500)
-    found = js.train.corrected(cameras, state.parameters.twists, recipe)
+    found = js.train.refined_cameras(cameras, state.parameters.twists, recipe)
 
     def pixel_error(cameras):
         wanted, got = (
@@ -180,7 +182,7 @@ def test_init_widens_a_scene_and_frees_its_bad_rows():
         ({"extent": None}, "for_capture"),
         ({"extent": 0}, "extent"),
         ({"max_gaussians": 5}, "raise the budget"),
-        ({"exposure": True}, "photos="),
+        ({"refine_exposure": True}, "photos="),
         ({"steps": 0}, "steps"),
         ({"degree": 4}, "degree"),
         ({"test_every": 1}, "every photo"),
@@ -201,7 +203,7 @@ def test_bad_targets_are_refused_with_a_remedy(targets):
 
 @pytest.mark.parametrize("strategy", [js.train.Relocation(), js.train.CloneAndSplit()])
 def test_a_step_keeps_its_types_with_64_bit_numbers_on(targets, strategy):
-    recipe = dataclasses.replace(RECIPE, strategy=strategy, refine_poses=True, exposure=True)
+    recipe = dataclasses.replace(RECIPE, strategy=strategy, refine_poses=True, refine_exposure=True)
     scene = staged.blobs()
     with jax.enable_x64():
         state = js.train.init(scene, recipe, photos=4)

@@ -125,7 +125,7 @@ def test_the_command_explains_bad_flags(with_viser, tmp_path, capsys, flags, mes
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("flags", "wanted"), [([], True), (["--antialias", "False"], False)])
+@pytest.mark.parametrize(("flags", "wanted"), [([], True), (["--no-antialias"], False)])
 def test_the_command_antialiases_as_the_file_says(with_viser, tmp_path, monkeypatch, flags, wanted):
     def interrupt(_, *, options, **__):
         assert options.antialias == wanted

@@ -1,0 +1,67 @@
+"""What each release stored still opens whole.
+
+A folder in `tests/stored` was written by the first release with that format, and never changes. It
+holds a capture, a run that was stopped halfway, that state's scene as PLY, and the norm of each
+array in that state.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import jax
+import numpy as np
+import plyfile
+import pytest
+
+import jax_splat as js
+from jax_splat.cli import main
+
+STORED = Path(__file__).parent / "stored" / "format-1"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(STORED, tmp_path / "copy")
+
+
+def test_the_ply_opens_with_its_header():
+    scene, header = js.io.load(STORED / "scene.ply"), js.io.info(STORED / "scene.ply")
+    rows = plyfile.PlyData.read(STORED / "scene.ply")["vertex"]
+    fields = jax.tree.leaves(scene)
+    fields[-1] = fields[-1].transpose(0, 2, 1)
+    names = ["x", "y", "z", *(f"scale_{i}" for i in range(3)), *(f"rot_{i}" for i in range(4))]
+    names += ["opacity", *(f"f_dc_{i}" for i in range(3)), *(f"f_rest_{i}" for i in range(9))]
+    numbers = np.hstack([field.reshape(scene.count, -1) for field in fields])
+    np.testing.assert_array_equal(numbers, np.column_stack([rows[name] for name in names]))
+    assert header.antialias and header.offset.tolist() == [500_002, 0, 0]
+
+
+@pytest.mark.parametrize("devices", [None, 4])
+def test_the_checkpoint_opens_with_every_array(folder, devices):
+    recipe = js.train.Recipe(
+        20,
+        40,
+        strategy=js.train.CloneAndSplit(),
+        degree=1,
+        extent=1.0,
+        refine_poses=True,
+        refine_exposure=True,
+    )
+    mesh = devices and jax.make_mesh((devices,), ("slots",), devices=jax.devices("cpu"))
+    with js.train.Checkpoints(folder / "run/checkpoints") as checkpoints:
+        state, notes = checkpoints.restore(recipe, mesh=mesh)
+    assert (state.step, state.seed, notes["history"][-1][0]) == (15, 7, 15)
+    scenes = state.compact_scene(), js.io.load(folder / "scene.ply")
+    for got, wanted in zip(*map(jax.tree.leaves, scenes), strict=True):
+        np.testing.assert_array_equal(np.sort(got, axis=0), np.sort(wanted, axis=0))
+    others = state.parameters.twists, state.parameters.exposures, state.optimizer_state
+    norms = [np.linalg.norm(np.ravel(x)) for x in jax.tree.leaves((others, state.statistics))]
+    np.testing.assert_allclose(norms, json.loads((folder / "norms.json").read_text()), rtol=1e-5)
+
+
+def test_the_run_resumes_to_its_end(folder, capsys):
+    run = folder / "run"
+    assert main(["train", str(folder / "capture"), "-o", str(run), "--resume", "--devices=1"]) == 0
+    assert "Resuming after step 15." in capsys.readouterr().out
+    assert json.loads((run / "metrics.json").read_text())["steps"] == 20
