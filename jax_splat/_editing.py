@@ -1,6 +1,5 @@
 """Selects, joins and moves scenes. All of it is differentiable and works under `jax.vmap`."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -14,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Integer
 from jax_splat._camera import Camera
 from jax_splat._checks import check_instance
 from jax_splat._concrete import as_array, is_concrete
+from jax_splat._constants import FIRST_HARMONIC
 from jax_splat._gaussians import Gaussians, Harmonics
 from jax_splat._harmonics_rotation import turned_rest
 
@@ -100,7 +100,7 @@ def transform(
 def _with_harmonics(scene: Gaussians, rest_size: int) -> Gaussians:
     colors = scene.colors
     if not isinstance(colors, Harmonics):
-        base = (colors - 0.5) * math.sqrt(4 * math.pi)
+        base = (colors - 0.5) * (1 / FIRST_HARMONIC)
         colors = Harmonics(base, jnp.zeros((scene.count, 0, 3), base.dtype))
     rest = jnp.pad(colors.rest, ((0, 0), (0, rest_size - colors.rest.shape[-2]), (0, 0)))
     return eqx.tree_at(lambda s: s.colors, scene, Harmonics(colors.base, rest))

@@ -8,9 +8,13 @@ import numpy as np
 from jaxtyping import Float, Int
 
 import jax_splat as js
+from jax_splat._constants import FAINTEST_LOGIT
 
 Axis = Literal["x", "-x", "y", "-y", "z", "-z"]
 Vector = Float[np.ndarray, "3"]
+
+# The view that a scene gets unless another is asked for, in degrees.
+AZIMUTH, ELEVATION, FOV = 30.0, 20.0, 40.0
 
 # Where azimuth 0 looks from. With -y up it looks along +z, as a camera at the identity does.
 _FRONTS: dict[Axis, Axis] = {"x": "z", "-x": "z", "y": "z", "-y": "-z", "z": "-y", "-z": "-y"}
@@ -18,7 +22,6 @@ _FRONTS: dict[Axis, Axis] = {"x": "z", "-x": "z", "y": "z", "-y": "-z", "z": "-y
 _MAX_SAMPLES = 50_000
 _MAX_VIEWS = 48
 _FAINT_LOGIT = -3.0  # An opacity of 5%.
-_UNSEEN_LOGIT = -math.log(254)  # An opacity of 1/255, below which nothing is drawn.
 # In units of the ball that holds three quarters of the Gaussians: all within the first radius is
 # shown, and out to the second whatever is joined to that, with no gap as wide as a cell.
 _CORE_RADIUS, _OUTER_RADIUS, _CELL = 2, 4, 1 / 8
@@ -44,7 +47,7 @@ class Subject:
             return cls(np.zeros((1, 3)), np.ones(1))
         is_solid = is_finite & (logits > _FAINT_LOGIT)
         if not is_solid.any():
-            is_solid = is_finite & (logits > _UNSEEN_LOGIT)
+            is_solid = is_finite & (logits > FAINTEST_LOGIT)
         rows = np.flatnonzero(is_solid if is_solid.any() else is_finite)
         # At random, since a stride would beat against a scene that is laid out on a grid.
         rows = np.random.default_rng(0).choice(rows, min(len(rows), _MAX_SAMPLES), replace=False)
@@ -108,6 +111,15 @@ def _slopes(cameras: js.Camera) -> Float[np.ndarray, "2"]:
 
 def _rotations(cameras: js.Camera) -> Float[np.ndarray, "V 3 3"]:
     return np.asarray(cameras.camera_from_world, np.float64)[:, :3, :3]
+
+
+def reaching(options: js.Options, distance: float) -> js.Options:
+    """Widens the default range of depths, which would cut a tiny or a vast scene."""
+    default = js.Options()
+    if (options.near, options.far) != (default.near, default.far):
+        return options
+    near, far = options.near * min(1.0, distance), options.far * max(1.0, distance)
+    return dataclasses.replace(options, near=near, far=far)
 
 
 def unit_vector(axis: Axis) -> Vector:

@@ -8,12 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jax_splat._camera import Camera
+from jax_splat._constants import UNUSED_LOGIT
 from jax_splat._gaussians import Gaussians, Harmonics
 
 _Item = TypeVar("_Item", Camera, Gaussians)
-
-# Invisible, yet finite: weight decay would turn an infinity into NaN.
-_PADDING_LOGIT = -30.0
 
 
 def stack(items: Iterable[_Item]) -> _Item:
@@ -74,7 +72,7 @@ def _padded(scene: Gaussians, count: int, rest_size: int) -> Gaussians:
         _grown(scene.means, -2, count),
         _grown(scene.log_scales, -2, count),
         jnp.where(is_padding_w, 1, _grown(scene.quats, -2, count)),
-        _grown(scene.opacity_logits, -1, count, _PADDING_LOGIT),
+        _grown(scene.opacity_logits, -1, count, UNUSED_LOGIT),
         colors,
     )
 

@@ -47,7 +47,7 @@ BELOW = {
     "cli": {"viewer", "train", "io", "core"},
 }
 # Helpers that are no part of the interface, and that every layer may use.
-SHARED = {"_adam", "_atomic", "_blur", "_framing"}
+SHARED = {"_adam", "_atomic", "_blur", "_constants", "_framing", "_pixels"}
 
 
 def layer_of(parts):

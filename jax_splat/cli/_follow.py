@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 import jax_splat as js
+from jax_splat._pixels import to_bytes
 from jax_splat.cli._frames import render_frames
 from jax_splat.cli._pictures import Frame
 
@@ -52,7 +53,7 @@ def _stacked(cameras: list[js.Camera]) -> js.Camera:
 def _centred(
     frame: Frame, height: int, width: int, background: Float[np.ndarray, "3"] | None
 ) -> Frame:
-    margin = 0 if background is None else np.rint(255 * background)
+    margin = 0 if background is None else to_bytes(background)
     canvas = np.full((height, width, frame.shape[2]), margin, np.uint8)
     top, left = (height - frame.shape[0]) // 2, (width - frame.shape[1]) // 2
     canvas[top : top + frame.shape[0], left : left + frame.shape[1]] = frame

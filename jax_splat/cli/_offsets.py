@@ -1,5 +1,6 @@
-"""Brings a scene file into the frame of a capture."""
+"""Lines up a scene file and a capture whose offsets differ, by moving one or the other."""
 
+import dataclasses
 import os
 
 import equinox as eqx
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jax_splat as js
+from jax_splat._framing import Vector
 
 
 def load_in_frame(path: str | os.PathLike[str], capture: "js.io.Capture") -> js.Gaussians:
@@ -19,3 +21,17 @@ def load_in_frame(path: str | os.PathLike[str], capture: "js.io.Capture") -> js.
         return scene
     means = np.asarray(scene.means, np.float64) + shift
     return eqx.tree_at(lambda s: s.means, scene, jnp.asarray(means.astype(np.float32)))
+
+
+def capture_in_frame(capture: "js.io.Capture", offset: Vector) -> "js.io.Capture":
+    """The capture in coordinates from which `offset` was taken, instead of its own."""
+    shift = capture.offset - offset
+    views = []
+    for photo in capture.views:
+        old = photo.camera
+        pose = np.array(old.camera_from_world, np.float64)
+        pose[:3, 3] -= pose[:3, :3] @ shift
+        camera = dataclasses.replace(old, camera_from_world=pose.astype(np.float32))
+        views.append(dataclasses.replace(photo, camera=camera))
+    points = (capture.points + shift).astype(np.float32)
+    return dataclasses.replace(capture, views=tuple(views), points=points, offset=offset)

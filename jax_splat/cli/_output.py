@@ -9,7 +9,7 @@ from jax_splat._atomic import replacing
 
 
 def check_can_write(path: Path, *, overwrite: bool) -> None:
-    """Fails now, not after the work that the file was to hold."""
+    """Fails before, not after, the work that the file was to hold."""
     if path.is_dir():
         raise ValueError(f"{path} is a folder: choose another name.")
     if os.path.lexists(path) and not overwrite:

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import UInt8
 from PIL import Image
 
 from jax_splat._atomic import replacing
@@ -25,10 +24,6 @@ _MAX_WEBP_SIDE = 16_383
 _MAX_ANIMATION_PIXELS = 2**29
 # Of up to four bytes each, in a name of at most 255.
 _MAX_NAME_CHARACTERS = 50
-
-
-def to_bytes(image: Float[Array, "*shape"]) -> UInt8[Array, "*shape"]:
-    return jnp.round(255 * jnp.clip(image, 0, 1)).astype(jnp.uint8)
 
 
 def picture_name(number: int, count: int, photo: str | None = None) -> str:

@@ -10,7 +10,7 @@ import tyro
 from jaxtyping import Float
 
 import jax_splat as js
-from jax_splat._framing import Axis, Subject, angles, directions
+from jax_splat._framing import AZIMUTH, ELEVATION, FOV, Axis, Subject, angles, directions, reaching
 from jax_splat.cli._flags import Factor, Switch, antialiasing, check_range, color_or_none
 from jax_splat.cli._follow import follow, largest_size
 from jax_splat.cli._frames import render_frames
@@ -22,8 +22,7 @@ from jax_splat.cli._text import printable
 Point = Annotated[tuple[float, float, float] | None, tyro.conf.arg(metavar="X Y Z")]
 Degrees = Annotated[float | None, tyro.conf.arg(metavar="DEGREES")]
 
-_WIDTH, _HEIGHT, _FOV = 1280, 720, 40.0
-_AZIMUTH, _ELEVATION = 30.0, 20.0
+_WIDTH, _HEIGHT = 1280, 720
 _MAX_FRAMES = 100_000
 # Cameras are float32, and their maths squares lengths.
 _MAX_COORDINATE = 1e15
@@ -46,7 +45,7 @@ def render(
     distance: Annotated[float | None, tyro.conf.arg(metavar="FLOAT")] = None,
     eye: Point = None,
     target: Point = None,
-    fov: Annotated[float, tyro.conf.arg(metavar="DEGREES")] = _FOV,
+    fov: Annotated[float, tyro.conf.arg(metavar="DEGREES")] = FOV,
     background: Annotated[str, tyro.conf.arg(metavar="COLOR")] = "black",
     antialias: Switch = False,
     no_antialias: Switch = False,
@@ -91,7 +90,7 @@ def render(
     antialias = antialiasing(scene, antialias, no_antialias)
     if capture is not None:
         placed = any(x is not None for x in (orbit, azimuth, elevation, distance, eye, target))
-        if placed or (width, height, fov, up) != (_WIDTH, _HEIGHT, _FOV, "-y"):
+        if placed or (width, height, fov, up) != (_WIDTH, _HEIGHT, FOV, "-y"):
             raise ValueError(
                 "--capture brings its own cameras: leave out the flags that place or size one, "
                 "and use --downscale for smaller pictures."
@@ -116,8 +115,8 @@ def render(
         distance = math.dist(eye, aim)
         if distance == 0:
             raise ValueError("--eye is at the target, so the camera faces nowhere: move one.")
-    azimuth = _AZIMUTH if azimuth is None else azimuth
-    elevation = _ELEVATION if elevation is None else elevation
+    azimuth = AZIMUTH if azimuth is None else azimuth
+    elevation = ELEVATION if elevation is None else elevation
 
     azimuths = azimuth + np.linspace(0, 360, destination.count, endpoint=False)
     outward = directions(azimuths, elevation, up)
@@ -130,11 +129,7 @@ def render(
     if distance is None:
         distance = subject.distance_to_fit(turned, aim)
     eyes = aim + distance * outward
-    options = js.Options(
-        near=js.Options().near * min(1.0, distance),  # A tiny scene would lie before the default.
-        far=js.Options().far * max(1.0, distance),
-        antialias=antialias,
-    )
+    options = reaching(js.Options(antialias=antialias), distance)
     frames = render_frames(gaussians, look_at(eyes, aim, upward), color, options)
     with progress_bar() as bar:
         destination.write(iter(bar.track(frames, destination.count, description="Rendering")))

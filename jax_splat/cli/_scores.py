@@ -14,6 +14,7 @@ from PIL import Image
 
 import jax_splat as js
 from jax_splat._atomic import replacing
+from jax_splat._pixels import to_bytes
 from jax_splat.cli._pictures import picture_name
 from jax_splat.cli._progress import progress_bar
 
@@ -64,7 +65,7 @@ def summary(scores: dict[str, Any]) -> str:
 
 
 def _write(path: Path, score: js.train.Score) -> None:
-    levels = np.rint(255 * np.hstack([score.image, score.photo])).astype(np.uint8)
+    levels = to_bytes(np.hstack([score.image, score.photo]))
     path.parent.mkdir(exist_ok=True)
     with replacing(path) as file:
         # Several times quicker than the default, for a tenth more bytes.

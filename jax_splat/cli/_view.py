@@ -1,16 +1,15 @@
 """`jax-splat view`: a scene file in the browser."""
 
-import dataclasses
 import time
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import tyro
 
 import jax_splat as js
-from jax_splat._framing import Axis, Vector
+from jax_splat._framing import Axis
 from jax_splat.cli._flags import Switch, antialiasing, color_or_none
+from jax_splat.cli._offsets import capture_in_frame
 from jax_splat.cli._text import printable
 
 
@@ -42,8 +41,8 @@ def view(
     color = color_or_none(background)
     if color is None:
         raise ValueError("the viewer cannot be transparent: pass a colour, and show Alpha in it.")
-    header = js.io.info(scene)
-    photos = None if capture is None else _rebased(js.io.load_capture(capture), header.offset)
+    offset = js.io.info(scene).offset
+    photos = None if capture is None else capture_in_frame(js.io.load_capture(capture), offset)
     gaussians = js.io.load(scene)
     if gaussians.count == 0:
         raise ValueError(f"{scene} holds no Gaussians, so there is nothing to draw.")
@@ -62,17 +61,3 @@ def view(
         while True:
             # Short, since a signal that lands on another thread does not end a sleep.
             time.sleep(0.2)
-
-
-def _rebased(capture: "js.io.Capture", offset: Vector) -> "js.io.Capture":
-    """The capture in coordinates from which `offset` was taken, instead of its own."""
-    shift = capture.offset - offset
-    views = []
-    for photo in capture.views:
-        old = photo.camera
-        pose = np.array(old.camera_from_world, np.float64)
-        pose[:3, 3] -= pose[:3, :3] @ shift
-        camera = dataclasses.replace(old, camera_from_world=pose.astype(np.float32))
-        views.append(dataclasses.replace(photo, camera=camera))
-    points = (capture.points + shift).astype(np.float32)
-    return dataclasses.replace(capture, views=tuple(views), points=points, offset=offset)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from jaxtyping import Float, Integer, Num, UInt8, UInt32
 
-# The constant spherical harmonic.
-_Y0 = 0.5 / math.sqrt(math.pi)
+from jax_splat._constants import FIRST_HARMONIC
+
 # Keeps the logits of bytes 0 and 255 finite, so that a loaded scene can be trained further.
 _OPACITY_MARGIN = 1e-6
 # Row i lists the components of a quaternion other than i.
@@ -14,11 +14,11 @@ _OTHERS = np.array([[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]])
 
 
 def base_from_color(color: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
-    return (color - 0.5) / _Y0
+    return (color - 0.5) / FIRST_HARMONIC
 
 
 def color_from_base(base: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
-    return base * _Y0 + 0.5
+    return base * FIRST_HARMONIC + 0.5
 
 
 def to_byte(values: Float[np.ndarray, "*shape"]) -> UInt8[np.ndarray, "*shape"]:

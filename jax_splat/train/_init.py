@@ -9,9 +9,10 @@ from jax.sharding import AxisType, Mesh
 from jaxtyping import Array, UInt32
 
 from jax_splat import Gaussians, Harmonics, shard
+from jax_splat._constants import UNUSED_LOGIT
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._shard_map import shard_map
-from jax_splat.train._slots import UNUSED_LOGIT, changed, freed, where_rows
+from jax_splat.train._slots import changed, freed, where_rows
 from jax_splat.train._state import Parameters, State, row_spec, shardings_of
 from jax_splat.train._update import first_optimizer_state
 

@@ -1,6 +1,5 @@
 """A scene with a fixed number of rows, each a slot that a Gaussian uses or leaves invisible."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,12 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jax_splat import Gaussians
-
-# As in the rows that `jax_splat.stack` pads with.
-UNUSED_LOGIT = -30.0
-
-# The rasterizer draws nothing fainter than 1/255.
-_FAINTEST_LOGIT = -math.log(254)
+from jax_splat._constants import FAINTEST_LOGIT, UNUSED_LOGIT
 
 
 def is_used(scene: Gaussians) -> Bool[Array, " N"]:
@@ -23,7 +17,7 @@ def is_used(scene: Gaussians) -> Bool[Array, " N"]:
 
 
 def is_visible(scene: Gaussians) -> Bool[Array, " N"]:
-    return scene.opacity_logits > _FAINTEST_LOGIT
+    return scene.opacity_logits > FAINTEST_LOGIT
 
 
 def changed(scene: Gaussians, **fields: Any) -> Gaussians:

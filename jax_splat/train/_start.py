@@ -9,6 +9,7 @@ from jaxtyping import Float
 from scipy.spatial import KDTree
 
 from jax_splat import Gaussians, Harmonics
+from jax_splat._constants import FIRST_HARMONIC
 from jax_splat.io import Capture, View
 from jax_splat.train._layout import poses_of, split_views
 from jax_splat.train._recipe import Recipe, required_extent
@@ -20,7 +21,6 @@ _SCALE = 0.7  # As a share of the distance to the neighbours.
 _SCALE_RANGE = (1e-5, 0.1)  # In extents. Points may coincide, or stand alone.
 _MAX_RANDOM_POINTS = 100_000
 _RANDOM_DEPTHS = (0.5, 1.5)  # As shares of the distance to what the cameras face.
-_FIRST_HARMONIC = 0.5 / np.sqrt(np.pi)
 
 
 def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians:
@@ -55,7 +55,7 @@ def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians
             np.log(scales).repeat(3, axis=1),
             random.normal(size=(count, 4)) / 2,
             np.full(count, np.log(_OPACITY / (1 - _OPACITY))),
-            (colors - 0.5) / _FIRST_HARMONIC,
+            (colors - 0.5) / np.float64(FIRST_HARMONIC),
             np.zeros((count, 0, 3)),
         )
     )

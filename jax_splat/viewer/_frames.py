@@ -17,6 +17,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, UInt8
 
 import jax_splat as js
+from jax_splat._pixels import to_bytes
 
 Mode = Literal["Colour", "Depth", "Normal", "Alpha"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -137,8 +138,7 @@ def _frame(
         picture = alpha * (0.5 + out.normal * np.array([0.5, -0.5, -0.5], np.float32))
     else:
         picture = alpha if mode == "Alpha" else out.image
-    levels = jnp.round(255 * jnp.clip(picture, 0, 1)).astype(jnp.uint8)
-    return jnp.broadcast_to(levels, (height, width, 3))
+    return jnp.broadcast_to(to_bytes(picture), (height, width, 3))
 
 
 def _greys(depth: Float[Array, "H W"], alpha: Float[Array, "H W"]) -> Float[Array, "H W"]:

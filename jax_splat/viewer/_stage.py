@@ -8,12 +8,20 @@ import numpy as np
 from jaxtyping import Float
 
 import jax_splat as js
-from jax_splat._framing import Axis, Subject, Vector, directions, unit_vector
+from jax_splat._framing import (
+    AZIMUTH,
+    ELEVATION,
+    FOV,
+    Axis,
+    Subject,
+    Vector,
+    directions,
+    unit_vector,
+)
 from jax_splat.viewer._mirror import Mirror
 
 UP_OF_PHOTOS = "As the photos"
 
-_AZIMUTH, _ELEVATION, _FOV_DEGREES = 30.0, 20.0, 40.0
 _WIDTH, _HEIGHT = 4, 3
 # The page's keys, zoom limits and pivot marker suit a subject this far away.
 _PAGE_DISTANCE = 4.0
@@ -82,9 +90,9 @@ class Stage:
 
     def _overview(self, up: Vector) -> Viewpoint:
         axis = max(get_args(Axis), key=lambda axis: unit_vector(axis) @ up)
-        outward = directions(np.array([_AZIMUTH]), _ELEVATION, axis)
+        outward = directions(np.array([AZIMUTH]), ELEVATION, axis)
         turned = js.Camera.look_at(
-            outward, np.zeros(3), up, fov_degrees=_FOV_DEGREES, height=_HEIGHT, width=_WIDTH
+            outward, np.zeros(3), up, fov_degrees=FOV, height=_HEIGHT, width=_WIDTH
         )
         target = self._subject.target_to_center(turned)
         eye = target + self._subject.distance_to_fit(turned, target) * outward[0]

@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import dataclasses
 import importlib.util
 from collections.abc import Sequence
 from typing import Self, SupportsFloat, SupportsInt
@@ -10,7 +9,7 @@ from typing import Self, SupportsFloat, SupportsInt
 from jaxtyping import ArrayLike, Float
 
 import jax_splat as js
-from jax_splat._framing import Axis
+from jax_splat._framing import Axis, reaching
 from jax_splat.viewer._frames import Style, check_drawable
 from jax_splat.viewer._mirror import Mirror
 from jax_splat.viewer._stage import Stage
@@ -57,7 +56,7 @@ class Viewer:
         check_drawable(scene)
         self._mirror = Mirror(scene)
         stage = Stage(self._mirror, capture, up)
-        style = Style.checked(background, _reaching(options, stage.distance))
+        style = Style.checked(background, reaching(options, stage.distance))
         with contextlib.ExitStack() as stack:
             server = Server(host, port)
             stack.callback(server.stop)
@@ -111,11 +110,3 @@ def check_installed() -> None:
         raise ImportError(
             'the viewer needs viser: run pip install ".[viewer]" in jax-splat\'s source folder.'
         )
-
-
-def _reaching(options: js.Options, distance: float) -> js.Options:
-    """Widens the default range of depths, which would cut a tiny or a vast scene."""
-    if (options.near, options.far) != (_DEFAULT_OPTIONS.near, _DEFAULT_OPTIONS.far):
-        return options
-    near, far = options.near * min(1.0, distance), options.far * max(1.0, distance)
-    return dataclasses.replace(options, near=near, far=far)

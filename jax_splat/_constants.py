@@ -1,0 +1,10 @@
+"""Numbers of the conventions that several layers must agree on."""
+
+import math
+
+# The constant spherical harmonic: a colour is 0.5 plus this times `Harmonics.base`.
+FIRST_HARMONIC = 0.5 / math.sqrt(math.pi)
+# An opacity of 1/255, below which nothing is drawn.
+FAINTEST_LOGIT = -math.log(254)
+# Of padding and of free slots. Invisible, yet finite: weight decay would turn an infinity into NaN.
+UNUSED_LOGIT = -30.0
