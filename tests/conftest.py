@@ -1,6 +1,6 @@
 """Fixtures for the test data, and the checks that JAX_SPLAT_REQUIRE asks for."""
 
-import importlib
+import importlib.util
 import os
 import sys
 import zlib  # noqa: F401  pycolmap corrupts the heap unless zlib is loaded before it.
@@ -58,6 +58,17 @@ def pytest_sessionstart():
 def required():
     """What JAX_SPLAT_REQUIRE names: a test that lacks one of these fails instead of skipping."""
     return REQUIRED
+
+
+@pytest.fixture(scope="session")
+def lacking(required):
+    return pytest.fail if "browser" in required else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def with_viser(lacking):
+    if importlib.util.find_spec("viser") is None:
+        lacking("viser is not installed: install the test extra")
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,6 @@ holds `scene.ply`, `scene.spz` and a capture of that scene in `capture`.
 
 import contextlib
 import functools
-import json
 import re
 import shlex
 import shutil
@@ -14,10 +13,9 @@ import textwrap
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-import jax
 import numpy as np
 import pytest
-from PIL import Image
+import tiny_capture
 
 import jax_splat as js
 from jax_splat import cli
@@ -48,37 +46,12 @@ def write_scene(folder, count=200):
     return scene
 
 
-def write_capture(folder, scene, views=9, height=48, width=64, focal=80):
-    folder.mkdir()
-    frames, draw = [], jax.jit(js.render)
-    for index, angle in enumerate(np.linspace(0, 2 * np.pi, views, endpoint=False)):
-        cos, sin = np.cos(angle), np.sin(angle)
-        pose = np.array(
-            [[cos, 0, sin, 3 * sin], [0, 1, 0, 0], [-sin, 0, cos, 3 * cos], np.eye(4)[3]]
-        )
-        camera = js.Camera.from_matrices(
-            world_from_camera=pose,
-            intrinsics=(focal, focal, width / 2, height / 2),
-            axes="opengl",
-            height=height,
-            width=width,
-        )
-        levels = np.clip(np.asarray(draw(scene, camera).image), 0, 1)
-        Image.fromarray(np.rint(255 * levels).astype(np.uint8)).save(folder / f"{index}.png")
-        frames.append({"file_path": f"{index}.png", "transform_matrix": pose.tolist()})
-    header = "".join(f"property float {axis}\n" for axis in "xyz")
-    with (folder / "points.ply").open("w") as file:
-        file.write(f"ply\nformat ascii 1.0\nelement vertex {scene.count}\n{header}end_header\n")
-        np.savetxt(file, scene.means)
-    transforms = {"fl_x": focal, "ply_file_path": "points.ply", "frames": frames}
-    (folder / "transforms.json").write_text(json.dumps(transforms))
-
-
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     """Runs a page once, and gives the names as they stood after each of its blocks."""
     files = tmp_path_factory.mktemp("files")
-    write_capture(files / "capture", write_scene(files))
+    sizes = [(48, 64)] * len(tiny_capture.NAMES)
+    tiny_capture.write(files / "capture", scene=write_scene(files), sizes=sizes)
 
     @functools.cache
     def run_page(page):
@@ -93,7 +66,9 @@ def run(tmp_path_factory):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
-def test_a_page_s_code_runs(run, page):
+def test_a_page_s_code_runs(run, page, request):
+    if any("js.viewer" in code for code in blocks(page, "python")):
+        request.getfixturevalue("with_viser")
     assert len(run(page)) == (ROOT / page).read_text("utf-8").count("```python")
 
 

@@ -1,7 +1,9 @@
 """Settles what `train` is to do, and refuses what it cannot, before it changes any file."""
 
 import dataclasses
+import json
 import os
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,10 @@ import jax_splat as js
 from jax_splat.cli._defaults import chosen_settings
 from jax_splat.cli._fingerprint import Fingerprint
 from jax_splat.cli._offsets import load_in_frame
+from jax_splat.cli._output import check_parent
 from jax_splat.cli._run_folder import Record, RunFolder
 from jax_splat.cli._settings import Settings
+from jax_splat.cli._team import Team
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +38,15 @@ class Request:
     checkpoint_every: float = 60.0
     devices: int | None = None
     viewer: tuple[str, int] | None = None
+
+    def resume_command(self) -> str:
+        capture, output = (
+            f".{os.sep}{path}" if str(path).startswith("-") else str(path)
+            for path in (self.capture, self.output)
+        )
+        words = ["jax-splat", "train", capture, "-o", output, "--resume"]
+        words += [] if self.devices is None else ["--devices", str(self.devices)]
+        return shlex.join(words)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +87,30 @@ class Plan:
         ]
 
 
-def plan_for(request: Request, folder: RunFolder, mesh: Mesh | None) -> Plan:
+def agreed_plan(request: Request, folder: RunFolder, team: Team) -> Plan:
+    """The plan that every process has come to. The first also makes the folder, and locks it."""
+    with team.together():
+        if team.is_first:
+            folder.lock()
+        plan = _plan_for(request, folder, team.mesh(request.devices))
+    seen = [plan.is_new, folder.has_checkpoint, folder.is_finished, request.devices]
+    settings = [value for name, value in vars(plan.record.settings).items() if name != "init"]
+    if len(set(team.texts(json.dumps([seen, settings, plan.record.fingerprint.photos])))) > 1:
+        raise ValueError(
+            "the processes differ in their settings, capture or folder: give all the same flags, "
+            "--max-gaussians among them, and an output folder that they share."
+        )
+    with team.together():
+        if team.is_first:
+            folder.path.mkdir(parents=True, exist_ok=True)
+            folder.lock()
+            check_parent(folder.record)
+            if plan.is_new:  # Another run may have come and gone before the lock.
+                folder.check_can_start(overwrite=request.overwrite)
+    return plan
+
+
+def _plan_for(request: Request, folder: RunFolder, mesh: Mesh | None) -> Plan:
     Settings(**request.given)  # Refuses a bad value before anything is read.
     record = folder.read() if request.resume else None
     plan = None if record is None else _continued(request, record, mesh)

@@ -1,5 +1,8 @@
-"""Writes the scene and the cameras of a run."""
+"""Writes what a run ends with: its scene, cameras, plot, pictures and scores."""
 
+import dataclasses
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
@@ -7,15 +10,77 @@ import numpy as np
 from jaxtyping import Float
 
 import jax_splat as js
+from jax_splat.cli._journal import Journal
+from jax_splat.cli._loss_plot import write_loss_plot
 from jax_splat.cli._output import write_json
 from jax_splat.cli._plan import Plan
+from jax_splat.cli._run_folder import RunFolder
+from jax_splat.cli._scores import scores_of, summary
+from jax_splat.cli._team import Team
 
 
-def write_scene(path: Path, scene: js.Gaussians, plan: Plan) -> None:
+@dataclasses.dataclass(frozen=True)
+class Results:
+    """Every process calls these methods, while `checkpoints` is saving the same state."""
+
+    plan: Plan
+    folder: RunFolder
+    team: Team
+    journal: Journal
+    checkpoints: js.train.Checkpoints
+
+    def write(self, state: js.train.State, *, after_each_photo: Callable[[], None]) -> None:
+        """The checkpoint, the scene and the pictures are written while the photos are scored."""
+        plan, folder, team, journal = self.plan, self.folder, self.team, self.journal
+        scene = state.compact_scene()
+        if not scene.count:
+            raise ValueError(f"the run in {folder.path} ended with no Gaussian left: start afresh.")
+        with ThreadPoolExecutor() as pool:
+            files = []
+            if team.is_first:
+                twists = jax.device_get(state.parameters.twists)
+                files.append(pool.submit(_write_scene, folder.scene, scene, plan))
+                files.append(pool.submit(_write_cameras, folder.cameras, twists, plan))
+                files.append(pool.submit(write_loss_plot, folder.plot, journal.history))
+            # The slots draw the same picture as `scene`, with shapes that the cache has seen.
+            scores, pictures = scores_of(
+                state.scene,
+                plan.capture,
+                plan.recipe,
+                folder.renders if team.is_first else None,
+                mesh=plan.mesh,
+                hidden=not team.is_first,
+                after_each=after_each_photo,
+            )
+        self.checkpoints.wait()
+        with team.together():
+            for file in files + pictures:
+                file.result()
+            if team.is_first:
+                counts = {"steps": plan.recipe.steps, "gaussians": scene.count}
+                times = {"seconds": journal.seconds, "stepping_seconds": journal.stepping_seconds}
+                head = {key: scores[key] for key in ("psnr", "ssim")} | times | counts
+                write_json(folder.metrics, head | scores | {"history": journal.history})
+        team.say(f"{summary(scores)}, after {journal.seconds:,.1f} s.")
+        team.say(f"Wrote {folder.scene} with {scene.count:,} Gaussians, and {folder.renders}.")
+
+    def write_last_good(self, state: js.train.State) -> None:
+        """For a run that failed. It gets no scores, which would mark it as finished."""
+        scene, folder = state.compact_scene(), self.folder
+        if self.team.is_first:
+            write_loss_plot(folder.plot, self.journal.history)
+            if scene.count:
+                _write_scene(folder.scene, scene, self.plan)
+        self.checkpoints.wait()
+        places = f"{folder.checkpoints}{f' and {folder.scene}' * bool(scene.count)}"
+        self.team.say(f"Kept the last good state, after step {int(state.step):,}, in {places}.")
+
+
+def _write_scene(path: Path, scene: js.Gaussians, plan: Plan) -> None:
     js.io.save(path, scene, antialias=plan.recipe.options.antialias, offset=plan.capture.offset)
 
 
-def write_cameras(path: Path, twists: Float[np.ndarray, "P 6"] | None, plan: Plan) -> None:
+def _write_cameras(path: Path, twists: Float[np.ndarray, "P 6"] | None, plan: Plan) -> None:
     """As Inria's trainer writes them, in the scene's frame: `rotation` is world from camera."""
     views = plan.capture.views
     training, held_out = js.train.split_views(plan.capture, plan.recipe.test_every)

@@ -230,7 +230,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_state(
     assert not (tmp_path / "metrics.json").exists()
 
 
-def test_a_paused_viewer_holds_training_and_its_clock(capture, tmp_path, monkeypatch):
+def test_a_paused_viewer_holds_training_and_its_clock(with_viser, capture, tmp_path, monkeypatch):
     clock, shown = types.SimpleNamespace(monotonic=lambda: 1000.0 * len(waits)), []
     waits = []
 
@@ -248,7 +248,7 @@ def test_a_paused_viewer_holds_training_and_its_clock(capture, tmp_path, monkeyp
 
     monkeypatch.setattr(js.viewer, "Viewer", Viewer)
     monkeypatch.setattr("jax_splat.cli._journal.time", clock)
-    monkeypatch.setattr("jax_splat.cli._training.time", types.SimpleNamespace(sleep=waits.append))
+    monkeypatch.setattr("jax_splat.cli._live_view.time", types.SimpleNamespace(sleep=waits.append))
     assert runs.train(capture, "-o", tmp_path, *FLAGS, "--view") == 0
     assert (shown[0], shown.count(STEPS)) == (1, 4)
     assert runs.metrics(tmp_path)["seconds"] == 0

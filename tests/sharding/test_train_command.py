@@ -3,19 +3,15 @@
 import json
 import re
 import signal
-import sys
 import time
-from pathlib import Path
 
 import jax
 import processes
 import pytest
+import tiny_capture
 
 import jax_splat as js
 from jax_splat.cli import main
-
-sys.path.append(str(Path(__file__).parents[1] / "cli"))
-import tiny_capture
 
 STEPS = 100
 FLAGS = ["--steps", STEPS, "--max-gaussians", 201, "--degree", 1]

@@ -1,4 +1,4 @@
-"""viser and a real browser, or a reason to skip."""
+"""A real browser, or a reason to skip."""
 
 import importlib.util
 import os
@@ -18,17 +18,6 @@ CHROMIUM_FLAGS = [
     "--disable-gpu",
     "--enable-unsafe-swiftshader",
 ]
-
-
-@pytest.fixture(scope="session")
-def lacking(required):
-    return pytest.fail if "browser" in required else pytest.skip
-
-
-@pytest.fixture(scope="session")
-def with_viser(lacking):
-    if importlib.util.find_spec("viser") is None:
-        lacking("viser is not installed: install the test extra")
 
 
 # Not for the session, since Playwright keeps an event loop running on this thread.

@@ -25,9 +25,9 @@ def pose(index):
     return np.array([[cos, 0, sin, 3 * sin], [0, 1, 0, 0], [-sin, 0, cos, 3 * cos], np.eye(4)[3]])
 
 
-def write(folder, *, names=NAMES, sizes=None, origin=(0, 0, 0), points=30):
-    """`origin` is where the blobs stand in the capture's original coordinates."""
-    scene, frames, draw = blobs(), [], jax.jit(js.render)
+def write(folder, *, scene=None, names=NAMES, sizes=None, origin=(0, 0, 0), points=30):
+    """`origin` is where the scene stands in the capture's original coordinates."""
+    scene, frames, draw = blobs() if scene is None else scene, [], jax.jit(js.render)
     sizes = sizes or [(HEIGHT, WIDTH)] * len(names)
     largest = np.max(sizes, axis=0)
     for index, (name, (height, width)) in enumerate(zip(names, sizes, strict=True)):
