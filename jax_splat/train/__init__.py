@@ -4,10 +4,11 @@ from jax_splat.train._checkpoints import Checkpoints
 from jax_splat.train._clone_and_split import CloneAndSplit
 from jax_splat.train._drawing import refined_cameras
 from jax_splat.train._evaluate import Score, evaluate
-from jax_splat.train._fit import Progress, TrainingError, check_memory, fit
+from jax_splat.train._fit import Progress, TrainingError, fit
 from jax_splat.train._init import init
 from jax_splat.train._layout import split_views
 from jax_splat.train._losses import photometric_loss, psnr
+from jax_splat.train._memory import check_memory
 from jax_splat.train._recipe import Rates, Recipe
 from jax_splat.train._relocation import Relocation
 from jax_splat.train._ssim import ssim

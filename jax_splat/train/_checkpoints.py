@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import os
 from pathlib import Path
 from types import TracebackType
@@ -13,11 +14,11 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jax_splat import Gaussians, Harmonics
-from jax_splat.train._init import automatic, first_state, placed, slots_for
+from jax_splat.train._init import first_state, slots_for
 from jax_splat.train._recipe import Recipe
 from jax_splat.train._refinement import balanced
 from jax_splat.train._slots import freed
-from jax_splat.train._state import State, shardings_of
+from jax_splat.train._state import State, automatic, photo_count, placed, shardings_of
 
 FORMAT_VERSION = 1
 _KEPT = 2
@@ -37,6 +38,7 @@ class Checkpoints:
         self._orbax, self._folder = orbax, Path(folder).resolve()
         options = orbax.CheckpointManagerOptions(max_to_keep=_KEPT, cleanup_tmp_directories=True)
         self._manager = orbax.CheckpointManager(self._folder, options=options)
+        self._own_step: int | None = None  # The last one saved or restored here.
 
     def __enter__(self) -> "Checkpoints":
         return self
@@ -52,16 +54,22 @@ class Checkpoints:
 
     def save(self, state: State, notes: Any = None) -> None:
         """Returns once the state is copied to the host. `notes` is anything that JSON holds."""
-        step, parameters = int(state.step), state.parameters
-        if step == self.last_step:
+        step = int(state.step)
+        if step == self._own_step:
             return
-        per_photo = jax.tree.leaves((parameters.twists, parameters.exposures))
+        self._check_can_add(step)
+        try:
+            json.dumps(notes)  # Or it would fail in the background, long after this call.
+        except TypeError as error:
+            raise TypeError(
+                f"notes cannot be saved ({error}): convert arrays with float() or .tolist()."
+            ) from None
         header = {
             "format_version": FORMAT_VERSION,
             "shapes": {name: list(array.shape) for name, array in _named(state).items()},
             "slots": state.scene.count,
             "devices": 1 if state.mesh is None else state.mesh.size,
-            "photos": len(per_photo[0]) if per_photo else 0,
+            "photos": photo_count(state.parameters),
             "has_harmonics": isinstance(state.scene.colors, Harmonics),
             "notes": notes,
         }
@@ -69,18 +77,18 @@ class Checkpoints:
         contents = items.Composite(
             header=items.JsonSave(header), state=items.PyTreeSave(_named(state))
         )
-        if not self._manager.save(step, args=contents):
-            raise ValueError(
-                f"{self._folder} holds step {self.last_step}, which is later than step {step}: "
-                "use another folder for another run."
-            )
+        self._manager.save(step, args=contents)
+        self._own_step = step
 
     def wait(self) -> None:
         """Returns once the last state is on disk."""
         self._manager.wait_until_finished()
 
     def restore(self, recipe: Recipe, *, mesh: Mesh | None = None) -> tuple[State, Any]:
-        """The last state and its notes. The recipe must be the run's own, but for its budget."""
+        """The last state and its notes. The recipe must be the run's own, but for its budget.
+
+        A larger budget adds free slots. A smaller one drops no slot and no Gaussian.
+        """
         header, mesh = self._header(), automatic(mesh)
         slots = slots_for(max(header["slots"], recipe.max_gaussians), mesh)
         template = _template(header, recipe, header["slots"])
@@ -96,7 +104,23 @@ class Checkpoints:
         state = self._arrays(template)
         if (slots, 1 if mesh is None else mesh.size) != (header["slots"], header["devices"]):
             state = _spread_out(state, header["slots"])
+        self._own_step = self.last_step
         return state, header["notes"]
+
+    def _check_can_add(self, step: int) -> None:
+        if (last := self.last_step) is None:
+            return
+        # Orbax takes any folder with a number for a name to be a checkpoint, and deletes old ones.
+        if last != self._own_step and not (self._folder / str(last) / "header").is_dir():
+            raise ValueError(
+                f"{self._folder / str(last)} is not a checkpoint: give checkpoints a folder of "
+                "their own."
+            )
+        if step <= last:
+            relation = " already" if step == last else f", which is later than step {step}"
+            raise ValueError(
+                f"{self._folder} holds step {last}{relation}: use another folder for another run."
+            )
 
     def _header(self) -> dict[str, Any]:
         if self.last_step is None:

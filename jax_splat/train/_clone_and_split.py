@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from jax_splat import Gaussians, Probe
+from jax_splat.train._ranges import check_fields, check_shares
 from jax_splat.train._slots import (
     changed,
     every_field,
@@ -48,6 +49,13 @@ class CloneAndSplit(Strategy):
     reset_every: float = 1 / 10
 
     statistics_size: ClassVar[int] = 2  # The sum of the pulls, and the views that saw it.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_shares(self, "reset_every")
+        check_fields(self, "min_pull", "split_scale", "max_scale", high=math.inf)
+        # After a reset to less than 1/255 nothing would be drawn, so nothing could recover.
+        check_fields(self, "min_opacity", low=0.002, high=0.5)
 
     def after_step(
         self, scene: Gaussians, statistics: Statistics, probe: Probe | None, moment: Moment

@@ -14,12 +14,12 @@ from jaxtyping import Float32
 from jax_splat import Gaussians, shard
 from jax_splat.io import Capture, View
 from jax_splat.train._drawing import draw
-from jax_splat.train._init import automatic
 from jax_splat.train._layout import split_views
 from jax_splat.train._losses import psnr
 from jax_splat.train._photos import load_targets
 from jax_splat.train._recipe import Recipe
 from jax_splat.train._ssim import ssim
+from jax_splat.train._state import automatic
 from jax_splat.train._target import Target, composited
 
 
@@ -48,7 +48,8 @@ def evaluate(
     score. The scene must be in the capture's frame.
     """
     recipe, mesh = recipe.for_capture(capture), automatic(mesh)
-    views = split_views(capture, recipe.test_every)[1] or capture.views if views is None else views
+    if views is None:
+        views = split_views(capture, recipe.test_every)[1] or capture.views
     if not views:
         return
     scene = jax.device_put(scene) if mesh is None else shard(scene, mesh)

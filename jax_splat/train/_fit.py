@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -13,13 +13,14 @@ from jaxtyping import Array, Float
 
 from jax_splat import Gaussians
 from jax_splat.io import Capture
-from jax_splat.train._init import check_seed, init
+from jax_splat.train._init import check_state, init
 from jax_splat.train._layout import split_views
 from jax_splat.train._memory import host_photo_bytes, spare_bytes
 from jax_splat.train._photos import load_targets, shuffled
+from jax_splat.train._ranges import check_seed
 from jax_splat.train._recipe import Recipe
 from jax_splat.train._start import first_scene
-from jax_splat.train._state import State
+from jax_splat.train._state import State, photo_count
 from jax_splat.train._step import step
 from jax_splat.train._target import Target
 
@@ -71,8 +72,8 @@ def fit(
         photo_bytes: The most to keep of photos on the device. By default, half of what is spare.
 
     Raises:
-        ValueError: The recipe does not fit in the device's memory.
-        TrainingError: A loss was not finite, or no Gaussian is left.
+        ValueError: The recipe does not fit in the device's memory, or does not suit the state.
+        TrainingError: A loss was not finite, a photo cannot be read, or no Gaussian is left.
     """
     check_seed(seed)
     recipe = recipe.for_capture(capture)
@@ -80,6 +81,7 @@ def fit(
     spare = spare_bytes(views, recipe, start.mesh if isinstance(start, State) else mesh)
     if isinstance(start, State):
         state = start
+        _check_can_go_on(state, recipe, len(views))
     else:
         scene = first_scene(capture, recipe, seed=seed) if start is None else start
         state = init(scene, recipe, seed=seed, photos=len(views), mesh=mesh)
@@ -96,8 +98,8 @@ def fit(
     zero = jnp.zeros_like(state.step, jnp.float32)
     advance, total, reported = _compiled_step(recipe), zero, first
     with contextlib.closing(targets):
-        for done, target in zip(range(first + 1, recipe.steps + 1), targets, strict=False):
-            state, total, count = advance(state, total, target)
+        for done in range(first + 1, recipe.steps + 1):
+            state, total, count = advance(state, total, _next_targets(targets, state))
             if done in (first + 1, recipe.steps) or done % _REPORT_STEPS[platform] == 0:
                 progress = _checked(state, total, count, done - reported)
                 total, reported = zero, done
@@ -106,9 +108,28 @@ def fit(
     return state
 
 
-def check_memory(capture: Capture, recipe: Recipe, *, mesh: Mesh | None = None) -> None:
-    """Raises a ValueError, with the budget that would fit, if `fit` would run out of memory."""
-    spare_bytes(split_views(capture, recipe.test_every)[0], recipe, mesh)
+def _check_can_go_on(state: State, recipe: Recipe, photos: int) -> None:
+    check_state(state, recipe)
+    if (learned := photo_count(state.parameters)) not in (0, photos):
+        raise ValueError(
+            f"the state has poses or exposures for {learned:,} photos, and there are {photos:,} to "
+            "train on: use its own capture and test_every, or start a new run from "
+            "state.compact_scene()."
+        )
+
+
+def _next_targets(targets: Iterator[Target], state: State) -> Target:
+    try:
+        return next(targets)
+    except (OSError, ValueError) as error:
+        # Other processes may have read the photo, and would not help to save the state.
+        if not state.step.is_fully_addressable:
+            raise
+        raise TrainingError(str(error), _unhalted(state)) from error
+
+
+def _unhalted(state: State) -> State:
+    return dataclasses.replace(state, halted=state.halted & False)
 
 
 @functools.lru_cache(maxsize=4)
@@ -129,7 +150,7 @@ def _checked(state: State, total: Any, count: Any, steps: int) -> Progress:
         raise TrainingError(
             f"the loss of step {done + 1:,}, or its gradient, is not finite: check the starting "
             "scene and the loss, or lower the rates.",
-            dataclasses.replace(state, halted=~state.halted),
+            _unhalted(state),
         )
     if count == 0:
         raise TrainingError(

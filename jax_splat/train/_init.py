@@ -1,19 +1,19 @@
 """`init`: from a scene to the state of a run."""
 
 import functools
-import numbers
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import AxisType, Mesh
+from jax.sharding import Mesh
 from jaxtyping import Array, UInt32
 
 from jax_splat import Gaussians, Harmonics, shard
 from jax_splat._constants import UNUSED_LOGIT
+from jax_splat.train._ranges import check_seed
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._shard_map import shard_map
 from jax_splat.train._slots import changed, freed, where_rows
-from jax_splat.train._state import Parameters, State, row_spec, shardings_of
+from jax_splat.train._state import Parameters, State, automatic, placed, row_spec
 from jax_splat.train._update import first_optimizer_state
 
 _LEAST_LOG_SCALE = -60
@@ -40,7 +40,7 @@ def init(
         raise ValueError(f"the scene has {scene.colors.shape[-1]} channels: pass RGB or Harmonics.")
     if (recipe.refine_poses or recipe.refine_exposure) and photos < 1:
         raise ValueError("the recipe learns a pose or exposure for each photo: pass photos=.")
-    if isinstance(seed, numbers.Integral):
+    if not isinstance(seed, jax.Array):  # Which may be traced.
         check_seed(seed)
     mesh = automatic(mesh)
     scene = scene if mesh is None else shard(scene, mesh)
@@ -48,20 +48,26 @@ def init(
     return _compiled(scene, jnp.uint32(seed), recipe, slots, photos, mesh)
 
 
-def check_seed(seed: int) -> None:
-    if not 0 <= seed < 2**32:
-        raise ValueError(f"seed is {seed}: pass a number from 0 to {2**32 - 1:,}.")
-
-
-def automatic(mesh: Mesh | None) -> Mesh | None:
-    """The same devices, on which XLA partitions the optimiser and the loss by itself."""
-    if mesh is None:
-        return None
-    if not isinstance(mesh, Mesh) or len(mesh.axis_names) != 1:
+def check_state(state: State, recipe: Recipe) -> None:
+    """Refuses a recipe that needs other arrays than the state has."""
+    if not isinstance(state, State):
+        raise TypeError(f"state is a {type(state).__name__}: pass what jax_splat.train.init gives.")
+    parameters, colors = state.parameters, state.scene.colors
+    wanted = jax.eval_shape(lambda p: first_optimizer_state(p, recipe), parameters)
+    differences = {
+        "max_gaussians": state.scene.count < recipe.max_gaussians,
+        "degree": isinstance(colors, Harmonics)
+        and colors.rest.shape[1] != _rest_size(recipe.degree),
+        "strategy": state.statistics.shape[1] != recipe.strategy.statistics_size,
+        "refine_poses": (parameters.twists is None) == bool(recipe.refine_poses),
+        "refine_exposure": (parameters.exposures is None) == bool(recipe.refine_exposure),
+        "optimizer": jax.tree.structure(state.optimizer_state) != jax.tree.structure(wanted),
+    }
+    if names := [name for name, differs in differences.items() if differs]:
         raise ValueError(
-            "mesh needs exactly one axis: pass jax.make_mesh((jax.device_count(),), ('slots',))."
+            f"the state was made for another {' and '.join(names)}: use its own recipe, or start "
+            "a new run from state.compact_scene()."
         )
-    return Mesh(mesh.devices, mesh.axis_names, axis_types=(AxisType.Auto,))
 
 
 def slots_for(count: int, mesh: Mesh | None) -> int:
@@ -101,12 +107,6 @@ def first_state(
     return placed(state)
 
 
-def placed(state: State) -> State:
-    if state.mesh is None:
-        return state
-    return jax.lax.with_sharding_constraint(state, shardings_of(state, state.mesh))
-
-
 def _in_slots(scene: Gaussians, slots: int, degree: int) -> Gaussians:
     """A row that is not finite becomes a free slot."""
     # Opacity 0 or 1 and scale 0 are valid, but an optimiser needs finite numbers.
@@ -119,10 +119,14 @@ def _in_slots(scene: Gaussians, slots: int, degree: int) -> Gaussians:
     is_kept = jnp.all(jnp.stack(is_finite), axis=0)
     scene = jax.tree.map(lambda leaf: where_rows(is_kept, leaf, jnp.zeros_like(leaf)), scene)
     if isinstance(scene.colors, Harmonics):
-        size = (degree + 1) ** 2 - 1
+        size = _rest_size(degree)
         rest = _grown(scene.colors.rest[:, :size], size, axis=1)
         scene = changed(scene, colors=Harmonics(scene.colors.base, rest))
     return freed(jax.tree.map(lambda leaf: _grown(leaf, slots), scene), ~_grown(is_kept, slots))
+
+
+def _rest_size(degree: int) -> int:
+    return (degree + 1) ** 2 - 1
 
 
 def _grown(array: Array, size: int, axis: int = 0) -> Array:

@@ -10,8 +10,9 @@ import jax
 from jax.sharding import Mesh
 
 from jax_splat import plan
-from jax_splat.io import View
+from jax_splat.io import Capture, View
 from jax_splat.train._canvases import canvases_for
+from jax_splat.train._layout import split_views
 from jax_splat.train._recipe import Recipe
 
 # A row, Adam's two moments, and the copies that a gradient or a refinement makes.
@@ -70,6 +71,11 @@ def spare_bytes(views: Sequence[View], recipe: Recipe, mesh: Mesh | None) -> int
         f"{canvas.width}×{canvas.height} a step, do not fit in the {limit / 1e9:,.1f} GB of the "
         f"{device.device_kind}: {remedy}."
     )
+
+
+def check_memory(capture: Capture, recipe: Recipe, *, mesh: Mesh | None = None) -> None:
+    """Raises a ValueError, with the budget that would fit, if `fit` would run out of memory."""
+    spare_bytes(split_views(capture, recipe.test_every)[0], recipe, mesh)
 
 
 def host_photo_bytes() -> int:

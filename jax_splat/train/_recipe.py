@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import numbers
 from collections.abc import Callable
 
 import optax
@@ -12,6 +11,7 @@ from jax_splat import Options, Rendering
 from jax_splat.io import Capture
 from jax_splat.train._layout import extent_of
 from jax_splat.train._losses import photometric_loss
+from jax_splat.train._ranges import check_fields, check_whole
 from jax_splat.train._relocation import Relocation
 from jax_splat.train._strategy import Strategy
 from jax_splat.train._target import Target
@@ -41,6 +41,9 @@ class Rates:
     poses: float = 2e-5
     exposures: float = 1e-3
 
+    def __post_init__(self) -> None:
+        check_fields(self, *(field.name for field in dataclasses.fields(Rates)))
+
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
@@ -50,7 +53,7 @@ class Recipe:
         steps: Every schedule stretches to fit.
         max_gaussians: The number of slots.
         degree: Of the harmonics, which join one degree at a time.
-        views_per_step: How many photos `fit` gives each step. The rates grow with its root.
+        views_per_step: How many photos `fit` gives each step. `rates` grow with its root.
         test_every: `fit` holds out every so many photos, unless the capture has its own split.
             With 0 it trains on all.
         extent: The size of the capture, in which all lengths of the recipe are measured, the
@@ -83,24 +86,34 @@ class Recipe:
     optimizer: optax.GradientTransformation | None = None
 
     def __post_init__(self) -> None:
-        _check_whole("steps", self.steps, 1, _MAX_STEPS)
-        _check_whole("max_gaussians", self.max_gaussians, 1)
-        _check_whole("degree", self.degree, 0, 3)
-        _check_whole("views_per_step", self.views_per_step, 1)
-        _check_whole("test_every", self.test_every, 0)
+        check_whole("steps", self.steps, 1, _MAX_STEPS)
+        check_whole("max_gaussians", self.max_gaussians, 1)
+        check_whole("degree", self.degree, 0, 3)
+        check_whole("views_per_step", self.views_per_step, 1)
+        check_whole("test_every", self.test_every, 0)
         if self.test_every == 1:
             raise ValueError("test_every is 1, which holds out every photo: pass 0, or 2 or more.")
         if self.extent is not None and not 0 < self.extent < math.inf:
             raise ValueError(f"extent is {self.extent}: pass a finite length above 0.")
-        if not isinstance(self.strategy, Strategy):
-            raise TypeError(
-                f"strategy is {self.strategy!r}: pass Relocation(), CloneAndSplit() or another "
-                "instance of Strategy."
-            )
+        self._check_parts()
         background = tuple(map(float, self.background))
         if len(background) != 3 or not all(map(math.isfinite, background)):
             raise ValueError(f"background is {self.background}: pass three finite numbers.")
         object.__setattr__(self, "background", background)
+
+    def _check_parts(self) -> None:
+        is_optimizer = self.optimizer is None or all(
+            hasattr(self.optimizer, method) for method in ("init", "update")
+        )
+        for name, is_right, wanted in (
+            ("strategy", isinstance(self.strategy, Strategy), "a Strategy, such as Relocation()"),
+            ("options", isinstance(self.options, Options), "a jax_splat.Options"),
+            ("rates", isinstance(self.rates, Rates), "a Rates, such as Rates(means=1e-4)"),
+            ("loss", callable(self.loss), "a function of a Rendering and a Target"),
+            ("optimizer", is_optimizer, "an optax optimiser, such as optax.adam(1e-3)"),
+        ):
+            if not is_right:
+                raise TypeError(f"{name} is {getattr(self, name)!r}: pass {wanted}.")
 
     def for_capture(self, capture: Capture) -> "Recipe":
         """This recipe, with the capture's extent unless it has one."""
@@ -120,9 +133,3 @@ def required_extent(recipe: Recipe) -> float:
             "about how far the cameras stand from their middle."
         )
     return recipe.extent
-
-
-def _check_whole(name: str, value: object, low: int, high: float = math.inf) -> None:
-    if not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
-        wanted = f"of {low} or more" if high == math.inf else f"from {low} to {high:,}"
-        raise ValueError(f"{name} is {value!r}: pass a whole number {wanted}.")

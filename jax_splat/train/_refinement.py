@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array, Int
 
+from jax_splat import Gaussians
 from jax_splat.train._recipe import Recipe
 from jax_splat.train._shard_map import shard_map
-from jax_splat.train._slots import is_used, map_rows, where_rows
+from jax_splat.train._slots import every_field, is_used, map_rows, where_rows
 from jax_splat.train._state import State, specs_of
 from jax_splat.train._strategy import Moment
 from jax_splat.train._update import first_optimizer_state
@@ -46,7 +47,9 @@ def _on_each_device(run: Callable[..., State], state: State, mesh: Mesh, *shared
 
 def _refine_rows(state: State, recipe: Recipe, room: Int[Array, ""], moment: Moment) -> State:
     room = jnp.minimum(room, jnp.sum(~is_used(state.scene), dtype=jnp.int32))
-    scene, renewed = recipe.strategy.refine(state.scene, state.statistics, room, moment)
+    result = recipe.strategy.refine(state.scene, state.statistics, room, moment)
+    _check_refined(result, state.scene, recipe)
+    scene, renewed = result
     scene = jax.tree.map(jnp.float32, scene)  # With 64-bit types on, a strategy may widen it.
     parameters = dataclasses.replace(state.parameters, scene=scene)
     fresh = first_optimizer_state(parameters, recipe)
@@ -58,6 +61,17 @@ def _refine_rows(state: State, recipe: Recipe, room: Int[Array, ""], moment: Mom
         ),
         statistics=jnp.zeros_like(state.statistics),
     )
+
+
+def _check_refined(result: object, scene: Gaussians, recipe: Recipe) -> None:
+    def shapes(tree: object) -> object:
+        return jax.tree.structure(tree), [jnp.shape(leaf) for leaf in jax.tree.leaves(tree)]
+
+    if shapes(result) != shapes((scene, every_field(scene, is_used(scene)))):
+        raise TypeError(
+            f"{type(recipe.strategy).__name__}.refine gave other shapes: return the scene with all "
+            "its slots, and jax.tree.map(lambda _: renewed, scene) for a bool [N] `renewed`."
+        )
 
 
 def _deal(shard: State, mesh: Mesh) -> State:

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jax_splat import Gaussians, Probe
+from jax_splat.train._ranges import check_fields
 from jax_splat.train._slots import (
     changed,
     every_field,
@@ -44,6 +45,11 @@ class Relocation(Strategy):
     noise: float = 50.0
     opacity_penalty: float = 0.01
     scale_penalty: float = 0.005
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_fields(self, "growth", "noise", "opacity_penalty", "scale_penalty")
+        check_fields(self, "min_opacity", high=1)
 
     def penalty(self, scene: Gaussians, moment: Moment) -> Float[Array, ""]:
         scales = jnp.mean(jnp.exp(scene.log_scales), axis=1) / moment.extent

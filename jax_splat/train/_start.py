@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy.spatial import KDTree
 
 from jax_splat import Gaussians, Harmonics
@@ -73,10 +73,21 @@ def _points_in_view(
         (v.camera.focal, v.camera.center, (v.camera.width, v.camera.height)) for v in views
     ]
     focal, center, size = np.array(jax.device_get(intrinsics))[chosen].transpose(1, 0, 2)
-    rays = np.column_stack([(random.random((count, 2)) * size - center) / focal, np.ones(count)])
+    is_fisheye = np.array([view.camera.model == "fisheye" for view in views])[chosen]
+    rays = _rays((random.random((count, 2)) * size - center) / focal, is_fisheye)
     depths = _subject_depths(poses, extent)[chosen] * random.uniform(*_RANDOM_DEPTHS, count)
     offsets = np.einsum("pij,pj->pi", poses[chosen, :3, :3], rays * depths[:, None])
     return poses[chosen, :3, 3] + offsets
+
+
+def _rays(
+    offsets: Float[np.ndarray, "P 2"], is_fisheye: Bool[np.ndarray, " P"]
+) -> Float[np.ndarray, "P 3"]:
+    """For pixels so many focal lengths from the centre, which for a fisheye is their angle."""
+    angles = np.linalg.norm(offsets, axis=1, keepdims=True)
+    # Folded forwards, since nothing behind a camera is drawn.
+    bent = np.column_stack([offsets * np.sinc(angles / np.pi), np.abs(np.cos(angles))])
+    return np.where(is_fisheye[:, None], bent, np.column_stack([offsets, np.ones(len(offsets))]))
 
 
 def _subject_depths(poses: Float[np.ndarray, "V 4 4"], extent: float) -> Float[np.ndarray, " V"]:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jax_splat import Gaussians
@@ -36,8 +36,8 @@ class State(eqx.Module):
 
     Attributes:
         statistics: What the strategy keeps for each slot.
-        halted: A loss or its gradient was not finite. That step and all later ones change
-            nothing.
+        halted: A loss or its gradient was not finite. That step made no update, and later ones
+            change nothing.
         mesh: The devices that share the slots, if any.
     """
 
@@ -60,13 +60,30 @@ class State(eqx.Module):
         return jnp.sum(is_visible(self.scene), dtype=jnp.int32)
 
     def compact_scene(self) -> Gaussians:
-        """Those Gaussians alone, as NumPy arrays for `jax_splat.io.save`.
+        """The visible Gaussians alone, as NumPy arrays for `jax_splat.io.save`.
 
         Every process of a distributed run must call it.
         """
         scene = jax.tree.map(_on_host, self.scene)
         kept = is_visible(scene)
         return jax.tree.map(lambda leaf: leaf[kept], scene)
+
+
+def photo_count(parameters: Parameters) -> int:
+    """How many photos have a pose or an exposure of their own."""
+    per_photo = jax.tree.leaves((parameters.twists, parameters.exposures))
+    return len(per_photo[0]) if per_photo else 0
+
+
+def automatic(mesh: Mesh | None) -> Mesh | None:
+    """The same devices, on which XLA partitions the optimiser and the loss by itself."""
+    if mesh is None:
+        return None
+    if not isinstance(mesh, Mesh) or len(mesh.axis_names) != 1:
+        raise ValueError(
+            "mesh needs exactly one axis: pass jax.make_mesh((jax.device_count(),), ('slots',))."
+        )
+    return Mesh(mesh.devices, mesh.axis_names, axis_types=(AxisType.Auto,))
 
 
 def row_spec(mesh: Mesh) -> PartitionSpec:
@@ -81,6 +98,12 @@ def specs_of(state: State, mesh: Mesh) -> State:
 
 def shardings_of(state: State, mesh: Mesh) -> State:
     return jax.tree.map(lambda spec: NamedSharding(mesh, spec), specs_of(state, mesh))
+
+
+def placed(state: State) -> State:
+    if state.mesh is None:
+        return state
+    return jax.lax.with_sharding_constraint(state, shardings_of(state, state.mesh))
 
 
 def _on_host(rows: Any) -> np.ndarray:

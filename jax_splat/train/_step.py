@@ -10,11 +10,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jax_splat import Camera, Probe
 from jax_splat.train._drawing import draw, exposed, refined_cameras
-from jax_splat.train._init import placed
+from jax_splat.train._init import check_state
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._refinement import refined
 from jax_splat.train._slots import accepted, is_used, where_rows
-from jax_splat.train._state import Parameters, State, row_spec
+from jax_splat.train._state import Parameters, State, photo_count, placed, row_spec
 from jax_splat.train._strategy import Moment
 from jax_splat.train._target import Target, alpha_of, check_targets, composited
 from jax_splat.train._update import updated
@@ -26,6 +26,7 @@ def step(state: State, targets: Target, recipe: Recipe) -> tuple[State, Float[Ar
     It is pure and keeps every shape, so it runs under `jax.jit` and `jax.lax.scan`. Returns the
     next state and the views' mean loss.
     """
+    check_state(state, recipe)
     check_targets(targets)
     strategy, cameras = recipe.strategy, targets.camera
     key = jax.random.fold_in(jax.random.key(state.seed, impl="threefry2x32"), state.step)
@@ -87,8 +88,13 @@ def _objective(
     losses = jax.vmap(recipe.loss)
     if mesh is not None and len(targets.photo) % mesh.size == 0:
         # XLA cannot split SSIM's kernel by itself, and would gather the pictures.
-        losses = jax.shard_map(losses, mesh=mesh, in_specs=row_spec(mesh), out_specs=row_spec(mesh))
+        # Unchecked, or a loop in a loss would need its carry marked as varying.
+        spec = row_spec(mesh)
+        losses = jax.shard_map(losses, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
     loss = jnp.mean(losses(rendering, targets), dtype=jnp.float32)
+    if targets.index is not None and (photos := photo_count(parameters)):
+        # JAX would clamp a wrong index to another photo's row, and drop its gradient.
+        loss += jnp.where(jnp.all((targets.index >= 0) & (targets.index < photos)), 0, jnp.nan)
     return loss + recipe.strategy.penalty(parameters.scene, moment), loss
 
 

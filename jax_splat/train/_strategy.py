@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jax_splat import Gaussians, Probe
+from jax_splat.train._ranges import check_shares
 
 Statistics = Float[Array, "N S"]
 
@@ -44,6 +45,9 @@ class Strategy(abc.ABC):
 
     # How many numbers it keeps for each slot. If any, `after_step` gets the probe's gradient.
     statistics_size: ClassVar[int] = 0
+
+    def __post_init__(self) -> None:
+        check_shares(self, "start", "stop", "every")
 
     def is_due(self, step: Int[Array, ""], steps: int) -> Bool[Array, ""]:
         is_in_season = (step > int(self.start * steps)) & (step < int(self.stop * steps))

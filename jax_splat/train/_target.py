@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
@@ -18,7 +19,8 @@ class Target(eqx.Module):
             RGB, composited over the background that the scene was drawn on.
         mask: False for the pixels to ignore.
         index: Which pose correction and exposure belong to the photo, if those are learned.
-        extra: Any arrays that a loss of your own needs.
+            One that is out of range makes the loss NaN, and so halts the run.
+        extra: Any arrays that a loss of your own needs, with the same leading axis.
     """
 
     camera: Camera
@@ -39,6 +41,9 @@ def composited(target: Target, background: Float[Array, "*V 3"]) -> Target:
     photo = (
         alpha * _unit_range(target.photo[..., :3]) + (1 - alpha) * background[..., None, None, :]
     )
+    if target.mask is not None and target.photo.dtype != jnp.uint8:
+        # A NaN under the mask would leave the loss alone, but not its gradient.
+        photo = jnp.where(target.mask[..., None] | jnp.isfinite(photo), photo, 0)
     return dataclasses.replace(target, photo=photo)
 
 
@@ -59,6 +64,25 @@ def check_targets(targets: Target) -> None:
         )
     if not (targets.photo.dtype == jnp.uint8 or jnp.issubdtype(targets.photo.dtype, jnp.floating)):
         raise TypeError(f"targets.photo is {targets.photo.dtype}: pass uint8 or floats.")
+    _check_optional("mask", targets.mask, jnp.bool_, size)
+    _check_optional("index", targets.index, jnp.integer, views)
+    for leaf in jax.tree.leaves(targets.extra):
+        if jnp.shape(leaf)[:1] != views:
+            raise ValueError(
+                f"targets.extra has an array of shape {list(jnp.shape(leaf))}: give each a leading "
+                f"axis of {views[0]} view(s), and let the loss close over what they share."
+            )
+
+
+def _check_optional(name: str, array: Array | None, kind: type, shape: tuple[int, ...]) -> None:
+    if array is None:
+        return
+    is_array = hasattr(array, "dtype")
+    if not (is_array and array.shape == shape and jnp.issubdtype(array.dtype, kind)):
+        found = f"{array.dtype}{list(array.shape)}" if is_array else f"a {type(array).__name__}"
+        raise ValueError(
+            f"targets.{name} is {found}: pass an array of {kind.__name__}{list(shape)}."
+        )
 
 
 def _unit_range(values: Array) -> Array:

@@ -3,12 +3,12 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
-from jax.sharding import PartitionSpec
+from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Bool, Int
 
 from jax_splat import Harmonics
@@ -63,19 +63,7 @@ def _by_adam(
 ) -> tuple[Parameters, optax.OptState]:
     moments: Any = state.optimizer_state
     rows = is_used(state.scene) & is_good
-    on_slots = on_photos = cast(Callable[..., Any], adam_rows)
-    if (mesh := state.mesh) is not None:
-        on_slots, on_photos = (
-            jax.shard_map(
-                adam_rows,
-                mesh=mesh,
-                in_specs=(*[spec] * 5, PartitionSpec()),
-                out_specs=spec,
-                check_vma=False,
-            )
-            for spec in (row_spec(mesh), PartitionSpec())
-        )
-
+    on_slots, on_photos = (_adam_kernel(state.mesh, is_split) for is_split in (True, False))
     steps = _adam_steps(state, moments.count + 1, rest_size, recipe)
     trees = state.parameters, moments.mu, moments.nu, gradient
     results = []
@@ -90,6 +78,15 @@ def _by_adam(
         jax.tree.structure(gradient).unflatten, zip(*results, strict=True)
     )
     return parameters, optax.ScaleByAdamState(moments.count + is_good, firsts, seconds)
+
+
+def _adam_kernel(mesh: Mesh | None, is_split: bool) -> Callable[..., Any]:
+    """`adam_rows`, for rows that the devices split among them, or that each has whole."""
+    if mesh is None:
+        return adam_rows
+    spec = row_spec(mesh) if is_split else PartitionSpec()
+    in_specs = (*[spec] * 5, PartitionSpec())
+    return jax.shard_map(adam_rows, mesh=mesh, in_specs=in_specs, out_specs=spec, check_vma=False)
 
 
 def _adam_steps(

@@ -87,6 +87,16 @@ def test_a_device_holds_its_share_of_the_state_and_nothing_gathers_the_scene():
         assert f"f32[{slots},15,3]" not in compiled.as_text().split("\n", 1)[1]
 
 
+def test_a_loss_with_a_loop_and_arrays_of_its_own_needs_no_change_on_a_mesh():
+    def loss(rendering, target):
+        return jax.lax.fori_loop(0, 2, lambda _, x: x + target.extra * rendering.alpha.mean(), 0.0)
+
+    recipe = dataclasses.replace(RECIPE, loss=loss)
+    state = start(recipe, meshes.cpu_mesh(meshes.AUTO))
+    photos = dataclasses.replace(targets(4), extra=np.ones(4, np.float32))
+    assert jax.eval_shape(lambda: js.train.step(state, photos, recipe))[1].shape == ()
+
+
 def test_mesh_of_one_on_the_default_backend_trains_as_no_mesh_does():
     mesh = jax.make_mesh((1,), ("slots",), devices=jax.devices()[:1])
     runs = [staged.run(start(RECIPE, m), targets(2), RECIPE, 60) for m in (mesh, None)]

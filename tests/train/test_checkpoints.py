@@ -95,6 +95,30 @@ def test_rows_keep_their_optimiser_state_and_spread_evenly_on_other_devices(
         assert (own == np.asarray(leaf)[used].T).all()
 
 
+@pytest.mark.parametrize(("budget", "slots"), [(10, 50), (70, 70)])
+def test_another_budget_keeps_every_gaussian(tmp_path, budget, slots):
+    save(tmp_path, state_at(1))
+    state, _ = restore(tmp_path, dataclasses.replace(RECIPE, max_gaussians=budget))
+    assert (state.scene.count, np.sum(state.scene.opacity_logits > -30)) == (slots, COUNT)
+
+
+def test_a_save_that_would_be_lost_or_would_delete_other_files_is_refused(tmp_path):
+    state = state_at(2)
+    save(tmp_path / "run", state, state)
+    with js.train.Checkpoints(tmp_path / "run") as checkpoints:
+        with pytest.raises(ValueError, match="step 2 already"):
+            checkpoints.save(state)
+        checkpoints.save(checkpoints.restore(RECIPE)[0])
+        with pytest.raises(TypeError, match="notes"):
+            checkpoints.save(state_at(3), {"loss": np.float32(1)})
+
+    for name in "01":
+        (tmp_path / "sparse" / name).mkdir(parents=True)
+    with pytest.raises(ValueError, match="not a checkpoint"):
+        save(tmp_path / "sparse", state)
+    assert sorted(path.name for path in (tmp_path / "sparse").iterdir()) == ["0", "1"]
+
+
 def test_what_cannot_be_restored_is_explained(tmp_path):
     with pytest.raises(FileNotFoundError, match="no checkpoint"):
         restore(tmp_path)

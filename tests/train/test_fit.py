@@ -72,6 +72,34 @@ def test_a_loss_that_is_not_finite_stops_the_run_with_its_last_good_state(captur
     np.testing.assert_array_equal(state.scene.means[:12], scene.means)
 
 
+def test_a_photo_that_cannot_be_read_stops_the_run_with_a_state_to_go_on_from(capture, tmp_path):
+    copy, photo = staged.write_capture(tmp_path, [SIZE] * 17, alpha=True), tmp_path / "05.png"
+    whole, scene = photo.read_bytes(), jax.device_put(staged.blobs())
+    photo.write_bytes(whole[:100])
+    with pytest.raises(js.train.TrainingError, match=r"05\.png is damaged") as caught:
+        js.train.fit(copy, RECIPE, start=scene)
+    assert 0 < caught.value.state.step < 14
+    photo.write_bytes(whole)
+    mended = js.train.fit(copy, RECIPE, start=caught.value.state)
+    assert eqx.tree_equal(mended, js.train.fit(capture, RECIPE, start=scene))
+
+
+def test_poses_learned_for_other_photos_are_refused(capture):
+    recipe = dataclasses.replace(RECIPE, refine_poses=True).for_capture(capture)
+    state = js.train.init(staged.blobs(), recipe, photos=17)
+    with pytest.raises(ValueError, match="for 17 photos, and there are 14"):
+        js.train.fit(capture, recipe, start=state)
+
+
+def test_random_points_fill_a_fisheyes_whole_picture():
+    camera = js.Camera(np.eye(4), (50.0, 50.0), (50.0, 50.0), 100, 100, "fisheye")
+    view, nothing = SimpleNamespace(camera=camera, split=None), np.zeros((0, 3))
+    capture = SimpleNamespace(views=[view], points=nothing, point_colors=nothing)
+    scene = js.train.first_scene(capture, js.train.Recipe(max_gaussians=4000))
+    counts, *_ = np.histogram2d(*js.project(scene, camera).means.T, bins=4, range=[(0, 100)] * 2)
+    np.testing.assert_allclose(counts, 2000 / 16, rtol=0.3)
+
+
 def test_the_true_scene_scores_to_the_rounding_of_its_photos_whatever_their_sizes(tmp_path):
     sizes = [(24, 32), (23, 32), (24, 30)]
     capture = staged.write_capture(tmp_path, sizes, alpha=True)

@@ -152,6 +152,11 @@ def test_poses_and_exposures_of_photos_are_recovered():
     log_gains = state.parameters.exposures[:, 0]
     np.testing.assert_allclose(log_gains - log_gains.mean(axis=0), gains, atol=0.02)
 
+    for index in ([2, 0, 4, 1], [2, 0, -1, 1]):
+        strays = dataclasses.replace(targets, index=np.array(index))
+        halted, _ = staged.run(state, strays, recipe, 500)
+        assert halted.halted and halted.step == state.step
+
 
 def test_the_unit_of_length_does_not_change_a_run(targets):
     unit = 2.0**-12  # All of the scene lies before the default near plane.
@@ -192,6 +197,82 @@ def test_init_widens_a_scene_and_frees_its_bad_rows():
 def test_a_bad_recipe_is_refused_with_a_remedy(changes, words):
     with pytest.raises(ValueError, match=words):
         start(dataclasses.replace(RECIPE, **changes))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "value"),
+    [
+        (js.train.Relocation, "start", 500),
+        (js.train.Relocation, "every", -0.1),
+        (js.train.Relocation, "noise", np.inf),
+        (js.train.Relocation, "min_opacity", 2),
+        (js.train.CloneAndSplit, "stop", 15_000),
+        (js.train.CloneAndSplit, "reset_every", 3000),
+        (js.train.CloneAndSplit, "min_opacity", 0),
+        (js.train.CloneAndSplit, "min_pull", np.nan),
+        (js.train.Rates, "means", -1e-4),
+        (js.train.Rates, "exposures", "0.1"),
+        (js.train.Recipe, "optimizer", optax.adam),
+        (js.train.Recipe, "strategy", js.train.Relocation),
+        (js.train.Recipe, "rates", 1e-3),
+        (js.train.Recipe, "loss", "l1"),
+        (js.train.Recipe, "options", None),
+    ],
+)
+def test_a_senseless_field_is_refused_by_name(kind, name, value):
+    with pytest.raises((ValueError, TypeError), match=f"{name} is .*: pass"):
+        kind(**{name: value})
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("max_gaussians", 101),
+        ("degree", 3),
+        ("strategy", js.train.CloneAndSplit()),
+        ("refine_poses", True),
+        ("refine_exposure", True),
+        ("optimizer", optax.sgd(0.1)),
+    ],
+)
+def test_a_state_is_refused_with_a_recipe_that_needs_other_arrays(targets, name, value):
+    with pytest.raises(ValueError, match=f"made for another {name}:"):
+        js.train.step(start(), targets, dataclasses.replace(RECIPE, **{name: value}))
+
+
+def test_a_strategy_that_marks_rows_and_not_fields_is_told_what_to_return(targets):
+    class Careless(js.train.Strategy):
+        def refine(self, scene, statistics, room, moment):
+            return scene, scene.opacity_logits < 0
+
+    with pytest.raises(TypeError, match=r"Careless\.refine .* jax\.tree\.map"):
+        js.train.step(start(), targets, dataclasses.replace(RECIPE, strategy=Careless()))
+
+
+def test_a_nan_under_the_mask_changes_nothing(targets):
+    mask = np.ones(targets.photo.shape[:-1], bool)
+    mask[:, 12, 16] = False
+    (wanted, _), (state, _) = (
+        staged.run(start(), js.train.Target(targets.camera, photo, mask), RECIPE, 1)
+        for photo in (targets.photo, targets.photo.at[:, 12, 16].set(np.nan))
+    )
+    assert state.step == 1
+    np.testing.assert_allclose(state.scene.means, wanted.scene.means, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("mask", np.ones((4, 24, 32), np.uint8)),
+        ("mask", np.ones((24, 32), bool)),
+        ("index", np.zeros(4)),
+        ("index", 0),
+        ("extra", {"weight": 0.5}),
+    ],
+)
+def test_a_bad_part_of_the_targets_is_refused_by_name(targets, name, value):
+    with pytest.raises(ValueError, match=f"targets.{name}"):
+        js.train.step(start(), dataclasses.replace(targets, **{name: value}), RECIPE)
 
 
 def test_bad_targets_are_refused_with_a_remedy(targets):
