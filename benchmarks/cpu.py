@@ -15,7 +15,7 @@ from measure import Ours, milliseconds, print_table
 from workloads import Workload, playbot, ring
 
 import jax_splat as js
-from jax_splat import _native
+from jax_splat._ffi import native
 
 
 def _measure(cores: int, widths: list[int]) -> list[tuple[str, list[str]]]:
@@ -25,7 +25,7 @@ def _measure(cores: int, widths: list[int]) -> list[tuple[str, list[str]]]:
     small = Ours(Workload(js.select(playbot(), slice(None, None, 100)), [small_cameras]))
     rows = []
     for lanes in widths:
-        _native.cpu().use_lanes(lanes)
+        native.cpu().use_lanes(lanes)
         runs = (large.forward, large), (large.both, large), (small.both, small)
         times = [milliseconds(run, side.workload.calls) for run, side in runs]
         rows.append((f"cores {cores}, lanes {lanes}", [f"{time:,.1f}" for time in times]))
@@ -33,7 +33,7 @@ def _measure(cores: int, widths: list[int]) -> list[tuple[str, list[str]]]:
 
 
 def main() -> None:
-    available, widths = len(os.sched_getaffinity(0)), _native.cpu().supported_lanes()
+    available, widths = len(os.sched_getaffinity(0)), native.cpu().supported_lanes()
     rows = []
     for cores in sorted({1, min(2, available), available}):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:

@@ -10,14 +10,14 @@ from jax_splat._camera import Camera
 from jax_splat._deferred import render_deferred
 from jax_splat._editing import concatenate, select, transform
 from jax_splat._export import export_checks
-from jax_splat._export import prepare_for_export as _prepare_for_export
+from jax_splat._ffi.export import prepare_for_export as _prepare_for_export
 from jax_splat._gaussians import Gaussians, Harmonics
 from jax_splat._options import Options
-from jax_splat._placement import shard
 from jax_splat._plan import Plan, plan
 from jax_splat._probe import Probe
 from jax_splat._render import project, rasterize, render
 from jax_splat._results import Rendering, Splats, Stats
+from jax_splat._shard import shard
 from jax_splat._sharded import render_sharded
 from jax_splat._stack import stack
 from jax_splat._version import __version__ as __version__

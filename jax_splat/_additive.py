@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jax_splat._checks import kernel_operand
-from jax_splat._operands import corner_operand, small_operand
-from jax_splat._operations import additive_operation
+from jax_splat._base.checks import kernel_operand
+from jax_splat._ffi.operands import corner_operand, small_operand
+from jax_splat._ffi.operations import additive_operation
 from jax_splat._options import Options
 from jax_splat._plan import Request
 from jax_splat._window import Window

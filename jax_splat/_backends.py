@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from jax_splat import _native
+from jax_splat._ffi import native
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,8 +32,8 @@ def backends() -> dict[str, Backend]:
 
 
 def _cpu() -> Backend:
-    return Backend(lanes=_native.cpu().supported_lanes()[0])
+    return Backend(lanes=native.cpu().supported_lanes()[0])
 
 
 def _cuda() -> Backend:
-    return Backend(architectures=tuple(_native.cuda().architectures.split(";")))
+    return Backend(architectures=tuple(native.cuda().architectures.split(";")))

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Float
 
-from jax_splat import _conventions, _poses
-from jax_splat._checks import MAX_SIDE, as_leaf, check_trailing_shape, static_int
+from jax_splat._base.checks import MAX_SIDE, as_leaf, check_trailing_shape, static_int
+from jax_splat._geometry import conventions, poses
 
 # In the order of `Lens` in kernels/math/lens.h.
 MODELS = ("pinhole", "orthographic", "fisheye")
@@ -74,8 +74,8 @@ class Camera(eqx.Module):
         """
         height = static_int("height", height, 1, MAX_SIDE)
         width = static_int("width", width, 1, MAX_SIDE)
-        pose = _conventions.pose(camera_from_world, world_from_camera, axes)
-        focal, center = _conventions.focal_and_center(intrinsics)
+        pose = conventions.pose(camera_from_world, world_from_camera, axes)
+        focal, center = conventions.focal_and_center(intrinsics)
         try:
             batch = jnp.broadcast_shapes(pose.shape[:-2], focal.shape[:-1])
         except ValueError:
@@ -118,14 +118,14 @@ class Camera(eqx.Module):
         if _known(~jnp.all((fov > 0) & is_narrow)):
             raise ValueError(f"fov_degrees is {fov_degrees}: pass an angle between 0 and 180.")
 
-        rotation = _poses.facing(_poses.normalized(aim - position), _poses.normalized(upward))
+        rotation = poses.facing(poses.normalized(aim - position), poses.normalized(upward))
         translation = -jnp.sum(rotation * position[..., None, :], axis=-1)
         half_angle = 0.5 * jnp.radians(fovs[..., :2])
         focal = 0.5 * height / (half_angle if model == "fisheye" else jnp.tan(half_angle))
         if model == "orthographic":
             focal = focal / jnp.linalg.norm(aim - position, axis=-1, keepdims=True)
         center = jnp.broadcast_to(jnp.array([width / 2, height / 2], jnp.float32), focal.shape)
-        return cls(_poses.affine(rotation, translation), focal, center, height, width, model)
+        return cls(poses.affine(rotation, translation), focal, center, height, width, model)
 
     def moved(self, twist: Float[ArrayLike, "*batch 6"]) -> "Camera":
         """The camera after a rigid motion, given along its own axes.
@@ -134,8 +134,8 @@ class Camera(eqx.Module):
         unit time. The map is smooth at zero: optimise a twist, not the matrix.
         """
         motion = -_vector("twist", twist, size=6)
-        pose = _poses.product(
-            _poses.exponential(motion[..., :3], motion[..., 3:]), self._affine_pose()
+        pose = poses.product(
+            poses.exponential(motion[..., :3], motion[..., 3:]), self._affine_pose()
         )
         batch = pose.shape[:-2]
         focal, center = (
@@ -146,9 +146,7 @@ class Camera(eqx.Module):
 
     def _affine_pose(self) -> Float[Array, "*batch 4 4"]:
         # The bottom row is ignored everywhere, so it may hold anything.
-        return _poses.affine(
-            self.camera_from_world[..., :3, :3], self.camera_from_world[..., :3, 3]
-        )
+        return poses.affine(self.camera_from_world[..., :3, :3], self.camera_from_world[..., :3, 3])
 
 
 def _vector(name: str, value: object, size: int = 3) -> Float[Array, "*batch size"]:

@@ -10,15 +10,15 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jax_splat._base.checks import as_leaf, static_int
 from jax_splat._camera import Camera
-from jax_splat._checks import as_leaf, static_int
-from jax_splat._explicit import batch_sharding, on_mesh_of, resharded, unsharded, ways
+from jax_splat._ffi.kernel import vary_alike
+from jax_splat._ffi.operands import window_corner
 from jax_splat._gaussians import Gaussians
-from jax_splat._kernel import vary_alike
-from jax_splat._operands import window_corner
 from jax_splat._options import DEFAULT_OPTIONS, Options
 from jax_splat._render import Background, render_widened
 from jax_splat._results import Rendering
+from jax_splat._sharding.explicit import batch_sharding, on_mesh_of, resharded, unsharded, ways
 from jax_splat._views import check_views, is_per_view
 from jax_splat._window import Window
 

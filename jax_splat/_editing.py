@@ -10,12 +10,12 @@ import numpy as np
 from jax.scipy.spatial.transform import Rotation
 from jaxtyping import Array, ArrayLike, Bool, Float, Integer
 
+from jax_splat._base.checks import check_instance
+from jax_splat._base.concrete import as_array, is_concrete
+from jax_splat._base.constants import FIRST_HARMONIC
 from jax_splat._camera import Camera
-from jax_splat._checks import check_instance
-from jax_splat._concrete import as_array, is_concrete
-from jax_splat._constants import FIRST_HARMONIC
 from jax_splat._gaussians import Gaussians, Harmonics
-from jax_splat._harmonics_rotation import turned_rest
+from jax_splat._geometry.harmonics_rotation import turned_rest
 
 _Item = TypeVar("_Item", Camera, Gaussians)
 

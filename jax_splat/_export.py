@@ -1,69 +1,11 @@
-"""What `jax.export` needs to save a function that calls the kernels, and to load it again."""
+"""`export_checks`, which lets `jax.export` save a function that calls the kernels."""
 
-import dataclasses
-import functools
-import json
-from collections.abc import Iterable, Sequence
-from typing import Any
-
-import equinox as eqx
-import jax
 import jax.export
 
-from jax_splat import _native
-from jax_splat._backends import backends
+from jax_splat._ffi import native
 
 
 def export_checks() -> tuple[jax.export.DisabledSafetyCheck, ...]:
     """The `disabled_checks` that let `jax.export.export` keep calls to jax-splat's kernels."""
     allow = jax.export.DisabledSafetyCheck.custom_call
-    return tuple(allow(_native.versioned(name)) for name in _native.cpu().handlers)
-
-
-def prepare_for_export(public: Iterable[object]) -> None:
-    """Registers the kernels, and the serialisation of each Equinox module among `public`."""
-    # A loaded function skips our lowering rule, so its handlers must be there already. Kernels that
-    # do not load are reported by that rule, to programs that need them.
-    backends()
-    for item in public:
-        if isinstance(item, type) and issubclass(item, eqx.Module):
-            jax.export.register_pytree_node_serialization(
-                item,
-                serialized_name=f"jax_splat.{item.__name__}",
-                serialize_auxdata=functools.partial(_write_static, item),
-                deserialize_auxdata=_read_static,
-                from_children=functools.partial(_assemble, item),
-            )
-
-
-def _field_names(cls: type, *, static: bool) -> list[str]:
-    fields = dataclasses.fields(cls)
-    return [field.name for field in fields if field.metadata.get("static", False) == static]
-
-
-def _write_static(cls: type, auxiliary: Any) -> bytes:
-    # The layout of `auxiliary` is Equinox's own, so the fields are read from an instance.
-    children = [jax.tree.structure(None)] * len(_field_names(cls, static=False))
-    item = jax.tree_util.PyTreeDef.from_node_data_and_children(
-        jax.tree_util.default_registry, (cls, auxiliary), children
-    ).unflatten([])
-    static = {name: getattr(item, name) for name in _field_names(cls, static=True)}
-    return json.dumps({"interface": _native._INTERFACE_VERSION, "static": static}).encode()
-
-
-def _read_static(serialized: bytes) -> dict[str, Any]:
-    saved = json.loads(serialized)
-    if saved["interface"] != _native._INTERFACE_VERSION:
-        raise ValueError(
-            f"This function was exported for version {saved['interface']} of jax-splat's kernel "
-            f"interface, but version {_native._INTERFACE_VERSION} is installed: export it again, "
-            "or install the jax-splat that exported it."
-        )
-    return saved["static"]
-
-
-def _assemble(cls: type, aux_data: dict[str, Any], children: Sequence[Any]) -> Any:
-    # The children are placeholders, which a constructor would refuse.
-    item = object.__new__(cls)
-    vars(item).update(zip(_field_names(cls, static=False), children, strict=True), **aux_data)
-    return item
+    return tuple(allow(native.versioned(name)) for name in native.cpu().handlers)

@@ -7,10 +7,11 @@ import numpy as np
 from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Float
 
-from jax_splat._checks import as_leaf, check_trailing_shape
+from jax_splat._base.checks import as_leaf, check_trailing_shape
+from jax_splat._base.constants import rest_size
 
 # Rows of `Harmonics.rest` at degree 0, 1, 2 and 3.
-REST_SIZES = (0, 3, 8, 15)
+REST_SIZES = tuple(rest_size(degree) for degree in range(4))
 
 # Stands for 0 under a logarithm. Its square is still a normal float32.
 _TINY = 1e-12

@@ -8,7 +8,7 @@ import jax
 import jax.core
 import numpy as np
 
-from jax_splat._checks import static_int
+from jax_splat._base.checks import static_int
 
 
 class Options(eqx.Module):

@@ -4,15 +4,15 @@ import dataclasses
 import os
 from collections.abc import Sequence
 
-from jax_splat import _native
-from jax_splat._checks import (
+from jax_splat._base.checks import (
     MAX_CHANNELS,
-    MAX_COUNT,
     MAX_SIDE,
     MAX_VIEWS,
     check_instance,
     static_int,
 )
+from jax_splat._base.constants import MAX_COUNT
+from jax_splat._ffi import native
 from jax_splat._options import DEFAULT_OPTIONS, Options, static_bool
 from jax_splat._window import Window
 
@@ -100,7 +100,7 @@ class Request:
         shapes = self.count, *self.pixels, self.channels, self.normal, self.window is not None
         amounts = capacity, self.group_bytes, views, color_items
         modes = DEPTHS.index(self.depth), is_probed, self.options.deterministic
-        return _native.cpu().plan(*shapes, *amounts, *modes)
+        return native.cpu().plan(*shapes, *amounts, *modes)
 
 
 @dataclasses.dataclass(frozen=True)

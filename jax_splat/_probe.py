@@ -6,7 +6,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jax_splat._checks import MAX_COUNT, MAX_VIEWS, check_instance, kernel_operand, static_int
+from jax_splat._base.checks import MAX_VIEWS, check_instance, kernel_operand, static_int
+from jax_splat._base.constants import MAX_COUNT
 from jax_splat._plan import Request
 
 

@@ -10,9 +10,8 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, ArrayLike, Float
 
 from jax_splat._camera import Camera
-from jax_splat._differentiable import Operation
-from jax_splat._gaussians import Gaussians
-from jax_splat._operands import (
+from jax_splat._ffi.differentiable import Operation
+from jax_splat._ffi.operands import (
     camera_operands,
     corner_operand,
     scene_operands,
@@ -20,7 +19,8 @@ from jax_splat._operands import (
     splat_colors,
     splat_operands,
 )
-from jax_splat._operations import project_operation, rasterize_operation, render_operation
+from jax_splat._ffi.operations import project_operation, rasterize_operation, render_operation
+from jax_splat._gaussians import Gaussians
 from jax_splat._options import DEFAULT_OPTIONS, Options
 from jax_splat._plan import Request
 from jax_splat._probe import Probe, probe_operands

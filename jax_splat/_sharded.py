@@ -9,15 +9,15 @@ import jax.numpy as jnp
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jax_splat._base.checks import as_leaf
 from jax_splat._camera import Camera
-from jax_splat._checks import as_leaf
-from jax_splat._exchange import Layout, exchange, gather_views
 from jax_splat._gaussians import Gaussians
 from jax_splat._options import DEFAULT_OPTIONS, Options
-from jax_splat._placement import only_axis, padded_count, placed
 from jax_splat._probe import Probe
 from jax_splat._render import Background, project, rasterize
 from jax_splat._results import Rendering, Splats, Stats
+from jax_splat._shard import only_axis, padded_count, placed
+from jax_splat._sharding.exchange import Layout, exchange, gather_views
 from jax_splat._stack import pad_rows
 from jax_splat._views import check_views
 from jax_splat._window import Window

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jax_splat._base.constants import UNUSED_LOGIT
 from jax_splat._camera import Camera
-from jax_splat._constants import UNUSED_LOGIT
 from jax_splat._gaussians import Gaussians, Harmonics
 
 _Item = TypeVar("_Item", Camera, Gaussians)

@@ -5,8 +5,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jax_splat._base.checks import check_instance
 from jax_splat._camera import Camera
-from jax_splat._checks import check_instance
 from jax_splat._gaussians import Gaussians
 from jax_splat._probe import Probe
 from jax_splat._render import render

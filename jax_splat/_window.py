@@ -3,7 +3,7 @@
 import equinox as eqx
 from jaxtyping import Array, ArrayLike, Int
 
-from jax_splat._checks import MAX_SIDE, as_leaf, static_int
+from jax_splat._base.checks import MAX_SIDE, as_leaf, static_int
 
 
 class Window(eqx.Module):

@@ -13,7 +13,7 @@ import numpy as np
 import reference
 import scenes
 
-from jax_splat import _native
+from jax_splat._ffi import native
 
 # The error of a float32 α at its cut-off: a mean is known to about 2e-5 pixels, and there
 # ln α falls by up to 6 a pixel.
@@ -177,7 +177,7 @@ def assert_renders_as_reference(inputs, view):
 
 
 def assert_every_cpu_vector_width_matches(inputs, view, wanted):
-    kernels = _native.cpu()
+    kernels = native.cpu()
     widths = kernels.supported_lanes()
     assert 1 in widths
     try:

@@ -11,7 +11,7 @@ import scenes
 from additive_reference import COUNT, FIELDS, SIZE
 
 import jax_splat as js
-from jax_splat import _native
+from jax_splat._ffi import native
 
 COTANGENT = additive.random_cotangent(*SIZE, 3)
 
@@ -193,7 +193,7 @@ def test_a_window_is_a_slice_with_zeros_outside_the_image():
 def test_every_cpu_vector_width_matches_the_reference(channels):
     inputs = additive.random_inputs(13, channels=channels)
     cotangent = additive.random_cotangent(*SIZE, channels)
-    wanted, kernels = additive.dense(inputs, cotangent, 0.4), _native.cpu()
+    wanted, kernels = additive.dense(inputs, cotangent, 0.4), native.cpu()
     try:
         for lanes in kernels.supported_lanes():
             kernels.use_lanes(lanes)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 import jax_splat as js
-from jax_splat._pixels import to_bytes
+from jax_splat._base.pixels import to_bytes
 from jax_splat.cli._frames import render_frames
 from jax_splat.cli._pictures import Frame
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 import jax_splat as js
-from jax_splat._pixels import to_bytes
+from jax_splat._base.pixels import to_bytes
 from jax_splat.cli._pictures import Frame
 
 _GROUP_BYTES = 2**29

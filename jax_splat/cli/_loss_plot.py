@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from jax_splat._atomic import replacing
+from jax_splat._base.atomic import replacing
 
 _SIZE = (900, 500)
 _LEFT, _TOP, _RIGHT, _BOTTOM = 75, 45, 810, 445

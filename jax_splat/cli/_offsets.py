@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jax_splat as js
-from jax_splat._framing import Vector
+from jax_splat._geometry.framing import Vector
 
 
 def load_in_frame(path: str | os.PathLike[str], capture: "js.io.Capture") -> js.Gaussians:

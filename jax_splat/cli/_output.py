@@ -5,7 +5,7 @@ import json
 import os
 from pathlib import Path
 
-from jax_splat._atomic import replacing
+from jax_splat._base.atomic import replacing
 
 
 def check_can_write(path: Path, *, overwrite: bool) -> None:

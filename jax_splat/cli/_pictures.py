@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
-from jax_splat._atomic import replacing
+from jax_splat._base.atomic import replacing
 from jax_splat.cli._output import check_can_write, check_new_folder
 
 Frame = UInt8[np.ndarray, "H W C"]

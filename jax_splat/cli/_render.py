@@ -10,7 +10,16 @@ import tyro
 from jaxtyping import Float
 
 import jax_splat as js
-from jax_splat._framing import AZIMUTH, ELEVATION, FOV, Axis, Subject, angles, directions, reaching
+from jax_splat._geometry.framing import (
+    AZIMUTH,
+    ELEVATION,
+    FOV,
+    Axis,
+    Subject,
+    angles,
+    directions,
+    reaching,
+)
 from jax_splat.cli._flags import Factor, Switch, antialiasing, check_range, color_or_none
 from jax_splat.cli._follow import follow, largest_size
 from jax_splat.cli._frames import render_frames

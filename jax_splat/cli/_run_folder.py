@@ -12,7 +12,7 @@ import shutil
 from pathlib import Path
 from typing import Self
 
-from jax_splat._atomic import replacing
+from jax_splat._base.atomic import replacing
 from jax_splat.cli._fingerprint import Fingerprint
 from jax_splat.cli._output import check_can_write, write_json
 from jax_splat.cli._settings import Settings

@@ -13,8 +13,8 @@ from jax.sharding import Mesh
 from PIL import Image
 
 import jax_splat as js
-from jax_splat._atomic import replacing
-from jax_splat._pixels import to_bytes
+from jax_splat._base.atomic import replacing
+from jax_splat._base.pixels import to_bytes
 from jax_splat.cli._pictures import picture_name
 from jax_splat.cli._progress import progress_bar
 

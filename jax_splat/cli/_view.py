@@ -7,7 +7,7 @@ from typing import Annotated
 import tyro
 
 import jax_splat as js
-from jax_splat._framing import Axis
+from jax_splat._geometry.framing import Axis
 from jax_splat.cli._flags import Switch, antialiasing, color_or_none
 from jax_splat.cli._offsets import capture_in_frame
 from jax_splat.cli._text import printable

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from jaxtyping import Float, Integer, Num, UInt8, UInt32
 
-from jax_splat._constants import FIRST_HARMONIC
+from jax_splat._base.constants import FIRST_HARMONIC
 
 # Keeps the logits of bytes 0 and 255 finite, so that a loaded scene can be trained further.
 _OPACITY_MARGIN = 1e-6

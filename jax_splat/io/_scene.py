@@ -8,7 +8,7 @@ from jaxtyping import Float64
 from numpy.typing import ArrayLike
 
 from jax_splat import Gaussians
-from jax_splat._atomic import replacing
+from jax_splat._base.atomic import replacing
 from jax_splat.io._formats import choose_writer, open_reader
 from jax_splat.io._messages import left_out, naming, warn
 from jax_splat.io._scene_arrays import SceneArrays

@@ -8,7 +8,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, UInt32
 
 from jax_splat import Gaussians, Harmonics, shard
-from jax_splat._constants import UNUSED_LOGIT
+from jax_splat._base.constants import UNUSED_LOGIT
 from jax_splat.train._ranges import check_seed
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._shard_map import shard_map

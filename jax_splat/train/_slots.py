@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jax_splat import Gaussians
-from jax_splat._constants import FAINTEST_LOGIT, UNUSED_LOGIT
+from jax_splat._base.constants import FAINTEST_LOGIT, UNUSED_LOGIT
 
 
 def is_used(scene: Gaussians) -> Bool[Array, " N"]:

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 from scipy.spatial import KDTree
 
 from jax_splat import Gaussians, Harmonics
-from jax_splat._constants import FIRST_HARMONIC
+from jax_splat._base.constants import FIRST_HARMONIC
 from jax_splat.io import Capture, View
 from jax_splat.train._layout import poses_of, split_views
 from jax_splat.train._recipe import Recipe, required_extent

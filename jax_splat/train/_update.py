@@ -12,7 +12,7 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Bool, Int
 
 from jax_splat import Harmonics
-from jax_splat._adam import AdamStep, adam_rows
+from jax_splat._ffi.adam import AdamStep, adam_rows
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._slots import accepted, changed, every_field, is_used, map_rows
 from jax_splat.train._state import Parameters, State, row_spec

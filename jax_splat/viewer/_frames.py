@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, UInt8
 
 import jax_splat as js
-from jax_splat._pixels import to_bytes
+from jax_splat._base.pixels import to_bytes
 
 Mode = Literal["Colour", "Depth", "Normal", "Alpha"]
 MODES: tuple[Mode, ...] = get_args(Mode)

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 import jax_splat as js
-from jax_splat._framing import (
+from jax_splat._geometry.framing import (
     AZIMUTH,
     ELEVATION,
     FOV,

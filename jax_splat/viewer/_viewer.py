@@ -9,7 +9,7 @@ from typing import Self, SupportsFloat, SupportsInt
 from jaxtyping import ArrayLike, Float
 
 import jax_splat as js
-from jax_splat._framing import Axis, reaching
+from jax_splat._geometry.framing import Axis, reaching
 from jax_splat.viewer._frames import Style, check_drawable
 from jax_splat.viewer._mirror import Mirror
 from jax_splat.viewer._stage import Stage

@@ -10,7 +10,7 @@
 
 namespace jax_splat {
 
-// Raise it, here and in jax_splat/_native.py, whenever buffers or attributes change.
+// Raise it, here and in jax_splat/_ffi/native.py, whenever buffers or attributes change.
 constexpr int kInterfaceVersion = 3;
 
 // XLA does not clear outputs. With JAX_SPLAT_POISON=1 they start as NaN, so that tests notice a

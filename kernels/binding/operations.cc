@@ -1,4 +1,4 @@
-// The order in which buffers are taken here is the order in jax_splat/_operations.py.
+// The order in which buffers are taken here is the order in jax_splat/_ffi/operations.py.
 #include "binding/operations.h"
 
 #include "common/plan.h"

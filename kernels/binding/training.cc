@@ -1,4 +1,4 @@
-// The trainer's calls, with buffers in the order of jax_splat/_adam.py and jax_splat/_blur.py.
+// The trainer's calls, with buffers in the order of jax_splat/_ffi/adam.py and jax_splat/_ffi/blur.py.
 #include <stdexcept>
 
 #include "binding/operations.h"

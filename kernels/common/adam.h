@@ -8,7 +8,7 @@
 
 namespace jax_splat {
 
-// In the order of jax_splat/_adam.py, which folds the corrections for bias into rate and epsilon.
+// In the order of jax_splat/_ffi/adam.py, which folds the corrections for bias into rate and epsilon.
 struct AdamStep {
   float rate, first_decay, second_decay, epsilon;
   float columns;  // Only this many numbers at the start of each row are updated.

@@ -5,7 +5,7 @@
 
 namespace jax_splat {
 
-// As in jax_splat/_blur.py.
+// As in jax_splat/_ffi/blur.py.
 constexpr int kTaps = 11, kMaxBlurChannels = 512;
 
 // Σ weight·value_at(tap), for a standard deviation of 1.5 taps.

@@ -6,16 +6,16 @@ import types
 import jax
 import pytest
 
-from jax_splat import _native
+from jax_splat._ffi import native
 
 
 @pytest.fixture
 def install(monkeypatch):
     """Pretends that these cards are present, and that this CUDA module is."""
     for name in ("cpu", "cuda"):
-        monkeypatch.setattr(_native, name, getattr(_native, name).__wrapped__)
+        monkeypatch.setattr(native, name, getattr(native, name).__wrapped__)
 
-    def pretend(cards, architectures, interface_version=_native._INTERFACE_VERSION):
+    def pretend(cards, architectures, interface_version=native._INTERFACE_VERSION):
         def local_devices(backend):
             if not cards:
                 raise RuntimeError(f"Unknown backend {backend}")
@@ -44,11 +44,11 @@ def install(monkeypatch):
 )
 def test_a_module_for_another_card_says_how_to_rebuild(install, card, suitable, unsuitable):
     install([card], suitable)
-    _native.require("cuda")
+    native.require("cuda")
     install([card], unsuitable)
     wanted = card.replace(".", "")
     with pytest.raises(ImportError, match=f"X9.* for {unsuitable}.*CUDAARCHS='{wanted}' pip inst"):
-        _native.require("cuda")
+        native.require("cuda")
 
 
 @pytest.mark.parametrize(
@@ -63,15 +63,15 @@ def test_a_module_for_another_card_says_how_to_rebuild(install, card, suitable, 
 def test_a_card_without_kernels_gets_a_remedy(install, machine, message):
     install(*machine)
     with pytest.raises(ImportError, match=message):
-        _native.require("cuda")
+        native.require("cuda")
 
 
 def test_without_a_card_only_the_cpu_module_is_needed(install, monkeypatch):
     install([], None)
-    _native.require("cuda")
+    native.require("cuda")
     monkeypatch.setitem(sys.modules, "_jax_splat_cpu", None)
     with pytest.raises(ImportError, match=r"CPU kernels are not installed.*pip install"):
-        _native.require("cpu")
+        native.require("cpu")
 
 
 def test_a_module_that_does_not_load_gives_the_loader_s_reason(install, monkeypatch, tmp_path):
@@ -79,4 +79,4 @@ def test_a_module_that_does_not_load_gives_the_loader_s_reason(install, monkeypa
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "_jax_splat_cpu", raising=False)
     with pytest.raises(ImportError, match=r"do not load \(GLIBCXX_9 not found\).*pip install"):
-        _native.cpu()
+        native.cpu()

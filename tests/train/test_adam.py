@@ -9,7 +9,7 @@ import pytest
 import staged
 
 import jax_splat as js
-from jax_splat._adam import AdamStep, adam_rows
+from jax_splat._ffi.adam import AdamStep, adam_rows
 
 
 @pytest.mark.sanitizer

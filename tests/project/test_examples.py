@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageSequence
 from scipy import ndimage
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def run(name):

@@ -18,9 +18,9 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
-from jax_splat import _native
-from jax_splat._checks import MAX_VIEWS
-from jax_splat._explicit import Results, Shape, batch_sharding, on_own_views, sharding_of
+from jax_splat._base.checks import MAX_VIEWS
+from jax_splat._ffi import native
+from jax_splat._sharding.explicit import Results, Shape, batch_sharding, on_own_views, sharding_of
 
 Attributes = tuple[tuple[str, Any], ...]
 
@@ -188,11 +188,11 @@ def _lower(
         return mlir.lower_fun(lambda *whole: on_own_views(run, whole, results, batch))(
             ctx, *operands
         )
-    _native.require(platform)
+    native.require(platform)
     # Scratch is an extra result that nothing reads, so XLA reuses its memory at once.
     scratch_bytes = bound.scratch_bytes(views, [math.prod(s[:batch_rank]) for s, _ in results])
     scratch = [jax.core.ShapedArray((scratch_bytes,), np.uint8)] if scratch_bytes else []
-    values = jax.ffi.ffi_lowering(_native.versioned(bound.kernel.target))(
+    values = jax.ffi.ffi_lowering(native.versioned(bound.kernel.target))(
         ctx.replace(avals_out=[*ctx.avals_out, *scratch]),
         *operands,
         batch_rank=np.int64(batch_rank),

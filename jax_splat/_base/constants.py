@@ -8,3 +8,11 @@ FIRST_HARMONIC = 0.5 / math.sqrt(math.pi)
 FAINTEST_LOGIT = -math.log(254)
 # Of padding and of free slots. Invisible, yet finite: weight decay would turn an infinity into NaN.
 UNUSED_LOGIT = -30.0
+
+# The most Gaussians in a scene.
+MAX_COUNT = 2**28
+
+
+def rest_size(degree: int) -> int:
+    """Rows of `Harmonics.rest`. It also takes an array of degrees."""
+    return (degree + 1) ** 2 - 1

@@ -19,8 +19,7 @@ from jax.interpreters import ad, batching, mlir
 from jax.sharding import NamedSharding
 from jaxtyping import Array
 
-from jax_splat._explicit import batch_sharding, resharded, unsharded
-from jax_splat._kernel import (
+from jax_splat._ffi.kernel import (
     Kernel,
     batch_shape,
     call_kernel,
@@ -33,6 +32,7 @@ from jax_splat._kernel import (
     vary_alike,
     with_batch_axis,
 )
+from jax_splat._sharding.explicit import batch_sharding, resharded, unsharded
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,7 +17,7 @@ import pytest
 import jax_splat as js
 from jax_splat.cli import main
 
-STORED = Path(__file__).parent / "stored" / "format-1"
+STORED = Path(__file__).parent / "format-1"
 
 
 @pytest.fixture

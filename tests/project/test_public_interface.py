@@ -20,7 +20,7 @@ from public_interface import (
 
 import jax_splat as js
 
-REFERENCE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
+REFERENCE = Path(__file__).resolve().parents[2] / "docs" / "api.md"
 
 
 @pytest.fixture(scope="module")

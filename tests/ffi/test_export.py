@@ -12,7 +12,7 @@ import pytest
 import scenes
 
 import jax_splat as js
-from jax_splat import _native
+from jax_splat._ffi import native
 
 VIEW = scenes.View()
 INPUTS = scenes.random_inputs(0, 30, VIEW)
@@ -117,7 +117,7 @@ def test_static_fields_and_harmonics_survive(arguments):
 def test_a_function_exported_for_another_kernel_interface_is_refused(arguments, monkeypatch):
     scene, camera, *_ = arguments
     with monkeypatch.context() as older:
-        older.setattr(_native, "_INTERFACE_VERSION", 1)
+        older.setattr(native, "_INTERFACE_VERSION", 1)
         typed = export(lambda s: js.render(s, camera), scene).serialize()
         plain = export(lambda: js.render(scene, camera).image).serialize()
     jax.clear_caches()

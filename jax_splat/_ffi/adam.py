@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jax_splat import _native
+from jax_splat._ffi import native
 
 _Rows = Float[Array, "N *row"]
 
@@ -37,7 +37,7 @@ def adam_rows(
     rate, epsilon = rate * spread / (1 - first_decay**number), epsilon * spread
     numbers = jnp.stack([rate, first_decay, second_decay, epsilon, columns])
     values, firsts, seconds = jax.ffi.ffi_call(
-        _native.versioned("jax_splat_adam"),
+        native.versioned("jax_splat_adam"),
         [jax.typeof(values)] * 3,
         input_output_aliases={0: 0, 1: 1, 2: 2},
         vmap_method="sequential",

@@ -8,7 +8,6 @@ import jax.core
 import jax.numpy as jnp
 import numpy as np
 
-MAX_COUNT = 2**28
 MAX_SIDE = 16_384
 MAX_VIEWS = 2**24
 MAX_CHANNELS = 512

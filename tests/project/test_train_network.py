@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "train_network.py"
+EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "train_network.py"
 
 
 def test_bfloat16_network_learns_image_alpha_depth_and_normal_through_render_deferred():

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 import jax_splat as js
-from jax_splat._constants import FAINTEST_LOGIT
+from jax_splat._base.constants import FAINTEST_LOGIT
 
 Axis = Literal["x", "-x", "y", "-y", "z", "-z"]
 Vector = Float[np.ndarray, "3"]

@@ -37,7 +37,7 @@ def test_import_starts_no_backend_and_loads_extras_only_on_first_use():
     assert not modules & HEAVY
 
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 # What each layer may import besides itself.
 BELOW = {
     "core": set(),
@@ -47,7 +47,7 @@ BELOW = {
     "cli": {"viewer", "train", "io", "core"},
 }
 # Helpers that are no part of the interface, and that every layer may use.
-SHARED = {"_adam", "_atomic", "_blur", "_constants", "_framing", "_pixels"}
+SHARED = ("_base.", "_ffi.adam.", "_ffi.blur.", "_ffi.export.", "_geometry.framing.")
 
 
 def layer_of(parts):
@@ -78,7 +78,7 @@ def used_names(source, package):
 
 def is_allowed(name, package):
     top, *parts = name.split(".")
-    if top != "jax_splat" or not parts or parts[0] in SHARED:
+    if top != "jax_splat" or not parts or f"{'.'.join(parts)}.".startswith(SHARED):
         return True
     user, owner = layer_of(package.split(".")[1:]), layer_of(parts)
     if user != owner and owner not in BELOW[user]:
@@ -122,7 +122,7 @@ def test_imports_point_one_way_and_reach_only_public_names():
         ("jax_splat.viewer", "from jax_splat.cli import main"),
         ("jax_splat.train", "from jax_splat._render import render"),
         ("jax_splat.train", "from jax_splat import _importlib"),
-        ("jax_splat.cli", "import jax_splat as js\njs._native.cpu()"),
+        ("jax_splat.cli", "import jax_splat as js\njs._ffi.native.cpu()"),
         ("jax_splat.cli", "from jax_splat.io._formats import choose_writer"),
         ("jax_splat.io", "from jax_splat.io._capture._lens import Lens"),
     ],

@@ -8,9 +8,9 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
-from jax_splat._concrete import is_concrete
+from jax_splat._base.concrete import is_concrete
+from jax_splat._ffi.operands import scene_operands
 from jax_splat._gaussians import Gaussians
-from jax_splat._operands import scene_operands
 from jax_splat._stack import pad_rows
 
 _Tree = TypeVar("_Tree")

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jax_splat import _poses
-from jax_splat._concrete import as_array
+from jax_splat._base.concrete import as_array
+from jax_splat._geometry import poses
 
 # What each camera axis is multiplied by to become x right, y down, z forward.
 _AXIS_SIGNS = {"opencv": (1, 1, 1), "opengl": (1, -1, -1)}
@@ -37,9 +37,9 @@ def pose(camera_from_world: Any, world_from_camera: Any, axes: str) -> Float[Arr
             )
         if np.any(np.linalg.det(given[..., :3, :3]) == 0):
             raise ValueError(f"{name} is singular: pass a rotation beside a translation.")
-    matrix = _poses.inverse(jnp.asarray(given)) if is_inverted else jnp.asarray(given)
+    matrix = poses.inverse(jnp.asarray(given)) if is_inverted else jnp.asarray(given)
     top = matrix[..., :3, :] * jnp.array(_AXIS_SIGNS[axes], jnp.float32)[:, None]
-    return _poses.affine(top[..., :3], top[..., 3])
+    return poses.affine(top[..., :3], top[..., 3])
 
 
 def focal_and_center(intrinsics: Any) -> tuple[Float[Array, "*batch 2"], Float[Array, "*batch 2"]]:

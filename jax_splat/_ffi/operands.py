@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jax_splat._base.checks import MAX_SIDE, ShapeSpec, check_instance, kernel_operand
 from jax_splat._camera import Camera
-from jax_splat._checks import MAX_SIDE, ShapeSpec, check_instance, kernel_operand
 from jax_splat._gaussians import Gaussians, Harmonics, check_rest_size
 from jax_splat._plan import Request
 from jax_splat._results import Splats

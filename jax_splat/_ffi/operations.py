@@ -12,8 +12,8 @@ import jax
 import numpy as np
 
 from jax_splat._camera import MODELS
-from jax_splat._differentiable import Operation
-from jax_splat._kernel import Attributes, Kernel
+from jax_splat._ffi.differentiable import Operation
+from jax_splat._ffi.kernel import Attributes, Kernel
 from jax_splat._plan import DEPTHS, BackwardScratch, ForwardScratch, ProjectBackwardScratch, Request
 
 # Positions among the operands, of which the window's corner is always the first.

@@ -4,9 +4,9 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from jax_splat._checks import MAX_CHANNELS, static_int
-from jax_splat._differentiable import Operation
-from jax_splat._kernel import Kernel
+from jax_splat._base.checks import MAX_CHANNELS, static_int
+from jax_splat._ffi.differentiable import Operation
+from jax_splat._ffi.kernel import Kernel
 
 # Equal to kTaps in kernels/common/blur.h.
 WINDOW = 11

@@ -1,0 +1,1 @@
+"""Checks, constants and small helpers that every layer may use."""

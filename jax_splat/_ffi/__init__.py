@@ -1,0 +1,1 @@
+"""How JAX calls the kernels: primitives, lowering, buffers and export."""

@@ -1,0 +1,1 @@
+"""Poses, conventions, framing and the rotation of spherical harmonics."""

@@ -1,0 +1,1 @@
+"""Meshes, and what devices send each other."""
