@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from jax_splat import Gaussians
 from jax_splat._base.atomic import replacing
-from jax_splat.io._formats import choose_writer, open_reader
+from jax_splat.io._formats.arrays import SceneArrays
+from jax_splat.io._formats.dispatch import choose_writer, open_reader
+from jax_splat.io._formats.limits import MAX_DEGREE
 from jax_splat.io._messages import left_out, naming, warn
-from jax_splat.io._scene_arrays import SceneArrays
-from jax_splat.io._scene_info import MAX_DEGREE, SceneInfo
+from jax_splat.io._scene_info import SceneInfo
 
 _WHY_BAD = "with a NaN, an infinity, a zero rotation or a value that cannot be read."
 

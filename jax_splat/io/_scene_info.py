@@ -1,16 +1,11 @@
-"""What a scene file says about itself, and the limits on what it may claim."""
+"""What a scene file says about itself."""
 
 import dataclasses
 
 import numpy as np
 from jaxtyping import Float64
 
-MAX_COUNT = 2**28
-MAX_DEGREE = 3
-
-# Trained scenes expand 10 to 30 times. Small files may expand further, as synthetic ones do.
-_MAX_EXPANSION = 200
-_ALWAYS_ALLOWED_BYTES = 2**28
+from jax_splat._base.constants import MAX_COUNT
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,25 +31,3 @@ class SceneInfo:
             raise ValueError(
                 f"{self.count:,} Gaussians are past the limit of {MAX_COUNT:,}: split the scene."
             )
-
-
-def loaded_bytes(info: SceneInfo) -> int:
-    return info.count * 4 * (14 + 3 * rest_size(info.degree))
-
-
-def rest_size(degree: int) -> int:
-    """Coefficients per colour channel, after the first."""
-    return (degree + 1) ** 2 - 1
-
-
-def expansion_limit(stored_bytes: int) -> int:
-    return max(_ALWAYS_ALLOWED_BYTES, _MAX_EXPANSION * stored_bytes)
-
-
-def check_expansion(expanded_bytes: int, stored_bytes: int) -> None:
-    if expanded_bytes > expansion_limit(stored_bytes):
-        raise ValueError(
-            f"its {stored_bytes:,} bytes would expand to {expanded_bytes:,}, past the limit of "
-            f"{_MAX_EXPANSION} times or {_ALWAYS_ALLOWED_BYTES // 2**20} MiB: the file is "
-            "damaged, so copy it again or export the scene as PLY."
-        )

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from jax_splat.io._capture._source import Points
+from jax_splat.io._formats.ply.elements import read_columns, read_header
+from jax_splat.io._formats.quantization import color_from_base
 from jax_splat.io._messages import naming
-from jax_splat.io._ply_elements import read_columns, read_header
-from jax_splat.io._quantization import color_from_base
 
 _HARMONIC_NAMES = ("f_dc_0", "f_dc_1", "f_dc_2")
 _COLOR_NAMES = (

@@ -14,7 +14,7 @@ from jaxtyping import UInt8
 from PIL import Image, PngImagePlugin, WebPImagePlugin
 from PIL.ImageFile import ImageFile
 
-from jax_splat.io._scene_info import check_expansion
+from jax_splat.io._formats.limits import check_expansion
 
 META_NAME = "meta.json"
 _MAX_META_BYTES = 2**24

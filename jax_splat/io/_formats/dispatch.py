@@ -6,15 +6,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from jax_splat.io._compressed_ply import CompressedPlyReader, is_compressed, write_compressed_ply
-from jax_splat.io._ply import PlyReader, write_ply
-from jax_splat.io._ply_header import read_header
-from jax_splat.io._scene_arrays import SceneArrays
+from jax_splat.io._formats.arrays import SceneArrays
+from jax_splat.io._formats.ply.compressed import (
+    CompressedPlyReader,
+    is_compressed,
+    write_compressed_ply,
+)
+from jax_splat.io._formats.ply.header import read_header
+from jax_splat.io._formats.ply.plain import PlyReader, write_ply
+from jax_splat.io._formats.sog.reader import SogReader
+from jax_splat.io._formats.splat import SplatReader, write_splat
+from jax_splat.io._formats.spz.container import GZIP_MAGIC, MAGIC
+from jax_splat.io._formats.spz.values import SpzReader, write_spz
 from jax_splat.io._scene_info import SceneInfo
-from jax_splat.io._sog import SogReader
-from jax_splat.io._splat import SplatReader, write_splat
-from jax_splat.io._spz import SpzReader, write_spz
-from jax_splat.io._spz_container import GZIP_MAGIC, MAGIC
 
 
 class Reader(Protocol):

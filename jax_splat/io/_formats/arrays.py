@@ -10,8 +10,10 @@ from jax.core import Tracer
 from jaxtyping import Bool, Float32
 
 from jax_splat import Gaussians, Harmonics
-from jax_splat.io._quantization import base_from_color
-from jax_splat.io._scene_info import MAX_DEGREE, SceneInfo, rest_size
+from jax_splat._base.constants import rest_size
+from jax_splat.io._formats.limits import MAX_DEGREE
+from jax_splat.io._formats.quantization import base_from_color
+from jax_splat.io._scene_info import SceneInfo
 
 # JAX on the CPU adopts memory with this alignment, and copies any other.
 _ALIGNMENT = 64

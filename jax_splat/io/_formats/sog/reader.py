@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from jax_splat.io._quantization import between, from_smallest_three, logit_from_byte
-from jax_splat.io._scene_arrays import SceneArrays
-from jax_splat.io._scene_info import SceneInfo, check_expansion, loaded_bytes, rest_size
-from jax_splat.io._sog_files import META_NAME, Archive, Folder, Texture
-from jax_splat.io._sog_meta import Meta
+from jax_splat._base.constants import rest_size
+from jax_splat.io._formats.arrays import SceneArrays
+from jax_splat.io._formats.limits import check_expansion, loaded_bytes
+from jax_splat.io._formats.quantization import between, from_smallest_three, logit_from_byte
+from jax_splat.io._formats.sog.files import META_NAME, Archive, Folder, Texture
+from jax_splat.io._formats.sog.meta import Meta
+from jax_splat.io._scene_info import SceneInfo
 
 # The alpha byte of a rotation is this plus the index of its largest component.
 _FIRST_QUAT_MODE = 252

@@ -186,7 +186,7 @@ def test_spz_says_when_a_scene_is_out_of_its_reach(tmp_path):
 
 
 def test_an_spz_that_would_pack_past_the_expansion_limit_still_loads(tmp_path, monkeypatch):
-    monkeypatch.setattr("jax_splat.io._scene_info._ALWAYS_ALLOWED_BYTES", 1000)
+    monkeypatch.setattr("jax_splat.io._formats.limits._ALWAYS_ALLOWED_BYTES", 1000)
     js.io.save(tmp_path / "a.spz", scene_of(take(random_fields(), np.zeros(5000, int))))
     assert js.io.load(tmp_path / "a.spz").count == 5000
 

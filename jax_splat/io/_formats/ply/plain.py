@@ -6,13 +6,15 @@ from typing import BinaryIO
 import numpy as np
 from jaxtyping import Float64
 
-from jax_splat.io import _ply_scene
+from jax_splat._base.constants import rest_size
+from jax_splat.io._formats.arrays import SceneArrays
+from jax_splat.io._formats.limits import MAX_DEGREE
+from jax_splat.io._formats.ply import common
+from jax_splat.io._formats.ply.elements import column_indices, read_blocks
+from jax_splat.io._formats.ply.header import Element, Header, header_bytes
+from jax_splat.io._formats.quantization import base_from_color
 from jax_splat.io._messages import warn
-from jax_splat.io._ply_elements import column_indices, read_blocks
-from jax_splat.io._ply_header import Element, Header, header_bytes
-from jax_splat.io._quantization import base_from_color
-from jax_splat.io._scene_arrays import SceneArrays
-from jax_splat.io._scene_info import MAX_DEGREE, SceneInfo, rest_size
+from jax_splat.io._scene_info import SceneInfo
 
 _MEANS = ["x", "y", "z"]
 _NORMALS = ["nx", "ny", "nz"]
@@ -32,7 +34,7 @@ class PlyReader:
         self._header = header
         self._vertex = _gaussian_element(header)
         scalars = self._vertex.scalars
-        degree = _ply_scene.harmonics_degree(self._vertex)
+        degree = common.harmonics_degree(self._vertex)
         self._has_rgb = _BASE[0] not in scalars and _RGB[0] in scalars
         self._is_flat = _SCALES[2] not in scalars
         fields = [
@@ -41,7 +43,7 @@ class PlyReader:
             _QUATS,
             ["opacity"],
             _RGB if self._has_rgb else _BASE,
-            _ply_scene.rest_names_by_coefficient(degree, rest_size(min(degree, MAX_DEGREE))),
+            common.rest_names_by_coefficient(degree, rest_size(min(degree, MAX_DEGREE))),
         ]
         self._columns = [np.array(column_indices(self._vertex, names), int) for names in fields]
         _check_not_quantized(self._vertex)
@@ -50,8 +52,8 @@ class PlyReader:
             "ply",
             self._vertex.count,
             degree,
-            _ply_scene.is_antialiased(header.comments),
-            _ply_scene.declared_offset(header.comments) + self._shift,
+            common.is_antialiased(header.comments),
+            common.declared_offset(header.comments) + self._shift,
         )
 
     def read(self) -> SceneArrays:
@@ -104,10 +106,10 @@ class PlyReader:
 
 def write_ply(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str]:
     # The order of the original trainer, unused normals included: some viewers assume it.
-    rest = _ply_scene.rest_names(info.degree)
+    rest = common.rest_names(info.degree)
     names = [*_MEANS, *_NORMALS, *_BASE, *rest, "opacity", *_SCALES, *_QUATS]
-    vertex = _ply_scene.uniform_element("vertex", info.count, names, "<f4")
-    file.write(header_bytes(_ply_scene.comments_for(info), [vertex]))
+    vertex = common.uniform_element("vertex", info.count, names, "<f4")
+    file.write(header_bytes(common.comments_for(info), [vertex]))
     for _, block in scene.blocks():
         columns = [block.means, np.zeros_like(block.means), block.base]
         columns += [block.rest[:, :, channel] for channel in range(3)]

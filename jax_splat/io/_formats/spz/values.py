@@ -7,10 +7,10 @@ from typing import BinaryIO
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
-from jax_splat.io import _quantization as quantization
-from jax_splat.io import _spz_container as container
+from jax_splat.io._formats import quantization
+from jax_splat.io._formats.arrays import SceneArrays
+from jax_splat.io._formats.spz import container
 from jax_splat.io._messages import TOO_FAR_OUT, clipped, left_out
-from jax_splat.io._scene_arrays import SceneArrays
 from jax_splat.io._scene_info import SceneInfo
 
 # Version 4 holds the same values, but fewer viewers read it.

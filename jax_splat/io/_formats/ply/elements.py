@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Num
 from numpy.typing import DTypeLike
 
-from jax_splat.io._ply_header import Element, Header, read_header
+from jax_splat.io._formats.ply.header import Element, Header, read_header
 
 __all__ = ["read_blocks", "read_columns", "read_header"]
 

@@ -5,9 +5,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from jax_splat.io import _quantization as quantization
+from jax_splat.io._formats import quantization
+from jax_splat.io._formats.arrays import SceneArrays
 from jax_splat.io._messages import clipped
-from jax_splat.io._scene_arrays import SceneArrays
 from jax_splat.io._scene_info import SceneInfo
 
 _ROW = np.dtype(

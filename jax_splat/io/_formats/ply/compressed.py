@@ -5,13 +5,15 @@ from typing import BinaryIO
 import numpy as np
 from jaxtyping import Bool, Float, Integer
 
-from jax_splat.io import _ply_scene
-from jax_splat.io import _quantization as quantization
+from jax_splat._base.constants import rest_size
+from jax_splat.io._formats import quantization
+from jax_splat.io._formats.arrays import SceneArrays
+from jax_splat.io._formats.limits import MAX_DEGREE
+from jax_splat.io._formats.ply import common
+from jax_splat.io._formats.ply.elements import read_columns
+from jax_splat.io._formats.ply.header import Header, header_bytes
 from jax_splat.io._messages import TOO_FAR_OUT, clipped, left_out
-from jax_splat.io._ply_elements import read_columns
-from jax_splat.io._ply_header import Header, header_bytes
-from jax_splat.io._scene_arrays import SceneArrays
-from jax_splat.io._scene_info import MAX_DEGREE, SceneInfo, rest_size
+from jax_splat.io._scene_info import SceneInfo
 
 _CHUNK_ROWS = 256
 _WORDS = ["packed_position", "packed_rotation", "packed_scale", "packed_color"]
@@ -59,9 +61,9 @@ class CompressedPlyReader:
             )
         self._has_color_bounds = not chunk.properties.keys().isdisjoint(_BOUNDS[12:])
         self._rest_element = sh or vertex
-        degree = _ply_scene.harmonics_degree(self._rest_element)
+        degree = common.harmonics_degree(self._rest_element)
         expected = [(vertex, name, "uint32") for name in _WORDS]
-        expected += [(self._rest_element, n, "uint8") for n in _ply_scene.rest_names(degree)]
+        expected += [(self._rest_element, n, "uint8") for n in common.rest_names(degree)]
         for element, name, dtype in expected:
             if name not in element.scalars or element.scalars[name].name != dtype:
                 raise ValueError(
@@ -71,8 +73,8 @@ class CompressedPlyReader:
             "compressed-ply",
             vertex.count,
             degree,
-            _ply_scene.is_antialiased(header.comments),
-            _ply_scene.declared_offset(header.comments),
+            common.is_antialiased(header.comments),
+            common.declared_offset(header.comments),
         )
 
     def read(self) -> SceneArrays:
@@ -80,7 +82,7 @@ class CompressedPlyReader:
         # float64 holds any word, and the NaN of a text line that cannot be read.
         words = read_columns(self._header, "vertex", _WORDS, np.float64)
         kept = rest_size(min(self.info.degree, MAX_DEGREE))
-        names = _ply_scene.rest_names_by_coefficient(self.info.degree, kept)
+        names = common.rest_names_by_coefficient(self.info.degree, kept)
         rest = read_columns(self._header, self._rest_element.name, names, np.uint8)
 
         scene = SceneArrays.empty(self.info)
@@ -115,13 +117,13 @@ def write_compressed_ply(file: BinaryIO, scene: SceneArrays, info: SceneInfo) ->
     order = np.flatnonzero(is_near)[_order_by_place(scene.means[is_near])]
     scene = scene.take(order)
     elements = [
-        _ply_scene.uniform_element("chunk", _chunk_count(len(order)), _BOUNDS, "<f4"),
-        _ply_scene.uniform_element("vertex", len(order), _WORDS, "<u4"),
+        common.uniform_element("chunk", _chunk_count(len(order)), _BOUNDS, "<f4"),
+        common.uniform_element("vertex", len(order), _WORDS, "<u4"),
     ]
     if info.degree:
-        names = _ply_scene.rest_names(info.degree)
-        elements.append(_ply_scene.uniform_element("sh", len(order), names, "u1"))
-    file.write(header_bytes(_ply_scene.comments_for(info), elements))
+        names = common.rest_names(info.degree)
+        elements.append(common.uniform_element("sh", len(order), names, "u1"))
+    file.write(header_bytes(common.comments_for(info), elements))
     packed = [_packed(block) for _, block in scene.blocks()]
     for element in zip(*packed, strict=True):
         file.writelines(element)

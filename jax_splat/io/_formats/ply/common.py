@@ -6,8 +6,9 @@ import re
 import numpy as np
 from jaxtyping import Float64
 
-from jax_splat.io._ply_header import Element, Property
-from jax_splat.io._scene_info import SceneInfo, rest_size
+from jax_splat._base.constants import rest_size
+from jax_splat.io._formats.ply.header import Element, Property
+from jax_splat.io._scene_info import SceneInfo
 
 # Brush and PlayCanvas write the first, Postshot the second.
 _ANTIALIAS_COMMENT = "SplatRenderMode: mip"

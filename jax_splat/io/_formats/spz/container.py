@@ -11,13 +11,9 @@ from typing import BinaryIO, NamedTuple
 
 import zstandard
 
-from jax_splat.io._scene_info import (
-    SceneInfo,
-    check_expansion,
-    expansion_limit,
-    loaded_bytes,
-    rest_size,
-)
+from jax_splat._base.constants import rest_size
+from jax_splat.io._formats.limits import check_expansion, expansion_limit, loaded_bytes
+from jax_splat.io._scene_info import SceneInfo
 
 MAGIC = b"NGSP"
 GZIP_MAGIC = b"\x1f\x8b"

@@ -1,0 +1,1 @@
+"""Readers and writers of scene files. `dispatch` chooses among them."""

@@ -1,0 +1,1 @@
+"""PLY: the container, and the plain and compressed scenes that it holds."""

@@ -1,0 +1,1 @@
+"""Niantic SPZ: fixed-point values in compressed streams."""
