@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -124,6 +124,10 @@ def reaching(options: js.Options, distance: float) -> js.Options:
 
 def unit_vector(axis: Axis) -> Vector:
     return np.eye(3)["xyz".index(axis[-1])] * (-1 if axis.startswith("-") else 1)
+
+
+def nearest_axis(vector: Vector) -> Axis:
+    return max(get_args(Axis), key=lambda axis: unit_vector(axis) @ vector)
 
 
 def directions(

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool, Float
 
+from jax_splat.io._scene_info import SceneInfo
+
 TOO_FAR_OUT = "that lie too far out for this format: .ply keeps them."
 
 _PACKAGE = str(Path(__file__).parent)
@@ -53,3 +55,16 @@ def clipped(fields: dict[str, tuple[Float[np.ndarray, "N ..."], float, float]]) 
             share = f"{count:,} of {len(values):,} Gaussians"
             parts.append(f"the {name} of {share} to [{low:.3g}, {high:.3g}]")
     return [f"clipped {' and '.join(parts)}: .ply keeps every value."] if parts else []
+
+
+def no_room(info: SceneInfo, *, flag: bool = False, harmonics: bool = False) -> list[str]:
+    """A sentence on what a format without comments loses, and on these two if it loses them."""
+    lost = {
+        "view-dependent colour": harmonics,
+        "the antialias flag": flag,
+        f"the offset {info.offset.tolist()}": info.offset.any(),
+        # A file that names no axis is drawn with -y up.
+        f"the up axis {info.up}": info.up not in (None, "-y"),
+    }
+    names = " or ".join(name for name, is_lost in lost.items() if is_lost)
+    return [f"this format has no room for {names}: .ply keeps everything."] if names else []

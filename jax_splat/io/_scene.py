@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 from jaxtyping import Float64
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from jax_splat import Gaussians
 from jax_splat._base.atomic import replacing
+from jax_splat._geometry.framing import Axis
 from jax_splat.io._formats.arrays import SceneArrays
 from jax_splat.io._formats.dispatch import choose_writer, open_reader
 from jax_splat.io._formats.limits import MAX_DEGREE
@@ -56,6 +58,7 @@ def save(
     *,
     antialias: bool = False,
     offset: ArrayLike = (0.0, 0.0, 0.0),
+    up: Axis | None = None,
 ) -> None:
     """Writes one scene as .ply (lossless), .compressed.ply, .splat or .spz.
 
@@ -67,6 +70,7 @@ def save(
         antialias: Marks the scene as one to draw with `Options(antialias=True)`.
         offset: What was taken off the original coordinates, such as a capture's `offset`.
             It is recorded in the header, not added to the means.
+        up: The axis that points up: "x", "-x", "y", "-y", "z" or "-z". It too is only recorded.
     """
     path = Path(path)
     if not isinstance(gaussians, Gaussians):
@@ -74,6 +78,8 @@ def save(
     with naming(path), np.errstate(all="ignore"):
         format_name, write = choose_writer(path)
         shift = _checked_offset(offset)
+        if not (up is None or (isinstance(up, str) and up in get_args(Axis))):
+            raise ValueError(f"up is not an axis: pass one of {get_args(Axis)}, or None.")
         scene = SceneArrays.from_gaussians(gaussians)
         usable = scene.usable_rows()
         notes = []
@@ -83,7 +89,7 @@ def save(
                 raise ValueError("none of the Gaussians holds valid values, so nothing was saved.")
             notes.append(left_out(usable, _WHY_BAD))
             scene = scene.take(usable)
-        header = SceneInfo(format_name, len(scene.means), scene.degree, bool(antialias), shift)
+        header = SceneInfo(format_name, len(scene.means), scene.degree, bool(antialias), shift, up)
         with replacing(path) as file:
             notes += write(file, scene, header)
     for note in notes:

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float64
 
 from jax_splat._base.constants import MAX_COUNT
+from jax_splat._geometry.framing import Axis
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -18,6 +19,8 @@ class SceneInfo:
         degree: Of the harmonics in the file. `load` keeps at most degree 3.
         antialias: Whether the scene is meant to be drawn with `Options(antialias=True)`.
         offset: Add it to the loaded means to get the original coordinates. Normally zero.
+        up: The axis of the loaded scene that points up, such as "z" or "-y", if the file says.
+        unread: The names of what else the file holds, which `load` leaves behind.
     """
 
     format: str
@@ -25,6 +28,9 @@ class SceneInfo:
     degree: int
     antialias: bool = False
     offset: Float64[np.ndarray, "3"] = dataclasses.field(default_factory=lambda: np.zeros(3))
+    # Pickles from 0.1.0 lack these two, and fall back on the defaults of the class.
+    up: Axis | None = None
+    unread: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.count > MAX_COUNT:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jax_splat.io._formats import quantization
 from jax_splat.io._formats.arrays import SceneArrays
-from jax_splat.io._messages import clipped
+from jax_splat.io._messages import clipped, no_room
 from jax_splat.io._scene_info import SceneInfo
 
 _ROW = np.dtype(
@@ -68,13 +68,7 @@ def write_splat(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str
         rows["opacity"] = quantization.byte_from_logit(block.opacity_logits)
         rows["quat"] = quantization.to_byte(128 * quantization.unit_quats(block.quats) + 128)
         file.write(rows.tobytes())
-    lost = {
-        "view-dependent colour": scene.rest.any(),
-        "the antialias flag": info.antialias,
-        f"the offset {info.offset.tolist()}": info.offset.any(),
-    }
-    names = " or ".join(name for name, is_lost in lost.items() if is_lost)
-    notes = [f"this format has no room for {names}: .ply keeps everything."] if names else []
+    notes = no_room(info, flag=info.antialias, harmonics=bool(scene.rest.any()))
     least, most = np.log(_SCALE_RANGE)
     return notes + clipped(
         {

@@ -205,10 +205,14 @@ def test_a_scene_with_no_gaussians(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", [".ply", ".compressed.ply"])
-def test_antialias_and_offset_come_back_exactly(tmp_path, suffix):
+@pytest.mark.parametrize("up", ["x", "-x", "y", "-y", "z", "-z"])
+def test_the_header_comes_back_exactly(tmp_path, suffix, up):
     offset = np.array([512_345.678901234, -5.4e6, 1e-7])
-    js.io.save(tmp_path / f"a{suffix}", scene_of(random_fields()), antialias=True, offset=offset)
+    js.io.save(
+        tmp_path / f"a{suffix}", scene_of(random_fields()), antialias=True, offset=offset, up=up
+    )
     info = js.io.info(tmp_path / f"a{suffix}")
+    assert (info.up, info.unread) == (up, ())
     assert info.antialias and info.offset.tolist() == offset.tolist()
     assert_survives(loaded(tmp_path / f"a{suffix}"), random_fields(), suffix)
 
@@ -220,6 +224,9 @@ def test_what_a_format_cannot_hold_is_named(tmp_path):
     with pytest.warns(UserWarning, match=r"no room for the offset \[1.0, 2.0, 3.0\]"):
         js.io.save(tmp_path / "a.spz", scene, **header)
     assert js.io.info(tmp_path / "a.spz").antialias
+    with pytest.warns(UserWarning, match="no room for the up axis z"):
+        js.io.save(tmp_path / "a.spz", scene, up="z")
+    js.io.save(tmp_path / "a.spz", scene, up="-y")  # What a file with no up axis means.
 
 
 def test_plain_half_precision_colours_become_harmonics(tmp_path):
@@ -265,6 +272,7 @@ def test_what_cannot_be_saved_is_refused_and_changes_nothing(tmp_path):
         (lambda: js.io.save(path, js.Gaussians(*geometry, np.ones((20, 5)))), "5 channels"),
         (lambda: jax.jit(lambda g: js.io.save(path, g))(scene), "traced"),
         (lambda: js.io.save(path, scene, offset="1 2\ncomment 3"), "three finite numbers"),
+        (lambda: js.io.save(path, scene, up=np.array([0, 0, 1])), "not an axis"),
         (lambda: js.io.save(path, scene_of(random_fields(0))), "no Gaussians"),
         (lambda: js.io.save(path, jax.tree.map(lambda x: x * np.nan, scene)), "nothing was saved"),
     ]:

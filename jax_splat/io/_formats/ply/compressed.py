@@ -8,8 +8,9 @@ from jaxtyping import Bool, Float, Integer
 from jax_splat._base.constants import rest_size
 from jax_splat.io._formats import quantization
 from jax_splat.io._formats.arrays import SceneArrays
+from jax_splat.io._formats.comments import comments_for, with_comments
 from jax_splat.io._formats.limits import MAX_DEGREE
-from jax_splat.io._formats.ply import common
+from jax_splat.io._formats.ply import layout
 from jax_splat.io._formats.ply.elements import read_columns
 from jax_splat.io._formats.ply.header import Header, header_bytes
 from jax_splat.io._messages import TOO_FAR_OUT, clipped, left_out
@@ -61,28 +62,25 @@ class CompressedPlyReader:
             )
         self._has_color_bounds = not chunk.properties.keys().isdisjoint(_BOUNDS[12:])
         self._rest_element = sh or vertex
-        degree = common.harmonics_degree(self._rest_element)
+        degree = layout.harmonics_degree(self._rest_element)
         expected = [(vertex, name, "uint32") for name in _WORDS]
-        expected += [(self._rest_element, n, "uint8") for n in common.rest_names(degree)]
+        expected += [(self._rest_element, n, "uint8") for n in layout.rest_names(degree)]
         for element, name, dtype in expected:
             if name not in element.scalars or element.scalars[name].name != dtype:
                 raise ValueError(
                     f"a compressed PLY needs a {dtype} property {name!r}: export the file again."
                 )
-        self.info = SceneInfo(
-            "compressed-ply",
-            vertex.count,
-            degree,
-            common.is_antialiased(header.comments),
-            common.declared_offset(header.comments),
-        )
+        names = [*_BOUNDS, *_WORDS, *layout.rest_names(degree)]
+        unread = layout.unread_names(header, dict.fromkeys(["chunk", "vertex", "sh"], names))
+        info = SceneInfo("compressed-ply", vertex.count, degree, unread=unread)
+        self.info = with_comments(info, header.comments)
 
     def read(self) -> SceneArrays:
         bounds = self._bounds()
         # float64 holds any word, and the NaN of a text line that cannot be read.
         words = read_columns(self._header, "vertex", _WORDS, np.float64)
         kept = rest_size(min(self.info.degree, MAX_DEGREE))
-        names = common.rest_names_by_coefficient(self.info.degree, kept)
+        names = layout.rest_names_by_coefficient(self.info.degree, kept)
         rest = read_columns(self._header, self._rest_element.name, names, np.uint8)
 
         scene = SceneArrays.empty(self.info)
@@ -117,13 +115,13 @@ def write_compressed_ply(file: BinaryIO, scene: SceneArrays, info: SceneInfo) ->
     order = np.flatnonzero(is_near)[_order_by_place(scene.means[is_near])]
     scene = scene.take(order)
     elements = [
-        common.uniform_element("chunk", _chunk_count(len(order)), _BOUNDS, "<f4"),
-        common.uniform_element("vertex", len(order), _WORDS, "<u4"),
+        layout.uniform_element("chunk", _chunk_count(len(order)), _BOUNDS, "<f4"),
+        layout.uniform_element("vertex", len(order), _WORDS, "<u4"),
     ]
     if info.degree:
-        names = common.rest_names(info.degree)
-        elements.append(common.uniform_element("sh", len(order), names, "u1"))
-    file.write(header_bytes(common.comments_for(info), elements))
+        names = layout.rest_names(info.degree)
+        elements.append(layout.uniform_element("sh", len(order), names, "u1"))
+    file.write(header_bytes(comments_for(info), elements))
     packed = [_packed(block) for _, block in scene.blocks()]
     for element in zip(*packed, strict=True):
         file.writelines(element)

@@ -1,15 +1,17 @@
 """The PLY files that 3DGS trainers write: one vertex per Gaussian, values as they are optimised."""
 
 import contextlib
+import itertools
 from typing import BinaryIO
 
 import numpy as np
-from jaxtyping import Float64
+from jaxtyping import Float64, Num
 
 from jax_splat._base.constants import rest_size
 from jax_splat.io._formats.arrays import SceneArrays
+from jax_splat.io._formats.comments import comments_for, with_comments
 from jax_splat.io._formats.limits import MAX_DEGREE
-from jax_splat.io._formats.ply import common
+from jax_splat.io._formats.ply import layout
 from jax_splat.io._formats.ply.elements import column_indices, read_blocks
 from jax_splat.io._formats.ply.header import Element, Header, header_bytes
 from jax_splat.io._formats.quantization import base_from_color
@@ -34,7 +36,7 @@ class PlyReader:
         self._header = header
         self._vertex = _gaussian_element(header)
         scalars = self._vertex.scalars
-        degree = common.harmonics_degree(self._vertex)
+        degree = layout.harmonics_degree(self._vertex)
         self._has_rgb = _BASE[0] not in scalars and _RGB[0] in scalars
         self._is_flat = _SCALES[2] not in scalars
         fields = [
@@ -43,18 +45,18 @@ class PlyReader:
             _QUATS,
             ["opacity"],
             _RGB if self._has_rgb else _BASE,
-            common.rest_names_by_coefficient(degree, rest_size(min(degree, MAX_DEGREE))),
+            layout.rest_names_by_coefficient(degree, rest_size(min(degree, MAX_DEGREE))),
         ]
         self._columns = [np.array(column_indices(self._vertex, names), int) for names in fields]
         _check_not_quantized(self._vertex)
-        self._shift = self._survey_shift()
-        self.info = SceneInfo(
-            "ply",
-            self._vertex.count,
-            degree,
-            common.is_antialiased(header.comments),
-            common.declared_offset(header.comments) + self._shift,
-        )
+        first = _first_rows(header)
+        self._shift = self._survey_shift(first[:, self._columns[0]])
+        read = [*itertools.chain(*fields), *layout.rest_names(degree)]
+        # Most trainers write normals of zero, which are no loss.
+        read += [n for i, n in enumerate(scalars) if n in _NORMALS and not first[:, i].any()]
+        unread = layout.unread_names(header, {"vertex": read})
+        info = SceneInfo("ply", self._vertex.count, degree, offset=self._shift, unread=unread)
+        self.info = with_comments(info, header.comments)
 
     def read(self) -> SceneArrays:
         scene = SceneArrays.empty(self.info)
@@ -92,13 +94,10 @@ class PlyReader:
             # Only with a mode other than "raise" does take write straight into `out`.
             np.take(block, columns, axis=1, out=field.reshape(len(block), -1), mode="clip")
 
-    def _survey_shift(self) -> Float64[np.ndarray, "3"]:
+    def _survey_shift(self, means: Num[np.ndarray, "N 3"]) -> Float64[np.ndarray, "3"]:
         """A round point near the first rows, where the file is more precise than float32."""
         if not self._header.is_ascii and self._vertex.scalars["x"].name != "float64":
             return np.zeros(3)
-        with contextlib.closing(read_blocks(self._header, "vertex")) as blocks:
-            block = next(blocks, np.empty((0, len(self._vertex.scalars))))
-        means = block[:, self._columns[0]]
         means = means[np.isfinite(means.astype(np.float32)).all(axis=1)]
         middle = np.median(means, axis=0) if len(means) else np.zeros(3)
         return np.round(middle) if np.abs(middle).max() >= _SURVEY_DISTANCE else np.zeros(3)
@@ -106,16 +105,21 @@ class PlyReader:
 
 def write_ply(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str]:
     # The order of the original trainer, unused normals included: some viewers assume it.
-    rest = common.rest_names(info.degree)
+    rest = layout.rest_names(info.degree)
     names = [*_MEANS, *_NORMALS, *_BASE, *rest, "opacity", *_SCALES, *_QUATS]
-    vertex = common.uniform_element("vertex", info.count, names, "<f4")
-    file.write(header_bytes(common.comments_for(info), [vertex]))
+    vertex = layout.uniform_element("vertex", info.count, names, "<f4")
+    file.write(header_bytes(comments_for(info), [vertex]))
     for _, block in scene.blocks():
         columns = [block.means, np.zeros_like(block.means), block.base]
         columns += [block.rest[:, :, channel] for channel in range(3)]
         columns += [block.opacity_logits[:, None], block.log_scales, block.quats]
         file.write(np.concatenate(columns, axis=1, dtype="<f4").tobytes())
     return []
+
+
+def _first_rows(header: Header) -> Num[np.ndarray, "rows properties"]:
+    with contextlib.closing(read_blocks(header, "vertex")) as blocks:
+        return next(blocks, np.empty((0, len(header.elements["vertex"].scalars))))
 
 
 def _gaussian_element(header: Header) -> Element:

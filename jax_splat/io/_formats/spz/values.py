@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, UInt8
 from jax_splat.io._formats import quantization
 from jax_splat.io._formats.arrays import SceneArrays
 from jax_splat.io._formats.spz import container
-from jax_splat.io._messages import TOO_FAR_OUT, clipped, left_out
+from jax_splat.io._messages import TOO_FAR_OUT, clipped, left_out, no_room
 from jax_splat.io._scene_info import SceneInfo
 
 # Version 4 holds the same values, but fewer viewers read it.
@@ -73,8 +73,7 @@ def write_spz(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str]:
             f"this format cannot represent Gaussians of size {size:.2g} at these coordinates: "
             "centre and scale the scene with jax_splat.transform, or use .ply."
         )
-    if info.offset.any():
-        notes.append(f"this format has no room for the offset {info.offset.tolist()}: .ply has.")
+    notes += no_room(info)
     darkest, brightest = quantization.color_from_base(np.array([-0.5, 0.5]) / _COLOR_SCALE)
     notes += clipped(
         {
