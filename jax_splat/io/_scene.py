@@ -40,8 +40,12 @@ def load(path: str | os.PathLike[str]) -> Gaussians:
                 raise ValueError("none of its Gaussians holds valid values: export it again.")
             warn(path, left_out(usable, _WHY_BAD))
             scene = scene.compacted(usable)
-    if reader.info.degree > MAX_DEGREE:
-        warn(path, f"its harmonics have degree {reader.info.degree}: kept up to {MAX_DEGREE}.")
+    if (degree := reader.info.degree) > MAX_DEGREE:
+        warn(
+            path,
+            f"its harmonics have degree {degree}, and only {MAX_DEGREE} is kept: the finest "
+            "view-dependent colour, as in sharp highlights, is lost.",
+        )
     return scene.to_gaussians()
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -12,7 +13,8 @@ from jaxtyping import Bool, Float32
 from jax_splat import Gaussians, Harmonics
 from jax_splat._base.constants import rest_size
 from jax_splat.io._formats.limits import MAX_DEGREE
-from jax_splat.io._formats.quantization import base_from_color
+from jax_splat.io._formats.quantization import base_from_color, logit_from_opacity
+from jax_splat.io._messages import warn
 from jax_splat.io._scene_info import SceneInfo
 
 # JAX on the CPU adopts memory with this alignment, and copies any other.
@@ -70,6 +72,17 @@ class SceneArrays(NamedTuple):
         """The median of each Gaussian's longest axis: the detail that positions must resolve."""
         longest = np.clip(self.log_scales.max(axis=1), -20, 20)
         return math.exp(np.median(longest)) if len(longest) else 1.0
+
+    def convert_opacities(self, path: Path) -> None:
+        """For readers that have put plain opacities into `opacity_logits`."""
+        opacities = self.opacity_logits
+        if count := np.count_nonzero(opacities > 1):
+            warn(
+                path,
+                f"{count:,} of {len(opacities):,} Gaussians have an opacity over 1, as merged ones "
+                "do: it was clipped to 1, so they lose their solid core and look thinner.",
+            )
+        opacities[:] = logit_from_opacity(opacities)
 
     def take(self, rows: slice | np.ndarray) -> "SceneArrays":
         return SceneArrays(*(field[rows] for field in self))

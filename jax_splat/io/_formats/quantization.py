@@ -7,7 +7,7 @@ from jaxtyping import Float, Integer, Num, UInt8, UInt32
 
 from jax_splat._base.constants import FIRST_HARMONIC
 
-# Keeps the logits of bytes 0 and 255 finite, so that a loaded scene can be trained further.
+# Keeps the logits of opacities 0 and 1 finite, so that a loaded scene can be trained further.
 _OPACITY_MARGIN = 1e-6
 # Row i lists the components of a quaternion other than i.
 _OTHERS = np.array([[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]])
@@ -25,9 +25,13 @@ def to_byte(values: Float[np.ndarray, "*shape"]) -> UInt8[np.ndarray, "*shape"]:
     return np.rint(np.clip(values, 0, 255)).astype(np.uint8)
 
 
-def logit_from_byte(opacity: Integer[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
-    fraction = np.clip(opacity / 255, _OPACITY_MARGIN, 1 - _OPACITY_MARGIN)
+def logit_from_opacity(opacity: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
+    fraction = np.clip(opacity, _OPACITY_MARGIN, 1 - _OPACITY_MARGIN, dtype=np.float64)
     return np.log(fraction / (1 - fraction))
+
+
+def logit_from_byte(opacity: Integer[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
+    return logit_from_opacity(opacity / 255)
 
 
 def byte_from_logit(logit: Float[np.ndarray, "*shape"]) -> UInt8[np.ndarray, "*shape"]:

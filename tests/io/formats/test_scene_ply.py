@@ -18,6 +18,7 @@ from scene_files import (
     take,
     write_ply,
 )
+from scipy.special import expit
 
 import jax_splat as js
 
@@ -150,7 +151,7 @@ def test_binary_rows_whose_line_ends_were_converted_are_refused(path):
 
 def test_degree_4_keeps_the_first_15_coefficients_of_each_channel(path):
     fields = random_fields(degree=4)
-    with pytest.warns(UserWarning, match="degree 4"):
+    with pytest.warns(UserWarning, match="degree 4.* view-dependent colour.* is lost"):
         got = loaded(write_ply(path, columns_of(fields)))
     assert_equal(got, fields | {"rest": fields["rest"][:, :15]})
     assert js.io.info(path).degree == 4
@@ -257,10 +258,82 @@ def test_compressed_chunks_of_12_floats_hold_colours_from_0_to_1(path, encoding)
     assert_near(loaded(path), {name: np.array([row]) for name, row in wanted.items()})
 
 
-def test_an_unfused_mip_splatting_filter_is_reported(path):
-    write_ply(path, columns_of(FIELDS) | {"filter_3D": np.full(20, 0.01, np.float32)})
-    with pytest.warns(UserWarning, match="filter_3D.* is not applied"):
-        assert_equal(loaded(path), FIELDS)
+@pytest.mark.parametrize("name", ["filter_3D", "filter_3d", "scalar_filter_3D"])
+def test_the_3d_filter_of_mip_splatting_is_applied(path, name):
+    fields = random_fields()
+    deviations = np.linspace(0, 0.1, 20, dtype=np.float32)
+    fields["log_scales"][:2, 0] = -np.inf
+    fields["opacity_logits"][2] = np.inf
+    got = loaded(write_ply(path, columns_of(fields) | {name: deviations}))
+    assert_equal(take(got, [0]), take(fields, [0]))
+    variances = np.exp(2 * fields["log_scales"][1:].astype(float))
+    widened = variances + deviations[1:, None] ** 2
+    opacities = expit(fields["opacity_logits"][1:]) * np.sqrt(variances.prod(1) / widened.prod(1))
+    np.testing.assert_allclose(np.exp(2 * got["log_scales"][1:]), widened, rtol=1e-5)
+    np.testing.assert_allclose(expit(got["opacity_logits"][1:]), opacities, rtol=1e-5)
+    assert js.io.info(path).unread == ()
+
+
+def test_the_3d_filter_leaves_discs_flat_and_visible(path):
+    columns = {k: v for k, v in columns_of(FIELDS).items() if k != "scale_2"}
+    columns |= dict.fromkeys(["scale_0", "scale_1"], np.log(np.full(20, 0.03)))
+    with pytest.warns(UserWarning, match="2DGS"):
+        got = loaded(write_ply(path, columns | {"filter_3D": np.full(20, 0.04)}))
+    np.testing.assert_allclose(np.exp(got["log_scales"]), [[0.05, 0.05, 0]] * 20, atol=1e-7)
+    wanted = 0.36 * expit(FIELDS["opacity_logits"])
+    np.testing.assert_allclose(expit(got["opacity_logits"]), wanted, rtol=1e-5)
+
+
+@pytest.mark.parametrize("prefix", ["scalar_", "Scalar_", "scalar_scalar_"])
+def test_the_prefix_of_a_point_cloud_editor_makes_no_difference(path, prefix):
+    columns = {k if k in "xyz" else prefix + k: v for k, v in columns_of(FIELDS).items()}
+    assert_equal(loaded(write_ply(path, columns | {"scalar_x": columns["y"]})), FIELDS)
+    assert js.io.info(path).unread == ("scalar_x",)
+
+
+@pytest.mark.parametrize("keeps_logit", [False, True])
+def test_a_linear_opacity_wins_over_the_logit_and_stops_at_1(path, keeps_logit):
+    columns = {k: v for k, v in columns_of(FIELDS).items() if keeps_logit or k != "opacity"}
+    opacities = np.linspace(0, 1, 20, dtype=np.float32)
+    got = loaded(write_ply(path, columns | {"opacity_linear": opacities}))
+    np.testing.assert_allclose(expit(got["opacity_logits"]), opacities, atol=2e-6)
+    with pytest.warns(UserWarning, match="7 of 20 Gaussians have an opacity over 1.* thinner"):
+        got = loaded(write_ply(path, columns | {"opacity_linear": 1.5 * opacities}))
+    np.testing.assert_allclose(
+        expit(got["opacity_logits"]), (1.5 * opacities).clip(0, 1), atol=2e-6
+    )
+    assert np.isfinite(got["opacity_logits"]).all()
+
+
+SIZES = {"log_scales": np.exp(FIELDS["log_scales"])}
+FRACTIONS = {"opacity_logits": expit(FIELDS["opacity_logits"])}
+
+
+@pytest.mark.parametrize(
+    ("changes", "names"),
+    [
+        (SIZES, "scales"),
+        (FRACTIONS, "opacities"),
+        (SIZES | FRACTIONS, "scales and opacities"),
+        ({"log_scales": 1000 * SIZES["log_scales"]} | FRACTIONS, "scales and opacities"),
+    ],
+)
+def test_activated_values_are_kept_with_one_warning(path, changes, names):
+    with pytest.warns(UserWarning, match=f"its {names} look already activated") as caught:
+        assert_equal(loaded(write_ply(path, columns_of(FIELDS | changes))), FIELDS | changes)
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"log_scales": FIELDS["log_scales"] + 7},  # In millimetres.
+        {"log_scales": np.zeros((20, 3), np.float32)},
+        {"opacity_logits": np.full(20, 0.5, np.float32)},
+    ],
+)
+def test_plausible_logarithms_and_logits_get_no_warning(path, changes):
+    assert_equal(loaded(write_ply(path, columns_of(FIELDS | changes))), FIELDS | changes)
 
 
 BRUSH = "Exported from Brush"

@@ -11,7 +11,7 @@ from jax_splat._base.constants import rest_size
 from jax_splat.io._formats.arrays import SceneArrays
 from jax_splat.io._formats.comments import comments_for, with_comments
 from jax_splat.io._formats.limits import MAX_DEGREE
-from jax_splat.io._formats.ply import layout
+from jax_splat.io._formats.ply import dialects, layout
 from jax_splat.io._formats.ply.elements import column_indices, read_blocks
 from jax_splat.io._formats.ply.header import Element, Header, header_bytes
 from jax_splat.io._formats.quantization import base_from_color
@@ -24,6 +24,8 @@ _SCALES = ["scale_0", "scale_1", "scale_2"]
 _QUATS = ["rot_0", "rot_1", "rot_2", "rot_3"]
 _BASE = ["f_dc_0", "f_dc_1", "f_dc_2"]
 _RGB = ["red", "green", "blue"]
+# splat-transform writes it where opacities pass 1, and it wins over the logit.
+_LINEAR_OPACITY = "opacity_linear"
 
 # The thickness given to 2DGS discs, which store two scales: nothing, yet finite.
 _FLAT_LOG_SCALE = -20.0
@@ -33,25 +35,29 @@ _SURVEY_DISTANCE = 2.0**16
 
 class PlyReader:
     def __init__(self, header: Header) -> None:
-        self._header = header
+        self._header = header = dialects.without_prefixes(header)
         self._vertex = _gaussian_element(header)
         scalars = self._vertex.scalars
         degree = layout.harmonics_degree(self._vertex)
         self._has_rgb = _BASE[0] not in scalars and _RGB[0] in scalars
         self._is_flat = _SCALES[2] not in scalars
+        self._has_logits = _LINEAR_OPACITY not in scalars
         fields = [
             _MEANS,
             _SCALES[:2] + _SCALES[:1] if self._is_flat else _SCALES,
             _QUATS,
-            ["opacity"],
+            ["opacity" if self._has_logits else _LINEAR_OPACITY],
             _RGB if self._has_rgb else _BASE,
             layout.rest_names_by_coefficient(degree, rest_size(min(degree, MAX_DEGREE))),
+            [name for name in scalars if name.lower() == "filter_3d"][:1],
         ]
-        self._columns = [np.array(column_indices(self._vertex, names), int) for names in fields]
+        *self._columns, self._filter = (
+            np.array(column_indices(self._vertex, names), int) for names in fields
+        )
         _check_not_quantized(self._vertex)
         first = _first_rows(header)
         self._shift = self._survey_shift(first[:, self._columns[0]])
-        read = [*itertools.chain(*fields), *layout.rest_names(degree)]
+        read = [*itertools.chain(*fields), *layout.rest_names(degree), "opacity"]
         # Most trainers write normals of zero, which are no loss.
         read += [n for i, n in enumerate(scalars) if n in _NORMALS and not first[:, i].any()]
         unread = layout.unread_names(header, {"vertex": read})
@@ -60,29 +66,18 @@ class PlyReader:
 
     def read(self) -> SceneArrays:
         scene = SceneArrays.empty(self.info)
+        filters = np.empty((self.info.count, len(self._filter)), np.float32)
         start = 0
         for block in read_blocks(self._header, "vertex"):
-            self._fill(scene.take(slice(start, start + len(block))), block)
-            start += len(block)
-        if self._has_rgb:
-            dtype = self._vertex.scalars[_RGB[0]]
-            white = 1 if dtype.kind == "f" else 65535 if dtype.name == "uint16" else 255
-            scene.base[:] = base_from_color(scene.base / white)
-        if self._is_flat:
-            scene.log_scales[:, 2] = _FLAT_LOG_SCALE
-            warn(self._header.path, "it has two scales, as in 2DGS: loaded as flat Gaussians.")
-        if "filter_3D" in self._vertex.scalars:
-            warn(
-                self._header.path,
-                "its filter_3D, as in Mip-Splatting, is not applied, so thin Gaussians look too "
-                "sharp and opaque: export it with the filter fused into scales and opacities.",
-            )
-        if self._shift.any():
-            warn(
-                self._header.path,
-                f"its positions are too far out for float32, so {self._shift.tolist()} was taken "
-                "off them: jax_splat.io.info gives it as the offset.",
-            )
+            rows = slice(start, start + len(block))
+            self._fill(scene.take(rows), block)
+            filters[rows] = block[:, self._filter]
+            start = rows.stop
+        self._convert(scene)
+        if filters.size:
+            for rows, block in scene.blocks():
+                log_scales = block.log_scales[:, : 3 - self._is_flat]
+                dialects.apply_3d_filter(log_scales, block.opacity_logits, filters[rows, 0])
         return scene
 
     def _fill(self, rows: SceneArrays, block: np.ndarray) -> None:
@@ -93,6 +88,32 @@ class PlyReader:
         for field, columns in zip(rows, self._columns, strict=True):
             # Only with a mode other than "raise" does take write straight into `out`.
             np.take(block, columns, axis=1, out=field.reshape(len(block), -1), mode="clip")
+
+    def _convert(self, scene: SceneArrays) -> None:
+        """From the values as stored to what `Gaussians` holds, in place."""
+        path = self._header.path
+        if names := dialects.activated_fields(scene, has_logits=self._has_logits):
+            warn(
+                path,
+                f"its {' and '.join(names)} look already activated, but were kept as the "
+                "logarithms and logits that a PLY holds: if the picture is a blur or a fog, export "
+                "them before exp and sigmoid, or pass them to Gaussians.from_activated.",
+            )
+        if self._has_rgb:
+            dtype = self._vertex.scalars[_RGB[0]]
+            white = 1 if dtype.kind == "f" else 65535 if dtype.name == "uint16" else 255
+            scene.base[:] = base_from_color(scene.base / white)
+        if not self._has_logits:
+            scene.convert_opacities(path)
+        if self._is_flat:
+            scene.log_scales[:, 2] = _FLAT_LOG_SCALE
+            warn(path, "it has two scales, as in 2DGS: loaded as flat Gaussians.")
+        if self._shift.any():
+            warn(
+                path,
+                f"its positions are too far out for float32, so {self._shift.tolist()} was taken "
+                "off them: jax_splat.io.info gives it as the offset.",
+            )
 
     def _survey_shift(self, means: Num[np.ndarray, "N 3"]) -> Float64[np.ndarray, "3"]:
         """A round point near the first rows, where the file is more precise than float32."""
@@ -138,8 +159,8 @@ def _gaussian_element(header: Header) -> Element:
 
 def _check_not_quantized(vertex: Element) -> None:
     for name, dtype in vertex.scalars.items():
-        is_signed = name in (*_SCALES, *_QUATS, *_BASE, "opacity") or name.startswith("f_rest_")
-        if is_signed and dtype.kind == "u":
+        needs_range = name in (*_SCALES, *_QUATS, *_BASE, "opacity", _LINEAR_OPACITY)
+        if (needs_range or name.startswith("f_rest_")) and dtype.kind == "u":
             raise ValueError(
                 f"its property {name!r} is {dtype.name}, a quantization with no stated range: "
                 "export the file again with float properties."
