@@ -40,7 +40,7 @@ def faces(count=2):
 
 def rewrite_rows(path, change):
     header, body = path.read_text().split("end_header\n")
-    path.write_text(header + "end_header\n" + "\n".join(change(body.splitlines())))
+    path.write_text(header + "end_header\n" + "\n".join([*change(body.splitlines()), ""]))
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -117,6 +117,14 @@ def test_an_unreadable_text_row_costs_that_row(path, spoiled):
     rewrite_rows(path, lambda rows: [*rows[:7], spoiled, *rows[8:]])
     with pytest.warns(UserWarning, match=r"left out 1 of 20 Gaussians \(the first is row 7\)"):
         assert_equal(loaded(path), take(FIELDS, np.arange(20) != 7))
+
+
+@pytest.mark.parametrize("cut", [1, 5])
+def test_text_that_may_be_cut_inside_its_last_number_gets_one_warning(path, cut):
+    path.write_bytes(write_ply(path, columns_of(FIELDS), text=True).read_bytes()[:-cut])
+    with pytest.warns(UserWarning, match="may be cut short inside its last number") as caught:
+        assert_near(loaded(path), FIELDS)
+    assert len(caught) == 1
 
 
 def test_bad_rows_in_several_blocks_cost_those_rows(path):

@@ -18,6 +18,7 @@ from jaxtyping import Num
 from numpy.typing import DTypeLike
 
 from jax_splat.io._formats.ply.header import Element, Header, read_header
+from jax_splat.io._messages import warn
 
 __all__ = ["read_blocks", "read_columns", "read_header"]
 
@@ -128,12 +129,20 @@ def _text_blocks(
         lines = filter(str.strip, iter(lambda: text.readline(_MAX_LINE_LENGTH), ""))
         skipped = sum(other.count for other in earlier if other.properties)
         lines = itertools.islice(lines, skipped, None)
+        last = "\n"
         for rows in _block_sizes(element):
             # Exporters that follow the system's locale write decimal commas.
             batch = [line.replace(",", ".") for line in itertools.islice(lines, rows)]
             if len(batch) < rows:
                 raise _cut_short(element)
+            last = batch[-1]
             yield _parsed_lines(batch, element)
+        if not last[-1].isspace():
+            warn(
+                header.path,
+                "its last line has no end, so the file may be cut short inside its last number: "
+                "copy it again, or end the line if it is whole.",
+            )
         following = list(header.elements.values())[len(earlier) + 1 :]
         if not any(other.count for other in following) and next(lines, "").strip("\x1a\0 \n"):
             raise ValueError(
