@@ -20,11 +20,15 @@ from jax_splat.io._scene_info import SceneInfo
 _WHY_BAD = "with a NaN, an infinity, a zero rotation or a value that cannot be read."
 
 
-def load(path: str | os.PathLike[str]) -> Gaussians:
+def load(path: str | os.PathLike[str], *, spz_ply_axes: bool = False) -> Gaussians:
     """Reads a .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder or its meta.json.
 
     The result is float32, has `Harmonics` for colours and uses the axes of 3DGS PLY files,
     whatever the format. Bad rows are left out, with a warning.
+
+    Args:
+        spz_ply_axes: An SPZ file holds a PLY's axes unchanged, as splat-transform and Spark store
+            them, and not those of its specification. Other formats are not affected.
 
     Raises:
         ValueError: The file is damaged, past a limit, or not a scene.
@@ -32,7 +36,7 @@ def load(path: str | os.PathLike[str]) -> Gaussians:
     """
     path = Path(path)
     with naming(path), np.errstate(all="ignore"):
-        reader = open_reader(path)
+        reader = open_reader(path, spz_ply_axes=spz_ply_axes)
         scene = reader.read()
         usable = scene.usable_rows()
         if not usable.all():
@@ -63,6 +67,7 @@ def save(
     antialias: bool = False,
     offset: ArrayLike = (0.0, 0.0, 0.0),
     up: Axis | None = None,
+    spz_ply_axes: bool = False,
 ) -> None:
     """Writes one scene as .ply (lossless), .compressed.ply, .splat or .spz.
 
@@ -75,12 +80,13 @@ def save(
         offset: What was taken off the original coordinates, such as a capture's `offset`.
             It is recorded in the header, not added to the means.
         up: The axis that points up: "x", "-x", "y", "-y", "z" or "-z". It too is only recorded.
+        spz_ply_axes: As for `load`.
     """
     path = Path(path)
     if not isinstance(gaussians, Gaussians):
         raise TypeError(f"gaussians is a {type(gaussians).__name__}: pass a jax_splat.Gaussians.")
     with naming(path), np.errstate(all="ignore"):
-        format_name, write = choose_writer(path)
+        format_name, write = choose_writer(path, spz_ply_axes=spz_ply_axes)
         shift = _checked_offset(offset)
         if not (up is None or (isinstance(up, str) and up in get_args(Axis))):
             raise ValueError(f"up is not an axis: pass one of {get_args(Axis)}, or None.")

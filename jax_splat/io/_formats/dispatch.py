@@ -1,5 +1,6 @@
 """Chooses a reader or writer by suffix, and says what a mislabelled file really is."""
 
+import functools
 import gzip
 import zlib
 from collections.abc import Callable
@@ -66,7 +67,7 @@ _SIGNATURES = [
 ]
 
 
-def open_reader(path: Path) -> Reader:
+def open_reader(path: Path, *, spz_ply_axes: bool = False) -> Reader:
     if path.is_dir():
         return SogReader(path)
     # Also keeps out pipes and devices, which could block for ever.
@@ -79,6 +80,8 @@ def open_reader(path: Path) -> Reader:
                 "its suffix names no format that can be read: "
                 "pass .ply, .splat, .spz, .sog, or a SOG folder or its meta.json."
             )
+        if suffix == ".spz":
+            return SpzReader(path, ply_axes=spz_ply_axes)
         return _READERS[suffix](path)
     except ValueError:
         # Only after a failure, since a .splat file may start with any bytes.
@@ -89,11 +92,13 @@ def open_reader(path: Path) -> Reader:
         raise
 
 
-def choose_writer(path: Path) -> tuple[str, Writer]:
+def choose_writer(path: Path, *, spz_ply_axes: bool = False) -> tuple[str, Writer]:
     """The format's name and its writer."""
-    for suffix, choice in _WRITERS.items():
+    for suffix, (name, write) in _WRITERS.items():
         if path.name.lower().endswith(suffix):
-            return choice
+            if name == "spz":
+                return name, functools.partial(write_spz, ply_axes=spz_ply_axes)
+            return name, write
     raise ValueError(f"its suffix names no format that can be written: use {', '.join(_WRITERS)}.")
 
 

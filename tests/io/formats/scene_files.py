@@ -38,8 +38,8 @@ def scene_of(fields):
     return js.Gaussians(*geometry, js.Harmonics(base, rest))
 
 
-def loaded(path):
-    scene = js.io.load(path)
+def loaded(path, **keywords):
+    scene = js.io.load(path, **keywords)
     names = ["means", "log_scales", "quats", "opacity_logits"]
     fields = {name: getattr(scene, name) for name in names}
     fields |= {"base": scene.colors.base, "rest": scene.colors.rest}

@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 import pytest
-from scene_files import assert_equal, assert_refused, loaded, spz_bytes, spz_streams
+from scene_files import assert_equal, assert_refused, loaded, scene_of, spz_bytes, spz_streams
 
 import jax_splat as js
 
@@ -57,6 +57,19 @@ def test_turning_degree_3_into_our_axes_is_a_half_turn_about_x(path):
     read(path, streams, degree=3, extensions=axes_record(6))
     turned = js.transform(js.io.load(path), rotation=(0, 1, 0, 0))
     np.testing.assert_allclose(read(path, streams, degree=3)["rest"], turned.colors.rest, atol=1e-5)
+
+
+def test_one_switch_reads_and_writes_the_axes_of_a_ply(path):
+    streams = spz_streams(degree=3)
+    as_stored = read(path, streams, degree=3, extensions=axes_record(6))
+    turned = read(path, streams, degree=3)
+    assert_equal(loaded(path, spz_ply_axes=True), as_stored)
+    js.io.save(path, scene_of(as_stored), spz_ply_axes=True)
+    for name in ("means", "rest"):
+        np.testing.assert_array_equal(loaded(path)[name], turned[name])
+    # A file that names its axes needs no switch, and is not misread with one.
+    path.write_bytes(spz_bytes(streams, degree=3, extensions=axes_record(4)))
+    assert_equal(loaded(path, spz_ply_axes=True), turned)
 
 
 def test_degree_4_keeps_the_first_15_coefficients(path):

@@ -25,7 +25,7 @@ _QUAT_BITS = (2, 1, 9, 1, 9, 1, 9)
 _QUAT_LEVELS = 2**9 - 1
 
 _AXES_EXTENSION = 0xADBE0003
-_RIGHT_UP_BACK = 4
+_RIGHT_UP_BACK, _RIGHT_DOWN_FORWARD = 4, 6
 # The axes in which each harmonic of degree 1 to 3 is odd.
 _ODD_AXES = ["y", "z", "x", "xy", "yz", "", "xz", "", "y", "xyz", "y", "z", "x", "z", "x"]
 
@@ -33,8 +33,9 @@ _Bytes = UInt8[np.ndarray, "N row_bytes"]
 
 
 class SpzReader:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, ply_axes: bool = False) -> None:
         self._path = path
+        self._usual_axes = _RIGHT_DOWN_FORWARD if ply_axes else _RIGHT_UP_BACK
         self._header = container.read_header(path)
         self.info = self._header.info
 
@@ -42,7 +43,7 @@ class SpzReader:
         header = self._header
         contents = container.read_contents(self._path, header)
         axes = int.from_bytes(contents.extensions.get(_AXES_EXTENSION, b"")[:4], "little")
-        signs = _axis_signs(axes or _RIGHT_UP_BACK)
+        signs = _axis_signs(axes or self._usual_axes)
         streams = [
             np.frombuffer(stream, np.uint8).reshape(header.rows, size)
             for stream, size in zip(contents.streams, header.row_bytes, strict=True)
@@ -60,7 +61,9 @@ class SpzReader:
         return scene
 
 
-def write_spz(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str]:
+def write_spz(
+    file: BinaryIO, scene: SceneArrays, info: SceneInfo, *, ply_axes: bool = False
+) -> list[str]:
     size = scene.typical_size()
     fraction_bits, fits = _fixed_point_layout(scene.means, size)
     notes = []
@@ -86,7 +89,8 @@ def write_spz(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str]:
     streams: list[list[bytes]] = [[] for _ in range(6)]
     for rows, block in scene.blocks():
         kept = block.take(fits[rows])
-        _flip(kept, _axis_signs(_RIGHT_UP_BACK))
+        if not ply_axes:
+            _flip(kept, _axis_signs(_RIGHT_UP_BACK))
         for stream, values in zip(streams, _encoded(kept, fraction_bits), strict=True):
             stream.append(values.tobytes())
     flags = container.ANTIALIASED if info.antialias else 0
