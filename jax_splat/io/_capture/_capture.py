@@ -48,7 +48,7 @@ class View:
         in_front = self._ideal.in_front()
         if self._mask is None:
             return in_front
-        marked = self._mask.photo.marked()
+        marked = self._mask.photo.as_mask()
         keep = resample_mask(marked ^ self._mask.marks_ignored, self._lens, self._ideal)
         return keep if in_front is None else keep & in_front
 

@@ -14,7 +14,15 @@ from jax_splat.io._capture._folder import Folder, Match
 from jax_splat.io._capture._lens import Lens
 from jax_splat.io._capture._photo import Photo
 from jax_splat.io._capture._point_file import read_point_file
-from jax_splat.io._capture._source import NO_POINTS, Mask, Points, Pose, Shot, Source, report_search
+from jax_splat.io._capture._source import (
+    NO_POINTS,
+    Mask,
+    Points,
+    Pose,
+    PosedPhoto,
+    Reconstruction,
+    report_search,
+)
 from jax_splat.io._messages import warn
 
 
@@ -23,12 +31,12 @@ class _Candidate(NamedTuple):
     cameras_file: Path
     images_file: Path
     images: list[ImageRecord]
-    photos: Folder
-    reduction: int
+    folder: Folder
+    downscale: int
     found: dict[str, Match]
 
 
-def read_colmap(models: list[Model]) -> Source:
+def read_colmap(models: list[Model]) -> Reconstruction:
     """Reads the model with the most images, among those whose photos are there."""
     best = max(map(_candidate, models), key=lambda one: (bool(one.found), len(one.images)))
     if not best.images:
@@ -41,18 +49,20 @@ def read_colmap(models: list[Model]) -> Source:
         )
     lenses = _lenses(best.cameras_file, {image.camera_id for image in best.images})
     names = [image.name for image in best.images]
-    report_search(best.images_file, best.photos, names, best.found)
+    report_search(best.images_file, best.folder, names, best.found)
 
-    masks = _mask_folder(best.photos.root, best.reduction)
-    shots = []
+    masks = _mask_folder(best.folder.root, best.downscale)
+    photos = []
     for image in best.images:
         if match := best.found.get(image.name):
-            name = match.path.relative_to(best.photos.root).as_posix()
+            name = match.path.relative_to(best.folder.root).as_posix()
             photo, mask = Photo.measure(match.path), masks and _mask(masks, name)
-            shots.append(Shot(name, photo, lenses[image.camera_id], _pose(image), mask))
-    if masks and not any(shot.mask for shot in shots):
-        warn(masks.root, f"not used, since no file in it is named like {shots[0].name + '.png'!r}.")
-    return Source(best.model.folder, shots, _points(best.model.points), best.reduction)
+            photos.append(PosedPhoto(name, photo, lenses[image.camera_id], _pose(image), mask))
+    if masks and not any(posed.mask for posed in photos):
+        warn(
+            masks.root, f"not used, since no file in it is named like {photos[0].name + '.png'!r}."
+        )
+    return Reconstruction(best.model.folder, photos, _points(best.model.points), best.downscale)
 
 
 def _is_binary(path: Path) -> bool:
@@ -71,10 +81,10 @@ def _candidate(model: Model) -> _Candidate:
         images = _colmap_text.read_images(model.images)
     parts = (model, model.cameras, model.images, images)
     places = photo_folders(model.folder)
-    for path, reduction in places:
-        photos = Folder(path)
-        if found := photos.search(image.name for image in images):
-            return _Candidate(*parts, photos, reduction, found)
+    for path, downscale in places:
+        folder = Folder(path)
+        if found := folder.search(image.name for image in images):
+            return _Candidate(*parts, folder, downscale, found)
     expected = places[0][0] if places[0][0].name.lower() == "images" else places[-1][0] / "images"
     return _Candidate(*parts, Folder(expected), 1, {})
 
@@ -117,11 +127,11 @@ def _pose(image: ImageRecord) -> Pose:
     return Pose(rotation, -rotation.T @ image.translation)
 
 
-def _mask_folder(photos: Path, reduction: int) -> Folder | None:
-    if photos.name.lower() != "images" and reduction == 1:
+def _mask_folder(photos: Path, downscale: int) -> Folder | None:
+    if photos.name.lower() != "images" and downscale == 1:
         return None
     beside = Folder(photos.parent)
-    path = beside.subfolder(f"masks_{reduction}") or beside.subfolder("masks")
+    path = beside.subfolder(f"masks_{downscale}") or beside.subfolder("masks")
     return Folder(path) if path else None
 
 

@@ -56,19 +56,25 @@ def photo_folders(model: Path) -> list[tuple[Path, int]]:
     model = Path(os.path.abspath(model))
     upward = [model, *model.parents][:4]
     sparse = next((i for i, folder in enumerate(upward[:3]) if "sparse" in folder.name.lower()), 0)
-    homes = upward[: sparse + 2]
-    if homes[-1].name == "colmap":
-        homes.append(homes[-1].parent)
-    places = [(images, 1) for home in homes if (images := Folder(home).subfolder("images"))]
-    if homes[-1].name == "distorted":
-        places.append((homes[-1].parent / "input", 1))
+    workspaces = upward[: sparse + 2]
+    if workspaces[-1].name == "colmap":
+        workspaces.append(workspaces[-1].parent)
+    places = [
+        (images, 1) for workspace in workspaces if (images := Folder(workspace).subfolder("images"))
+    ]
+    if workspaces[-1].name == "distorted":
+        places.append((workspaces[-1].parent / "input", 1))
     shrunk = [
         (folder, int(match[1]))
-        for home in homes
-        for folder in _folders(home, "images_*")
+        for workspace in workspaces
+        for folder in _folders(workspace, "images_*")
         if (match := re.fullmatch(r"images_([1-9][0-9]?)", folder.name))
     ]
-    return places + sorted(shrunk, key=lambda place: place[1]) + [(home, 1) for home in homes]
+    return (
+        places
+        + sorted(shrunk, key=lambda place: place[1])
+        + [(workspace, 1) for workspace in workspaces]
+    )
 
 
 def _folders(root: Path, pattern: str) -> list[Path]:

@@ -88,7 +88,7 @@ def undistorted(lens: Lens) -> Lens:
     """
     if not lens.is_distorted:
         return lens
-    x, y = _outline(*lens.size)
+    x, y = _border(*lens.size)
     too_wide, fitting = 1 / _MAX_ZOOM, _MAX_ZOOM
     if lens.fisheye:
         # Once the whole front hemisphere is in view, a wider view only loses resolution.
@@ -105,7 +105,7 @@ def undistorted(lens: Lens) -> Lens:
     return _zoomed(lens, fitting)
 
 
-def _outline(width: float, height: float) -> tuple[Coordinates, Coordinates]:
+def _border(width: float, height: float) -> tuple[Coordinates, Coordinates]:
     """Samples along the centres of the outermost pixels."""
     along, corners = np.linspace(0, 4, 4 * _SAMPLES_PER_SIDE - 3), range(5)
     x = np.interp(along, corners, [0.5, width - 0.5, width - 0.5, 0.5, 0.5])
@@ -118,7 +118,7 @@ def _zoomed(lens: Lens, zoom: float) -> Lens:
     (width, height), (x, y) = lens.size, lens.center
     focal = (lens.focal[0] * zoom, lens.focal[1] * zoom)
     center = (width / 2 + (x - width / 2) * zoom, height / 2 + (y - height / 2) * zoom)
-    return Lens(lens.size, focal, center, fisheye=lens.fisheye)
+    return replace(lens, focal=focal, center=center, radial=(), divisor=(), tangential=(0.0, 0.0))
 
 
 @np.errstate(all="ignore")

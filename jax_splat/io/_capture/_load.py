@@ -14,7 +14,7 @@ from jax_splat.io._capture._capture import Capture, View
 from jax_splat.io._capture._colmap import read_colmap
 from jax_splat.io._capture._colmap_layout import find_models
 from jax_splat.io._capture._lens import undistorted
-from jax_splat.io._capture._source import Shot, Source
+from jax_splat.io._capture._source import PosedPhoto, Reconstruction
 from jax_splat.io._capture._text import listing
 from jax_splat.io._capture._transforms import find_transforms, read_transforms
 from jax_splat.io._messages import warn
@@ -35,16 +35,18 @@ def load_capture(path: str | os.PathLike[str], *, downscale: float = 1) -> Captu
         raise ValueError(f"downscale is {downscale!r}: pass a number of 1 or more.")
     # Path.expanduser raises for a folder whose name merely starts with a tilde.
     source = _read(Path(os.path.expanduser(path)))
-    shots = sorted(map(_facing_its_lens, _posed(source)), key=lambda shot: shot.name)
-    if stretched := [shot.name for shot in shots if not shot.photo.has_shape(shot.lens.size)]:
+    photos = sorted(map(_oriented, _posed(source)), key=lambda posed: posed.name)
+    if stretched := [
+        posed.name for posed in photos if not posed.photo.has_aspect_of(posed.lens.size)
+    ]:
         warn(
             source.path,
             f"the aspect ratio of {listing(stretched)} differs from the camera's. "
             "They are taken as stretched; if they were cropped, use the originals.",
         )
-    offset = _offset(np.stack([shot.pose.position for shot in shots]))
-    shrink = max(1.0, float(downscale) / source.reduction)
-    views = tuple(_view(source.path, shot, offset, shrink) for shot in shots)
+    offset = _offset(np.stack([posed.pose.position for posed in photos]))
+    shrink = max(1.0, float(downscale) / source.downscale)
+    views = tuple(_view(source.path, posed, offset, shrink) for posed in photos)
 
     with np.errstate(all="ignore"):
         points = (source.points.positions - offset).astype(np.float32)
@@ -55,7 +57,7 @@ def load_capture(path: str | os.PathLike[str], *, downscale: float = 1) -> Captu
     return Capture(views, points[finite], colors[finite], offset)
 
 
-def _read(path: Path) -> Source:
+def _read(path: Path) -> Reconstruction:
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist: pass the capture's folder.")
     if files := find_transforms(path):
@@ -78,18 +80,18 @@ def _read(path: Path) -> Source:
     )
 
 
-def _posed(source: Source) -> list[Shot]:
-    """The shots with a pose, each photo once."""
-    by_name: dict[str, Shot] = {}
+def _posed(source: Reconstruction) -> list[PosedPhoto]:
+    """The photos with a pose, each photo once."""
+    by_name: dict[str, PosedPhoto] = {}
     lost = []
-    for shot in source.shots:
-        if not shot.pose.is_finite:
-            lost.append(shot.name)
+    for posed in source.photos:
+        if not posed.pose.is_finite:
+            lost.append(posed.name)
             continue
-        first = by_name.setdefault(shot.name, shot)
-        if first.lens != shot.lens or not all(map(np.array_equal, first.pose, shot.pose)):
+        first = by_name.setdefault(posed.name, posed)
+        if first.lens != posed.lens or not all(map(np.array_equal, first.pose, posed.pose)):
             raise ValueError(
-                f"{source.path} gives {shot.name!r} two different cameras: remove one of them."
+                f"{source.path} gives {posed.name!r} two different cameras: remove one of them."
             )
     if not by_name:
         raise ValueError(f"{source.path} has no finite pose: estimate the poses again.")
@@ -98,22 +100,22 @@ def _posed(source: Source) -> list[Shot]:
     return list(by_name.values())
 
 
-def _facing_its_lens(shot: Shot) -> Shot:
-    photo = shot.photo.facing(shot.lens.size)
+def _oriented(posed: PosedPhoto) -> PosedPhoto:
+    photo = posed.photo.oriented_like(posed.lens.size)
     if photo is None:
         raise ValueError(
-            f"{shot.photo.path} is {_shown(shot.photo.size)} but its camera is "
-            f"{_shown(shot.lens.size)}, so it was turned after the poses were found: turn it back."
+            f"{posed.photo.path} is {_shown(posed.photo.size)} but its camera is "
+            f"{_shown(posed.lens.size)}, so it was turned after the poses were found: turn it back."
         )
-    if shot.mask is None:
-        return replace(shot, photo=photo)
-    mask = shot.mask.photo.facing(photo.size)
-    if mask is None or not mask.has_shape(photo.size):
+    if posed.mask is None:
+        return replace(posed, photo=photo)
+    mask = posed.mask.photo.oriented_like(photo.size)
+    if mask is None or not mask.has_aspect_of(photo.size):
         raise ValueError(
-            f"{shot.mask.photo.path} is {_shown(shot.mask.photo.size)} but its photo is "
+            f"{posed.mask.photo.path} is {_shown(posed.mask.photo.size)} but its photo is "
             f"{_shown(photo.size)}: give the mask the shape of the photo's stored pixels."
         )
-    return replace(shot, photo=photo, mask=shot.mask._replace(photo=mask))
+    return replace(posed, photo=photo, mask=posed.mask._replace(photo=mask))
 
 
 def _shown(size: tuple[float, float]) -> str:
@@ -129,23 +131,23 @@ def _offset(positions: Float64[np.ndarray, "V 3"]) -> Float64[np.ndarray, "3"]:
     return np.round(middle) + 0.0 if is_far else np.zeros(3)
 
 
-def _view(source: Path, shot: Shot, offset: Float64[np.ndarray, "3"], shrink: float) -> View:
-    width, height = (max(1, math.floor(side / shrink + 0.5)) for side in shot.photo.size)
+def _view(source: Path, posed: PosedPhoto, offset: Float64[np.ndarray, "3"], shrink: float) -> View:
+    width, height = (max(1, math.floor(side / shrink + 0.5)) for side in posed.photo.size)
     if max(width, height) > _MAX_SIDE:
         raise ValueError(
-            f"{shot.photo.path} would be {width}×{height}, past the limit of {_MAX_SIDE:,} pixels "
+            f"{posed.photo.path} would be {width}×{height}, past the limit of {_MAX_SIDE:,} pixels "
             "a side: raise downscale."
         )
     try:
-        lens = shot.lens.resized((width, height))
+        lens = posed.lens.resized((width, height))
         ideal = undistorted(lens)
     except ValueError as error:
         raise ValueError(
-            f"{source}, camera of {shot.name!r}: {error}: calibrate the camera again."
+            f"{source}, camera of {posed.name!r}: {error}: calibrate the camera again."
         ) from None
-    rotation, position = shot.pose
+    rotation, position = posed.pose
     pose = np.eye(4, dtype=np.float32)
     pose[:3, :3], pose[:3, 3] = rotation, rotation @ (offset - position)
     focal, center = np.array([ideal.focal, ideal.center], np.float32)
     camera = Camera(pose, focal, center, height, width, "fisheye" if lens.fisheye else "pinhole")
-    return View(shot.name, camera, shot.split, shot.photo, shot.mask, lens, ideal)
+    return View(posed.name, camera, posed.split, posed.photo, posed.mask, lens, ideal)

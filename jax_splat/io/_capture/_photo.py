@@ -12,19 +12,27 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from jax_splat.io._capture._lens import Size
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM")
-_Turn = Image.Transpose
+_Transpose = Image.Transpose
 # For each EXIF orientation: what stands the stored pixels upright, and what undoes that.
-_TURNS = {
-    2: (_Turn.FLIP_LEFT_RIGHT, _Turn.FLIP_LEFT_RIGHT),
-    3: (_Turn.ROTATE_180, _Turn.ROTATE_180),
-    4: (_Turn.FLIP_TOP_BOTTOM, _Turn.FLIP_TOP_BOTTOM),
-    5: (_Turn.TRANSPOSE, _Turn.TRANSPOSE),
-    6: (_Turn.ROTATE_270, _Turn.ROTATE_90),
-    7: (_Turn.TRANSVERSE, _Turn.TRANSVERSE),
-    8: (_Turn.ROTATE_90, _Turn.ROTATE_270),
+_ORIENTATIONS = {
+    2: (_Transpose.FLIP_LEFT_RIGHT, _Transpose.FLIP_LEFT_RIGHT),
+    3: (_Transpose.ROTATE_180, _Transpose.ROTATE_180),
+    4: (_Transpose.FLIP_TOP_BOTTOM, _Transpose.FLIP_TOP_BOTTOM),
+    5: (_Transpose.TRANSPOSE, _Transpose.TRANSPOSE),
+    6: (_Transpose.ROTATE_270, _Transpose.ROTATE_90),
+    7: (_Transpose.TRANSVERSE, _Transpose.TRANSVERSE),
+    8: (_Transpose.ROTATE_90, _Transpose.ROTATE_270),
 }
 # Besides OSError, Pillow's decoders report damage with any of these.
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, OverflowError, struct.error)
+_DECODE_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    TypeError,
+    OverflowError,
+    struct.error,
+)
 
 
 @dataclass(frozen=True)
@@ -40,21 +48,21 @@ class Photo:
         with _opened(path) as image:
             return cls(path.absolute(), _stored_size(image))
 
-    def has_shape(self, size: tuple[float, float]) -> bool:
+    def has_aspect_of(self, size: tuple[float, float]) -> bool:
         """Whether the aspect ratios agree, to 1% and a pixel of rounding on each side."""
         (width, height), (other_width, other_height) = self.size, size
         slack = 0.01 + 1 / min(self.size) + 1 / min(size)
         return abs(np.log(width * other_height / (height * other_width))) <= slack
 
-    def facing(self, size: tuple[float, float]) -> "Photo | None":
+    def oriented_like(self, size: tuple[float, float]) -> "Photo | None":
         """The photo the same way round as `size`, or None if that takes a turn that is unknown."""
-        if self.has_shape(size) or not self.has_shape((size[1], size[0])):
+        if self.has_aspect_of(size) or not self.has_aspect_of((size[1], size[0])):
             return self
         with _opened(self.path) as image:
             orientation = _orientation(image)
         if orientation < 5:
             return None
-        return Photo(self.path, (self.size[1], self.size[0]), _TURNS[orientation][0])
+        return Photo(self.path, (self.size[1], self.size[0]), _ORIENTATIONS[orientation][0])
 
     def colors(self) -> Image.Image:
         """8-bit RGB, or RGBA if the file has transparency."""
@@ -67,7 +75,7 @@ class Photo:
         mode = "RGBA" if image.has_transparency_data else "RGB"
         return image if image.mode == mode else image.convert(mode)
 
-    def marked(self) -> np.ndarray:
+    def as_mask(self) -> np.ndarray:
         """Reads a mask: true where it is not transparent, or if it is opaque, not black."""
         image = self._decoded()
         if image.mode.startswith(("I", "F")):
@@ -85,8 +93,8 @@ class Photo:
             # Pillow stands a TIFF upright as it loads it, and leaves other formats as stored.
             applied = _orientation(image) if image.format == "TIFF" else 1
             image.load()
-        if applied in _TURNS:
-            image = image.transpose(_TURNS[applied][1])
+        if applied in _ORIENTATIONS:
+            image = image.transpose(_ORIENTATIONS[applied][1])
         if self.turn is not None:
             image = image.transpose(self.turn)
         if image.size != self.size:
@@ -108,7 +116,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
                 f"{path} has more pixels than Pillow allows: shrink it, or raise "
                 "PIL.Image.MAX_IMAGE_PIXELS."
             ) from None
-        except _DAMAGE as error:
+        except _DECODE_ERRORS as error:
             raise ValueError(f"{path} is damaged ({error}): replace or remove it.") from None
 
 
@@ -120,4 +128,4 @@ def _stored_size(image: Image.Image) -> Size:
 
 def _orientation(image: Image.Image) -> int:
     orientation = image.getexif().get(ExifTags.Base.Orientation)
-    return orientation if orientation in _TURNS else 1
+    return orientation if orientation in _ORIENTATIONS else 1

@@ -37,12 +37,14 @@ NO_POINTS = Points(np.zeros((0, 3)), np.zeros((0, 3)))
 
 
 class Mask(NamedTuple):
+    """Pickles name this class by this module."""
+
     photo: Photo
     marks_ignored: bool = False
 
 
 @dataclass(frozen=True)
-class Shot:
+class PosedPhoto:
     name: str
     photo: Photo
     lens: Lens
@@ -52,13 +54,13 @@ class Shot:
 
 
 @dataclass(frozen=True)
-class Source:
-    """`reduction` is how far the photos are already shrunk, as in a folder named `images_4`."""
+class Reconstruction:
+    """`downscale` is how far the photos are already shrunk, as in a folder named `images_4`."""
 
     path: Path
-    shots: list[Shot]
+    photos: list[PosedPhoto]
     points: Points
-    reduction: int = 1
+    downscale: int = 1
 
 
 def report_search(source: Path, folder: Folder, names: list[str], found: dict[str, Match]) -> None:

@@ -12,8 +12,8 @@ from jax_splat.io._capture._source import (
     NO_POINTS,
     Mask,
     Points,
-    Shot,
-    Source,
+    PosedPhoto,
+    Reconstruction,
     Split,
     report_search,
 )
@@ -45,7 +45,7 @@ def find_transforms(path: Path) -> list[Path]:
     return [file for file in (train or folder.file("transforms.json"), test, val) if file]
 
 
-def read_transforms(files: list[Path]) -> Source:
+def read_transforms(files: list[Path]) -> Reconstruction:
     """Joins the files, which lie in one folder."""
     folder = Folder(files[0].parent)
     where = files[0] if len(files) == 1 else folder.root / "transforms*.json"
@@ -65,7 +65,7 @@ def read_transforms(files: list[Path]) -> Source:
     named = {split for frame in frames for split in frame.splits}
     default: Split | None = "train" if named and "train" not in named else None
 
-    shots, leaked = [], []
+    photos, leaked = [], []
     for path, uses in by_photo.items():
         name, photo = path.relative_to(folder.root).as_posix(), Photo.measure(path)
         splits: list[Split] = [s for s in _SPLITS if any(s in frame.splits for frame in uses)]
@@ -75,14 +75,14 @@ def read_transforms(files: list[Path]) -> Source:
         for frame in [frame for frame in uses if split in frame.splits] or uses:
             lens, pose = frame_camera(frame.fields, frame.header, photo.size, frame.where)
             mask = _named_mask(frame, folder, by_photo) or _dynamic_mask(folder, name)
-            shots.append(Shot(name, photo, lens, pose, mask, split))
+            photos.append(PosedPhoto(name, photo, lens, pose, mask, split))
     # With no size stated, shrunk photos show only in a principal point at or past their edge.
     is_sized = any(keys & {"w", "h"} for f in frames for keys in (f.fields.keys(), f.header.keys()))
-    if not is_sized and any(shot.lens.center[0] > 0.9 * shot.photo.size[0] for shot in shots):
+    if not is_sized and any(posed.lens.center[0] > 0.9 * posed.photo.size[0] for posed in photos):
         warn(where, "cx is far off centre: if the photos were shrunk, add the original w and h.")
     if leaked:
         warn(where, f"not holding out {listing(leaked)}, also listed for training.")
-    return Source(where, shots, _points(files[0], documents[files[0]][0], folder))
+    return Reconstruction(where, photos, _points(files[0], documents[files[0]][0], folder))
 
 
 def _document(file: Path) -> tuple[dict[str, Any], list[Any]]:
@@ -121,12 +121,12 @@ def _listed(file: Path, header: dict[str, Any], split: Split) -> set[str]:
     return set(map(normalized, names))
 
 
-def _named_mask(frame: _Frame, folder: Folder, photos: Container[Path]) -> Mask | None:
+def _named_mask(frame: _Frame, folder: Folder, paths: Container[Path]) -> Mask | None:
     if not (name := str(frame.fields.get("mask_path", ""))):
         return None
     match = folder.search([name]).get(name)
     # Masks are named after their photos, so the search for a missing one may end at the photo.
-    if match is None or (match.is_guess and match.path in photos):
+    if match is None or (match.is_guess and match.path in paths):
         raise FileNotFoundError(
             f"{frame.where}: the mask {shown(name)} is not in {folder.root}: "
             "put it there, or remove mask_path."
