@@ -51,6 +51,8 @@ def read_colmap(models: list[Model]) -> Reconstruction:
     names = [image.name for image in best.images]
     report_search(best.images_file, best.folder, names, best.found)
 
+    has_own_folder = best.folder.root.name.lower() in ("images", "input") or best.downscale > 1
+    root = best.folder.root.parent if has_own_folder else best.folder.root
     masks = _mask_folder(best.folder.root, best.downscale)
     photos = []
     for image in best.images:
@@ -62,7 +64,14 @@ def read_colmap(models: list[Model]) -> Reconstruction:
         warn(
             masks.root, f"not used, since no file in it is named like {photos[0].name + '.png'!r}."
         )
-    return Reconstruction(best.model.folder, photos, _points(best.model.points), best.downscale)
+    return Reconstruction(
+        path=best.model.folder,
+        lenses_path=best.cameras_file,
+        root=root,
+        photos=photos,
+        points=_points(best.model.points),
+        downscale=best.downscale,
+    )
 
 
 def _is_binary(path: Path) -> bool:
@@ -104,7 +113,7 @@ def _lenses(path: Path, used: set[int]) -> dict[int, Lens]:
             lens = colmap_lens(model, camera.size, camera.parameters)
         except ValueError as error:
             raise ValueError(f"{where}: {error}: correct it or export the model again.") from None
-        if lenses.setdefault(camera.id, lens) != lens:
+        if repr(lenses.setdefault(camera.id, lens)) != repr(lens):  # NaN is unequal to itself.
             raise ValueError(f"{where} is defined twice: remove one, or give it its own number.")
     if absent := used - lenses.keys():
         raise ValueError(

@@ -1,5 +1,6 @@
 """COLMAP's cameras.txt, images.txt and points3D.txt."""
 
+import math
 import re
 from array import array
 from collections.abc import Callable, Iterator
@@ -10,11 +11,12 @@ import numpy as np
 
 from jax_splat.io._capture._colmap_records import CameraRecord, ImageRecord
 from jax_splat.io._capture._source import Points
-from jax_splat.io._capture._text import read_text
+from jax_splat.io._capture._text import NOT_FINITE, read_text
 from jax_splat.io._messages import warn
 
 _Record = TypeVar("_Record")
 _DECLARED_COUNT = re.compile(r"^# Number of \w+: (\d{1,18})\b", re.MULTILINE)
+_COMMENT = re.compile(r"#(?!IND|INF|[QS]NAN).*")
 
 
 def read_cameras(path: Path) -> list[CameraRecord]:
@@ -70,7 +72,7 @@ def _records(path: Path, layout: str, parse: Callable[[str], _Record | None]) ->
 
 
 def _camera(line: str) -> CameraRecord:
-    camera_id, model, width, height, *parameters = _fields(line.partition("#")[0], least=5)
+    camera_id, model, width, height, *parameters = _fields(_COMMENT.sub("", line), least=5)
     size = (_whole(width), _whole(height))
     return CameraRecord(_whole(camera_id), model, size, tuple(map(_number, parameters)))
 
@@ -86,7 +88,7 @@ def _is_observations(line: str) -> bool:
     fields = line.split()
     try:
         for field in fields[:12] + fields[-1:]:
-            float(field)
+            _number(field)
     except ValueError:
         return False
     if len(fields) == 10:  # An image whose name is a number.
@@ -100,7 +102,7 @@ def _point(line: str) -> list[float]:
     point_id, *fields = _fields(line, least=7, most=8)
     _whole(point_id)
     values = list(map(_number, fields[:6]))
-    if not all(0 <= level <= 255 for level in values[3:]):
+    if any(level < 0 or level > 255 for level in values[3:]):
         raise ValueError("a colour is outside 0 to 255")
     return values
 
@@ -117,6 +119,8 @@ def _number(field: str) -> float:
     try:
         return float(field)
     except ValueError:
+        if NOT_FINITE.fullmatch(field):
+            return math.nan
         raise ValueError(f"{field[:40]!r} is not a number") from None
 
 

@@ -38,11 +38,6 @@ class Lens:
     def __post_init__(self) -> None:
         if not all(0 < side < 2**31 for side in self.size):
             raise ValueError(f"the image size is {self.size[0]:g}×{self.size[1]:g}")
-        if not all(1e-6 < focal < 1e12 for focal in self.focal):
-            raise ValueError(f"the focal length is ({self.focal[0]:g}, {self.focal[1]:g})")
-        for value in (*self.center, *self.radial, *self.divisor, *self.tangential):
-            if not abs(value) < 1e12:
-                raise ValueError(f"a lens parameter is {value:g}")
 
     @property
     def is_distorted(self) -> bool:
@@ -79,6 +74,18 @@ class Lens:
         return None if in_front.all() else in_front
 
 
+def check_calibration(lens: Lens) -> None:
+    """Refuses the values that a calibration leaves when it diverges."""
+    if not all(1e-6 < focal < 1e12 for focal in lens.focal):
+        raise ValueError(f"the focal length is ({lens.focal[0]:g}, {lens.focal[1]:g})")
+    for value in (*lens.center, *lens.radial, *lens.divisor, *lens.tangential):
+        if not abs(value) < 1e12:
+            raise ValueError(f"a lens parameter is {value:g}")
+    narrowest = _zoomed(lens, _MAX_ZOOM)
+    if lens.is_distorted and not _sees_all(lens, *narrowest.rays(*_border(*lens.size))):
+        raise ValueError("the lens distortion is too strong to be real")
+
+
 @functools.lru_cache(maxsize=256)
 def undistorted(lens: Lens) -> Lens:
     """The widest lens of the same size, free of distortion, that sees only what `lens` saw.
@@ -94,8 +101,6 @@ def undistorted(lens: Lens) -> Lens:
         # Once the whole front hemisphere is in view, a wider view only loses resolution.
         nearest_edge = float(np.hypot(*lens.rays(x, y)).min())
         too_wide = max(too_wide, min(1.0, nearest_edge / (math.pi / 2)))
-    if not _sees_all(lens, *_zoomed(lens, fitting).rays(x, y)):
-        raise ValueError("its lens distortion is too strong to be real")
     for _ in range(_BISECTIONS):
         zoom = math.sqrt(too_wide * fitting)
         if _sees_all(lens, *_zoomed(lens, zoom).rays(x, y)):

@@ -3,7 +3,6 @@
 import math
 import numbers
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +10,11 @@ from jaxtyping import Float64
 
 from jax_splat import Camera
 from jax_splat.io._capture._capture import Capture, View
+from jax_splat.io._capture._checks import checked_photos
 from jax_splat.io._capture._colmap import read_colmap
 from jax_splat.io._capture._colmap_layout import find_models
 from jax_splat.io._capture._lens import undistorted
 from jax_splat.io._capture._source import PosedPhoto, Reconstruction
-from jax_splat.io._capture._text import listing
 from jax_splat.io._capture._transforms import find_transforms, read_transforms
 from jax_splat.io._messages import warn
 
@@ -35,18 +34,10 @@ def load_capture(path: str | os.PathLike[str], *, downscale: float = 1) -> Captu
         raise ValueError(f"downscale is {downscale!r}: pass a number of 1 or more.")
     # Path.expanduser raises for a folder whose name merely starts with a tilde.
     source = _read(Path(os.path.expanduser(path)))
-    photos = sorted(map(_oriented, _posed(source)), key=lambda posed: posed.name)
-    if stretched := [
-        posed.name for posed in photos if not posed.photo.has_aspect_of(posed.lens.size)
-    ]:
-        warn(
-            source.path,
-            f"the aspect ratio of {listing(stretched)} differs from the camera's. "
-            "They are taken as stretched; if they were cropped, use the originals.",
-        )
+    photos = checked_photos(source)
     offset = _offset(np.stack([posed.pose.position for posed in photos]))
     shrink = max(1.0, float(downscale) / source.downscale)
-    views = tuple(_view(source.path, posed, offset, shrink) for posed in photos)
+    views = tuple(_view(posed, offset, shrink) for posed in photos)
 
     with np.errstate(all="ignore"):
         points = (source.points.positions - offset).astype(np.float32)
@@ -80,48 +71,6 @@ def _read(path: Path) -> Reconstruction:
     )
 
 
-def _posed(source: Reconstruction) -> list[PosedPhoto]:
-    """The photos with a pose, each photo once."""
-    by_name: dict[str, PosedPhoto] = {}
-    lost = []
-    for posed in source.photos:
-        if not posed.pose.is_finite:
-            lost.append(posed.name)
-            continue
-        first = by_name.setdefault(posed.name, posed)
-        if first.lens != posed.lens or not all(map(np.array_equal, first.pose, posed.pose)):
-            raise ValueError(
-                f"{source.path} gives {posed.name!r} two different cameras: remove one of them."
-            )
-    if not by_name:
-        raise ValueError(f"{source.path} has no finite pose: estimate the poses again.")
-    if lost:
-        warn(source.path, f"skipped {listing(lost)}, whose poses are not finite.")
-    return list(by_name.values())
-
-
-def _oriented(posed: PosedPhoto) -> PosedPhoto:
-    photo = posed.photo.oriented_like(posed.lens.size)
-    if photo is None:
-        raise ValueError(
-            f"{posed.photo.path} is {_shown(posed.photo.size)} but its camera is "
-            f"{_shown(posed.lens.size)}, so it was turned after the poses were found: turn it back."
-        )
-    if posed.mask is None:
-        return replace(posed, photo=photo)
-    mask = posed.mask.photo.oriented_like(photo.size)
-    if mask is None or not mask.has_aspect_of(photo.size):
-        raise ValueError(
-            f"{posed.mask.photo.path} is {_shown(posed.mask.photo.size)} but its photo is "
-            f"{_shown(photo.size)}: give the mask the shape of the photo's stored pixels."
-        )
-    return replace(posed, photo=photo, mask=posed.mask._replace(photo=mask))
-
-
-def _shown(size: tuple[float, float]) -> str:
-    return f"{size[0]:g}×{size[1]:g}"
-
-
 def _offset(positions: Float64[np.ndarray, "V 3"]) -> Float64[np.ndarray, "3"]:
     """The middle of the cameras, if float32 would be too coarse that far from the origin."""
     middle = np.median(positions, axis=0)
@@ -131,20 +80,15 @@ def _offset(positions: Float64[np.ndarray, "V 3"]) -> Float64[np.ndarray, "3"]:
     return np.round(middle) + 0.0 if is_far else np.zeros(3)
 
 
-def _view(source: Path, posed: PosedPhoto, offset: Float64[np.ndarray, "3"], shrink: float) -> View:
+def _view(posed: PosedPhoto, offset: Float64[np.ndarray, "3"], shrink: float) -> View:
     width, height = (max(1, math.floor(side / shrink + 0.5)) for side in posed.photo.size)
     if max(width, height) > _MAX_SIDE:
         raise ValueError(
             f"{posed.photo.path} would be {width}×{height}, past the limit of {_MAX_SIDE:,} pixels "
             "a side: raise downscale."
         )
-    try:
-        lens = posed.lens.resized((width, height))
-        ideal = undistorted(lens)
-    except ValueError as error:
-        raise ValueError(
-            f"{source}, camera of {posed.name!r}: {error}: calibrate the camera again."
-        ) from None
+    lens = posed.lens.resized((width, height))
+    ideal = undistorted(lens)
     rotation, position = posed.pose
     pose = np.eye(4, dtype=np.float32)
     pose[:3, :3], pose[:3, 3] = rotation, rotation @ (offset - position)

@@ -53,11 +53,19 @@ class PosedPhoto:
     split: Split | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reconstruction:
-    """`downscale` is how far the photos are already shrunk, as in a folder named `images_4`."""
+    """All that a reader found.
+
+    Attributes:
+        path, lenses_path: The model and the file with its intrinsics, for messages.
+        root: The folder that holds the photos, at any depth, and their masks.
+        downscale: How far the photos are already shrunk, as in a folder named `images_4`.
+    """
 
     path: Path
+    lenses_path: Path
+    root: Path
     photos: list[PosedPhoto]
     points: Points
     downscale: int = 1

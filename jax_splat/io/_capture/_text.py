@@ -1,7 +1,11 @@
 """Text as editors and shells on any system save it."""
 
 import codecs
+import re
 from pathlib import Path
+
+# How C and C++ print what is not finite: nan, -nan(ind), inf, and in older Visual C++ -1.#IND.
+NOT_FINITE = re.compile(r"[-+]?(?:nan(?:\(\w*\))?|inf(?:inity)?|1\.#[a-z]+\d*)", re.IGNORECASE)
 
 
 def decode(data: bytes) -> str:

@@ -18,7 +18,7 @@ from jax_splat.io._capture._source import (
     report_search,
 )
 from jax_splat.io._capture._text import listing
-from jax_splat.io._capture._transforms_camera import frame_camera
+from jax_splat.io._capture._transforms_camera import frame_camera, has_focal
 from jax_splat.io._messages import warn
 
 # A photo in several splits goes to the first, so that none is both trained on and held out.
@@ -53,6 +53,8 @@ def read_transforms(files: list[Path]) -> Reconstruction:
     frames = [frame for file in files for frame in _frames(file, *documents[file])]
     if not frames:
         raise ValueError(f"{where} lists no frames: export it again.")
+    if not any(has_focal(frame.fields) or has_focal(frame.header) for frame in frames):
+        raise ValueError(f"{where} has no focal length: add fl_x or camera_angle_x.")
     names = [frame.name for frame in frames]
     found = folder.search(names)
     report_search(where, folder, names, found)
@@ -82,7 +84,10 @@ def read_transforms(files: list[Path]) -> Reconstruction:
         warn(where, "cx is far off centre: if the photos were shrunk, add the original w and h.")
     if leaked:
         warn(where, f"not holding out {listing(leaked)}, also listed for training.")
-    return Reconstruction(where, photos, _points(files[0], documents[files[0]][0], folder))
+    points = _points(files[0], documents[files[0]][0], folder)
+    return Reconstruction(
+        path=where, lenses_path=where, root=folder.root, photos=photos, points=points
+    )
 
 
 def _document(file: Path) -> tuple[dict[str, Any], list[Any]]:

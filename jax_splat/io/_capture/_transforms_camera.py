@@ -17,6 +17,7 @@ Fields = Mapping[str, Any]
 
 # instant-ngp has a key for each of these, where nerfstudio names a camera_model.
 _OTHER_LENSES = ("latlong", "equirectangular", "orthographic", "ftheta_p0")
+_FOCAL_KEYS = ("fl_{}", "camera_angle_{}", "{}_fov")
 _CENTER = {"cx", "cy"}
 _DISTORTION_PARAMS = ("k1", "k2", "k3", "k4", "p1", "p2")
 # Cameras in these files have y up and look along −z.
@@ -34,6 +35,10 @@ def frame_camera(frame: Fields, header: Fields, photo_size: Size, where: str) ->
         return _lens(fields, model, photo_size), _pose(frame)
     except ValueError as error:
         raise ValueError(f"{where}: {error}: correct it or export the file again.") from None
+
+
+def has_focal(level: Fields) -> bool:
+    return any(key.format(axis) in level for key in _FOCAL_KEYS for axis in "xy")
 
 
 def _is_set(fields: Fields, key: str) -> bool:
@@ -65,9 +70,8 @@ def _pinhole(fields: ChainMap[str, Any], photo_size: Size) -> Lens:
     shared = {} if len(own) == 2 else _focals(header, size)
     # As in instant-ngp, a frame that overrides one axis overrides both.
     focals = own if own.keys() & shared.keys() else shared | own
-    if not focals:
-        raise ValueError("it has no focal length (fl_x or camera_angle_x)")
-    either = next(iter(focals.values()))
+    # JSON has no NaN, so some programs write null for it, which counts as absent.
+    either = next(iter(focals.values()), math.nan)
     focal = focals.get("x", either), focals.get("y", either)
     cx = number("cx", fields.get("cx", center_size[0] / 2))
     cy = number("cy", fields.get("cy", center_size[1] / 2))
@@ -102,7 +106,7 @@ def _focal(level: Fields, axis: str, side: float) -> float | None:
     ):
         if key in level:
             angle = number(key, level[key])
-            if not 1e-9 < angle < half_turn:
+            if angle <= 1e-9 or angle >= half_turn:
                 raise ValueError(f"{key} is {angle:g}, not a field of view in {unit}")
             return side / 2 / math.tan(angle / half_turn * math.pi / 2)
     return None
@@ -117,11 +121,16 @@ def _with_distortion_keys(level: Fields) -> dict[str, Any]:
     return dict(zip(_DISTORTION_PARAMS, values, strict=True))
 
 
+@np.vectorize(otypes=[np.float64])
+def _numbers(value: Any) -> float:
+    return math.nan if value is None else number("transform_matrix", value)
+
+
 @np.errstate(all="ignore")
 def _pose(frame: Fields) -> Pose:
     rows = frame.get("transform_matrix", frame.get("transform_matrix_start"))
     try:
-        matrix = np.array(rows, dtype=np.float64)
+        matrix = _numbers(np.array(rows, dtype=object))
     except (TypeError, ValueError, OverflowError):
         matrix = np.zeros(0)
     if matrix.shape not in ((4, 4), (3, 4), (16,), (12,)):

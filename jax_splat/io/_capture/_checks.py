@@ -1,0 +1,84 @@
+"""Checks each photo against its camera, and leaves out those that cannot be used."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jax_splat.io._capture._lens import check_calibration
+from jax_splat.io._capture._source import PosedPhoto, Reconstruction
+from jax_splat.io._capture._text import listing
+from jax_splat.io._messages import warn
+
+_NO_POSE = "there is no finite pose"
+
+
+def checked_photos(source: Reconstruction) -> list[PosedPhoto]:
+    """Sorted by name, and each the same way round as its camera."""
+    photos = sorted(map(_oriented, _usable(source)), key=lambda posed: posed.name)
+    if stretched := [p.name for p in photos if not p.photo.has_aspect_of(p.lens.size)]:
+        warn(
+            source.path,
+            f"the aspect ratio of {listing(stretched)} differs from the camera's. "
+            "They are taken as stretched; if they were cropped, use the originals.",
+        )
+    return photos
+
+
+def _usable(source: Reconstruction) -> list[PosedPhoto]:
+    """The photos whose pose and lens are sound, each once."""
+    by_name: dict[str, PosedPhoto] = {}
+    faults: dict[str, str] = {}
+    for posed in source.photos:
+        if fault := _fault(posed):
+            faults[posed.name] = fault
+            continue
+        first = by_name.setdefault(posed.name, posed)
+        if first.lens != posed.lens or not all(map(np.array_equal, first.pose, posed.pose)):
+            raise ValueError(
+                f"{source.path} gives {posed.name!r} two different cameras: remove one of them."
+            )
+    if faults:
+        name, fault = next(iter(faults.items()))
+        if not by_name:
+            raise ValueError(
+                f"{source.path if fault == _NO_POSE else source.lenses_path} has no usable camera. "
+                f"For {name!r}, {fault}: correct it, or run the reconstruction again."
+            )
+        warn(
+            source.path,
+            f"skipped {listing(list(faults))}, whose cameras cannot be used"
+            f"{'. For the first,' if len(faults) > 1 else ':'} {fault}.",
+        )
+    return list(by_name.values())
+
+
+def _fault(posed: PosedPhoto) -> str | None:
+    if not posed.pose.is_finite:
+        return _NO_POSE
+    try:
+        check_calibration(posed.lens.resized(posed.photo.size))
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def _oriented(posed: PosedPhoto) -> PosedPhoto:
+    photo = posed.photo.oriented_like(posed.lens.size)
+    if photo is None:
+        raise ValueError(
+            f"{posed.photo.path} is {_shown(posed.photo.size)} but its camera is "
+            f"{_shown(posed.lens.size)}, so it was turned after the poses were found: turn it back."
+        )
+    if posed.mask is None:
+        return replace(posed, photo=photo)
+    mask = posed.mask.photo.oriented_like(photo.size)
+    if mask is None or not mask.has_aspect_of(photo.size):
+        raise ValueError(
+            f"{posed.mask.photo.path} is {_shown(posed.mask.photo.size)} but its photo is "
+            f"{_shown(photo.size)}: give the mask the shape of the photo's stored pixels."
+        )
+    return replace(posed, photo=photo, mask=posed.mask._replace(photo=mask))
+
+
+def _shown(size: tuple[float, float]) -> str:
+    return f"{size[0]:g}×{size[1]:g}"
