@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from jax_splat.io._capture._lens import check_calibration
-from jax_splat.io._capture._source import PosedPhoto, Reconstruction
+from jax_splat.io._capture._masks import fitted
+from jax_splat.io._capture._source import Mask, PosedPhoto, Reconstruction
 from jax_splat.io._capture._text import listing
 from jax_splat.io._messages import warn
 
@@ -69,15 +70,8 @@ def _oriented(posed: PosedPhoto) -> PosedPhoto:
             f"{posed.photo.path} is {_shown(posed.photo.size)} but its camera is "
             f"{_shown(posed.lens.size)}, so it was turned after the poses were found: turn it back."
         )
-    if posed.mask is None:
-        return replace(posed, photo=photo)
-    mask = posed.mask.photo.oriented_like(photo.size)
-    if mask is None or not mask.has_aspect_of(photo.size):
-        raise ValueError(
-            f"{posed.mask.photo.path} is {_shown(posed.mask.photo.size)} but its photo is "
-            f"{_shown(photo.size)}: give the mask the shape of the photo's stored pixels."
-        )
-    return replace(posed, photo=photo, mask=posed.mask._replace(photo=mask))
+    mask = posed.mask and Mask(fitted(posed.mask.photo, photo))
+    return replace(posed, photo=photo, mask=mask)
 
 
 def _shown(size: tuple[float, float]) -> str:

@@ -1,6 +1,5 @@
 """Picks one COLMAP model and joins it to its photos."""
 
-import posixpath
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +15,6 @@ from jax_splat.io._capture._photo import Photo
 from jax_splat.io._capture._point_file import read_point_file
 from jax_splat.io._capture._source import (
     NO_POINTS,
-    Mask,
     Points,
     Pose,
     PosedPhoto,
@@ -53,17 +51,12 @@ def read_colmap(models: list[Model]) -> Reconstruction:
 
     has_own_folder = best.folder.root.name.lower() in ("images", "input") or best.downscale > 1
     root = best.folder.root.parent if has_own_folder else best.folder.root
-    masks = _mask_folder(best.folder.root, best.downscale)
     photos = []
     for image in best.images:
         if match := best.found.get(image.name):
             name = match.path.relative_to(best.folder.root).as_posix()
-            photo, mask = Photo.measure(match.path), masks and _mask(masks, name)
-            photos.append(PosedPhoto(name, photo, lenses[image.camera_id], _pose(image), mask))
-    if masks and not any(posed.mask for posed in photos):
-        warn(
-            masks.root, f"not used, since no file in it is named like {photos[0].name + '.png'!r}."
-        )
+            lens = lenses[image.camera_id]
+            photos.append(PosedPhoto(name, Photo.measure(match.path), lens, _pose(image)))
     return Reconstruction(
         path=best.model.folder,
         lenses_path=best.cameras_file,
@@ -134,20 +127,6 @@ def _pose(image: ImageRecord) -> Pose:
         return Pose(np.full((3, 3), np.nan), np.full(3, np.nan))
     rotation = Rotation.from_quat(quat, scalar_first=True).as_matrix()
     return Pose(rotation, -rotation.T @ image.translation)
-
-
-def _mask_folder(photos: Path, downscale: int) -> Folder | None:
-    if photos.name.lower() != "images" and downscale == 1:
-        return None
-    beside = Folder(photos.parent)
-    path = beside.subfolder(f"masks_{downscale}") or beside.subfolder("masks")
-    return Folder(path) if path else None
-
-
-def _mask(masks: Folder, name: str) -> Mask | None:
-    path = masks.image(name + ".png") or masks.image(name)
-    path = path or masks.image(posixpath.splitext(name)[0])
-    return Mask(Photo.measure(path)) if path else None
 
 
 def _points(path: Path | None) -> Points:

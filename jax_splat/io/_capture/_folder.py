@@ -1,5 +1,6 @@
 """Finds files by names that were written on another system."""
 
+import contextlib
 import os
 import posixpath
 import unicodedata
@@ -85,7 +86,7 @@ class Folder:
     def _entry(self, name: str) -> Path | None:
         path = self.root
         for part in PurePosixPath(normalized(name)).parts:
-            spellings = self._listing(path).get(_folded(part), [])
+            spellings = self._listing(path).get(folded(part), [])
             if part not in spellings and len(spellings) != 1:
                 return None
             path = path / (part if part in spellings else spellings[0])
@@ -95,10 +96,22 @@ class Folder:
         if folder not in self._listings:
             spellings: dict[str, list[str]] = {}
             for entry in os.listdir(folder) if folder.is_dir() else ():
-                spellings.setdefault(_folded(decode(os.fsencode(entry))), []).append(entry)
+                spellings.setdefault(folded(decode(os.fsencode(entry))), []).append(entry)
             self._listings[folder] = spellings
         return self._listings[folder]
 
 
-def _folded(name: str) -> str:
+def image_files(folder: Path, depth: int = 0) -> list[Path]:
+    """Those in `folder`, and up to `depth` folders further down. macOS's `._` files are none."""
+    files = []
+    with contextlib.suppress(PermissionError):
+        for entry in sorted(folder.iterdir()):
+            if entry.suffix.lower() in _IMAGE_SUFFIXES and not entry.name.startswith("."):
+                files += [entry] * entry.is_file()
+            elif depth and entry.is_dir():
+                files += image_files(entry, depth - 1)
+    return files
+
+
+def folded(name: str) -> str:
     return unicodedata.normalize("NFD", name).casefold()

@@ -14,6 +14,7 @@ from jax_splat.io._capture._checks import checked_photos
 from jax_splat.io._capture._colmap import read_colmap
 from jax_splat.io._capture._colmap_layout import find_models
 from jax_splat.io._capture._lens import undistorted
+from jax_splat.io._capture._masks import with_masks
 from jax_splat.io._capture._source import PosedPhoto, Reconstruction
 from jax_splat.io._capture._transforms import find_transforms, read_transforms
 from jax_splat.io._messages import warn
@@ -34,7 +35,7 @@ def load_capture(path: str | os.PathLike[str], *, downscale: float = 1) -> Captu
         raise ValueError(f"downscale is {downscale!r}: pass a number of 1 or more.")
     # Path.expanduser raises for a folder whose name merely starts with a tilde.
     source = _read(Path(os.path.expanduser(path)))
-    photos = checked_photos(source)
+    photos = with_masks(checked_photos(source), source)
     offset = _offset(np.stack([posed.pose.position for posed in photos]))
     shrink = max(1.0, float(downscale) / source.downscale)
     views = tuple(_view(posed, offset, shrink) for posed in photos)

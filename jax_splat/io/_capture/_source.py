@@ -49,7 +49,7 @@ class PosedPhoto:
     photo: Photo
     lens: Lens
     pose: Pose
-    mask: Mask | None
+    mask: Mask | None = None
     split: Split | None = None
 
 

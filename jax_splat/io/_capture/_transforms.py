@@ -76,7 +76,7 @@ def read_transforms(files: list[Path]) -> Reconstruction:
             leaked.append(name)
         for frame in [frame for frame in uses if split in frame.splits] or uses:
             lens, pose = frame_camera(frame.fields, frame.header, photo.size, frame.where)
-            mask = _named_mask(frame, folder, by_photo) or _dynamic_mask(folder, name)
+            mask = _named_mask(frame, folder, by_photo)
             photos.append(PosedPhoto(name, photo, lens, pose, mask, split))
     # With no size stated, shrunk photos show only in a principal point at or past their edge.
     is_sized = any(keys & {"w", "h"} for f in frames for keys in (f.fields.keys(), f.header.keys()))
@@ -137,12 +137,6 @@ def _named_mask(frame: _Frame, folder: Folder, paths: Container[Path]) -> Mask |
             "put it there, or remove mask_path."
         )
     return Mask(Photo.measure(match.path))
-
-
-def _dynamic_mask(folder: Folder, name: str) -> Mask | None:
-    """instant-ngp's masks lie beside the photos and mark what to leave out."""
-    path = folder.file(str(Path(name).with_name(f"dynamic_mask_{Path(name).stem}.png")))
-    return Mask(Photo.measure(path), marks_ignored=True) if path else None
 
 
 def _points(file: Path, header: dict[str, Any], folder: Folder) -> Points:

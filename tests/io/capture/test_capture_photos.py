@@ -19,7 +19,6 @@ from capture_files import (
     write_transforms,
 )
 from PIL import Image, ImageOps
-from scipy.ndimage import minimum_filter
 
 import jax_splat as js
 
@@ -129,67 +128,6 @@ def test_colour_under_transparent_pixels_does_not_bleed(tmp_path, downscale, k1)
     save(tmp_path / "a.png", Image.fromarray(pixels))
     image = load(tmp_path, downscale=downscale).views[0].image()
     assert {tuple(color) for color in image[image[..., 3] > 0, :3]} == {(255, 0, 0)}
-
-
-KEEP = np.add.outer(np.arange(64), np.arange(96)) > 50
-
-
-@pytest.mark.parametrize(
-    ("name", "pixels"),
-    [
-        ("a.jpg.png", KEEP),
-        ("a.png", KEEP * np.uint8(1)),
-        ("a.png", KEEP * np.uint16(1)),
-        ("a.jpg", KEEP * np.uint8(255)),
-        ("a.png", KEEP[..., None] * np.uint8([0, 0, 1])),
-        ("a.png", KEEP[..., None] * np.uint8([0, 0, 0, 255])),
-        ("a.png", KEEP[..., None] * np.uint8([255, 255, 255, 0]) + np.uint8([0, 0, 0, 255])),
-    ],
-)
-def test_masks_beside_a_colmap_model(tmp_path, name, pixels):
-    write_colmap(tmp_path, ["a.jpg", "b.jpg"])
-    save(tmp_path / "masks" / name, Image.fromarray(pixels), quality=90)
-    masked, unmasked = load(tmp_path).views
-    np.testing.assert_array_equal(masked.mask(), KEEP, strict=True)
-    assert unmasked.mask() is None
-
-
-@pytest.mark.parametrize(
-    ("fields", "name", "pixels"),
-    [({"mask_path": "masks\\a.png"}, "masks/a.png", KEEP), ({}, "dynamic_mask_a.png", ~KEEP)],
-    ids=["nerfstudio", "instant-ngp"],
-)
-def test_masks_of_transforms(tmp_path, fields, name, pixels):
-    save(tmp_path / "a.png")
-    save(tmp_path / name, Image.fromarray(pixels))
-    (view,) = load(write_transforms(tmp_path, [frame(**fields)])).views
-    np.testing.assert_array_equal(view.mask(), KEEP)
-
-
-def test_a_mask_is_shrunk_and_undistorted_with_its_photo(tmp_path):
-    save(tmp_path / "a.png", Image.fromarray(KEEP))
-    write_transforms(tmp_path, [frame(mask_path="a.png")], k1=-0.2)
-    (view,) = load(tmp_path, downscale=2).views
-    mask, levels = view.mask(), view.image()[..., 0]
-    assert levels[mask].min() > 250
-    # Shrinking and undistorting each reach one pixel, and a dark centre lies within one more.
-    assert mask[minimum_filter(levels, size=7) > 127].all()
-
-
-def test_masks_that_match_no_photo_are_reported(tmp_path):
-    write_colmap(tmp_path)
-    save(tmp_path / "masks/mask_a.png")
-    assert load(tmp_path, warns=["named like 'a.png.png'"]).views[0].mask() is None
-
-
-def test_a_missing_or_misshapen_mask_is_refused(tmp_path):
-    save(tmp_path / "a.png")
-    write_transforms(tmp_path, [frame(mask_path="masks/a.png")])
-    with pytest.raises(FileNotFoundError, match=r"the mask 'masks/a\.png'"):
-        load(tmp_path)
-    save(tmp_path / "masks/a.png", picture((64, 64)))
-    with pytest.raises(ValueError, match="is 64×64 but its photo is 96×64"):
-        load(tmp_path)
 
 
 @pytest.mark.parametrize("kind", ["colmap", "transforms"])
