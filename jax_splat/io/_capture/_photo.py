@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Bool, Num
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from jax_splat.io._capture._lens import Size
@@ -75,18 +76,18 @@ class Photo:
         mode = "RGBA" if image.has_transparency_data else "RGB"
         return image if image.mode == mode else image.convert(mode)
 
-    def as_mask(self) -> np.ndarray:
-        """Reads a mask: true where it is not transparent, or if it is opaque, not black."""
+    def as_mask(self) -> Bool[np.ndarray, "H W"]:
+        """True where the image is not transparent or, if it is opaque, not black."""
         image = self._decoded()
-        if image.mode.startswith(("I", "F")):
-            return np.asarray(image) != 0
-        pixels = np.asarray(image.convert("RGBA"))
-        if pixels[..., 3].min() < 255:
-            return pixels[..., 3] > 0
-        is_lossy = self.path.suffix.lower() in (".jpg", ".jpeg", ".webp")
-        brightest = pixels[..., :3].max(axis=-1)
+        if image.has_transparency_data and not image.mode.startswith(("I", "F")):
+            alpha = np.asarray(image.convert("RGBA").getchannel("A"))
+            if alpha.min() < 255:
+                return _is_bright(alpha)
+        is_grey = image.mode.startswith(("L", "I", "F")) and len(image.getbands()) == 1
+        levels = np.asarray(image) if is_grey else np.asarray(image.convert("RGB")).max(axis=-1)
         # Lossy compression speckles the black around every edge.
-        return brightest > (brightest.max() // 2 if is_lossy else 0)
+        is_lossy = self.path.suffix.lower() in (".jpg", ".jpeg", ".webp")
+        return levels > levels.max() // 2 if is_lossy else _is_bright(levels)
 
     def _decoded(self) -> Image.Image:
         with _opened(self.path) as image:
@@ -100,6 +101,13 @@ class Photo:
         if image.size != self.size:
             raise ValueError(f"{self.path} has changed size: load the capture again.")
         return image
+
+
+def _is_bright(levels: Num[np.ndarray, "H W"]) -> Bool[np.ndarray, "H W"]:
+    """Beside white, what is nearly black is the noise of an earlier JPEG. Alone, it is a label."""
+    brightest = levels.max()
+    has_white = brightest > 127 or levels.dtype.kind == "f"
+    return levels > brightest / 4 if has_white else levels != 0
 
 
 @contextmanager

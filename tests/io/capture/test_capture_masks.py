@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from capture_files import frame, load, picture, save, write_colmap, write_transforms
@@ -5,6 +7,13 @@ from PIL import Image
 from scipy.ndimage import minimum_filter
 
 KEEP = np.add.outer(np.arange(64), np.arange(96)) > 50
+NOISE = np.random.default_rng(0).integers(0, 4, KEEP.shape, dtype=np.uint8)
+
+
+def after_jpeg(pixels):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=75)
+    return np.asarray(Image.open(file))
 
 
 @pytest.mark.parametrize(
@@ -13,6 +22,12 @@ KEEP = np.add.outer(np.arange(64), np.arange(96)) > 50
         ("a.jpg.png", KEEP),
         ("a.png", KEEP * np.uint8(1)),
         ("a.png", KEEP * np.uint16(1)),
+        ("a.png", KEEP * (1 + NOISE)),
+        ("a.png", np.where(KEEP, 255 - NOISE, NOISE)),
+        ("a.png", np.where(KEEP, 255, NOISE) * np.uint16(257)),
+        ("a.png", np.where(KEEP, 255, NOISE)[..., None] * np.uint8([0, 0, 0, 1])),
+        ("a.png", after_jpeg(KEEP * np.uint8(255))),
+        ("a.tif", np.where(KEEP, 1, NOISE / 255).astype(np.float32)),
         ("a.jpg", KEEP * np.uint8(255)),
         ("a.png", KEEP[..., None] * np.uint8([0, 0, 1])),
         ("a.png", KEEP[..., None] * np.uint8([0, 0, 0, 255])),
