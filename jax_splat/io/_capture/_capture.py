@@ -41,15 +41,17 @@ class View:
 
     def image(self) -> UInt8[np.ndarray, "H W C"]:
         """Decodes the photo, anew on each call: undistorted RGB, or RGBA with straight alpha."""
-        return resample_colors(self._photo.colors(), self._lens, self._ideal)
+        with self._photo.memory_slot():
+            return resample_colors(self._photo.colors(self._lens.size[0]), self._lens, self._ideal)
 
     def mask(self) -> Bool[np.ndarray, "H W"] | None:
         """True for the pixels to use and false for those to ignore, or None to use them all."""
         in_front = self._ideal.in_front()
         if self._mask is None:
             return in_front
-        marked = self._mask.photo.as_mask()
-        keep = resample_mask(marked ^ self._mask.marks_ignored, self._lens, self._ideal)
+        with self._mask.photo.memory_slot():
+            marked = self._mask.photo.as_mask()
+            keep = resample_mask(marked ^ self._mask.marks_ignored, self._lens, self._ideal)
         return keep if in_front is None else keep & in_front
 
 

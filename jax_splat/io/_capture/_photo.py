@@ -1,18 +1,17 @@
 """Image files: their size from the header, and their pixels on demand."""
 
-import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool, Num
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image
 
+from jax_splat.io._capture._image_file import load, opened
 from jax_splat.io._capture._lens import Size
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM")
 _Transpose = Image.Transpose
 # For each EXIF orientation: what stands the stored pixels upright, and what undoes that.
 _ORIENTATIONS = {
@@ -24,16 +23,9 @@ _ORIENTATIONS = {
     7: (_Transpose.TRANSVERSE, _Transpose.TRANSVERSE),
     8: (_Transpose.ROTATE_90, _Transpose.ROTATE_270),
 }
-# Besides OSError, Pillow's decoders report damage with any of these.
-_DECODE_ERRORS = (
-    OSError,
-    ValueError,
-    SyntaxError,
-    EOFError,
-    TypeError,
-    OverflowError,
-    struct.error,
-)
+# From here up, a photo takes a quarter of a gigabyte each time that it is copied.
+_HUGE_PIXELS = 2**26
+_HUGE_DECODES = threading.Semaphore(2)
 
 
 @dataclass(frozen=True)
@@ -46,7 +38,7 @@ class Photo:
 
     @classmethod
     def measure(cls, path: Path) -> "Photo":
-        with _opened(path) as image:
+        with opened(path) as image:
             return cls(path.absolute(), _stored_size(image))
 
     def has_aspect_of(self, size: tuple[float, float]) -> bool:
@@ -59,15 +51,23 @@ class Photo:
         """The photo the same way round as `size`, or None if that takes a turn that is unknown."""
         if self.has_aspect_of(size) or not self.has_aspect_of((size[1], size[0])):
             return self
-        with _opened(self.path) as image:
+        with opened(self.path) as image:
             orientation = _orientation(image)
         if orientation < 5:
             return None
         return Photo(self.path, (self.size[1], self.size[0]), _ORIENTATIONS[orientation][0])
 
-    def colors(self) -> Image.Image:
-        """8-bit RGB, or RGBA if the file has transparency."""
-        image = self._decoded()
+    def memory_slot(self) -> AbstractContextManager:
+        """To hold while the pixels are in use, so that few threads have a huge photo at once."""
+        return _HUGE_DECODES if self._is_huge else nullcontext()
+
+    def colors(self, least_width: float) -> Image.Image:
+        """8-bit RGB, or RGBA if the file has transparency. The decoder shrinks a huge JPEG."""
+        # Only by a factor of both sides, or the last row and column would be short.
+        factors = [k for k in (2, 4, 8) if not any(side % k for side in self.size)] * self._is_huge
+        image = self._decoded(
+            max((k for k in factors if self.size[0] >= k * least_width), default=1)
+        )
         if image.mode.startswith(("I", "F")):
             levels = np.asarray(image)
             if image.mode == "F" or levels.min() < 0 or levels.max() > 65_535:
@@ -89,18 +89,23 @@ class Photo:
         is_lossy = self.path.suffix.lower() in (".jpg", ".jpeg", ".webp")
         return levels > levels.max() // 2 if is_lossy else _is_bright(levels)
 
-    def _decoded(self) -> Image.Image:
-        with _opened(self.path) as image:
+    @property
+    def _is_huge(self) -> bool:
+        return self.size[0] * self.size[1] > _HUGE_PIXELS
+
+    def _decoded(self, shrink: int = 1) -> Image.Image:
+        with opened(self.path) as image:
+            size = _stored_size(image)
             # Pillow stands a TIFF upright as it loads it, and leaves other formats as stored.
             applied = _orientation(image) if image.format == "TIFF" else 1
-            image.load()
+            if shrink > 1:
+                image.draft(None, (max(1, size[0] // shrink), max(1, size[1] // shrink)))
+            load(image)
+        if (size if self.turn is None else size[::-1]) != self.size:
+            raise ValueError(f"{self.path} has changed size: load the capture again.")
         if applied in _ORIENTATIONS:
             image = image.transpose(_ORIENTATIONS[applied][1])
-        if self.turn is not None:
-            image = image.transpose(self.turn)
-        if image.size != self.size:
-            raise ValueError(f"{self.path} has changed size: load the capture again.")
-        return image
+        return image if self.turn is None else image.transpose(self.turn)
 
 
 def _is_bright(levels: Num[np.ndarray, "H W"]) -> Bool[np.ndarray, "H W"]:
@@ -108,24 +113,6 @@ def _is_bright(levels: Num[np.ndarray, "H W"]) -> Bool[np.ndarray, "H W"]:
     brightest = levels.max()
     has_white = brightest > 127 or levels.dtype.kind == "f"
     return levels > brightest / 4 if has_white else levels != 0
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    with path.open("rb") as file:
-        try:
-            yield Image.open(file, formats=_FORMATS)
-        except UnidentifiedImageError:
-            raise ValueError(
-                f"{path} is not a JPEG, PNG, WebP, TIFF, BMP or PPM image: convert or remove it."
-            ) from None
-        except Image.DecompressionBombError:
-            raise ValueError(
-                f"{path} has more pixels than Pillow allows: shrink it, or raise "
-                "PIL.Image.MAX_IMAGE_PIXELS."
-            ) from None
-        except _DECODE_ERRORS as error:
-            raise ValueError(f"{path} is damaged ({error}): replace or remove it.") from None
 
 
 def _stored_size(image: Image.Image) -> Size:

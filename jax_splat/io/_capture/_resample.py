@@ -17,7 +17,8 @@ def resample_colors(image: Image.Image, lens: Lens, ideal: Lens) -> UInt8[np.nda
         return np.array(image)
     # With colour weighted by alpha, whatever hides under transparent pixels stays hidden.
     mode, weighted = image.mode, image.mode.replace("A", "a")
-    image = image.convert(weighted).resize(size, Image.Resampling.BICUBIC)
+    image = image if weighted == mode else image.convert(weighted)
+    image = image.resize(size, Image.Resampling.BICUBIC)
     if lens.is_distorted:
         image = Image.frombytes(weighted, size, _warp(np.asarray(image), lens, ideal).tobytes())
     return np.array(image.convert(mode))

@@ -194,7 +194,7 @@ def test_bad_photos_are_named(tmp_path):
     huge = bytearray(path.read_bytes())
     struct.pack_into(">2I", huge, 16, 60_000, 40_000)
     struct.pack_into(">I", huge, 29, zlib.crc32(huge[12:29]))
-    for data, cause in [(b"", "is not a JPEG"), (b"<html>", "is not a JPEG"), (huge, "pixels")]:
+    for data, cause in [(b"", "is not a JPEG"), (b"<html>", "is not a JPEG"), (huge, "limit")]:
         path.write_bytes(data)
         assert_refused(tmp_path, path, cause)
     Image.new("F", (96, 64)).save(path, format="TIFF")

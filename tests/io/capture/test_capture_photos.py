@@ -149,6 +149,34 @@ def test_survey_coordinates_are_recentred_before_rounding(tmp_path, kind):
     assert_lands(capture.views[0], point=capture.points[0])
 
 
+@pytest.mark.parametrize("size", [(12_000, 9_000), (16_320, 12_240)])
+def test_the_header_of_a_phone_s_largest_photo_is_read_in_silence(tmp_path, size):
+    write_transforms(tmp_path, [frame("a.pgm")], header={"fl_x": 10_000})
+    (tmp_path / "a.pgm").write_bytes(b"P5 %d %d 255 " % size)
+    assert load(tmp_path, downscale=10).views[0].camera.width == size[0] // 10
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp"])
+@pytest.mark.parametrize("limit", [1000, 5000])
+def test_pillow_s_limit_is_neither_felt_nor_changed(tmp_path, monkeypatch, name, limit):
+    write_colmap(tmp_path, [name])
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", limit)
+    assert_whole(load(tmp_path), [name])
+    assert limit == Image.MAX_IMAGE_PIXELS
+
+
+@pytest.mark.parametrize("size", [(384, 256), (390, 260), (387, 258)])
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_a_jpeg_shrunk_by_its_decoder_stays_in_line(tmp_path, monkeypatch, size, is_turned):
+    monkeypatch.setattr("jax_splat.io._capture._photo._HUGE_PIXELS", 0)
+    write_colmap(tmp_path, ["a.jpg"])
+    large = picture().resize(size, Image.Resampling.BICUBIC)
+    stored = large.transpose(Image.Transpose.ROTATE_90) if is_turned else large
+    save(tmp_path / "images/a.jpg", stored, exif=oriented(6))
+    assert_lands(load(tmp_path, downscale=size[0] / 96).views[0])
+
+
 def test_photos_are_decoded_only_when_needed(tmp_path):
     write_colmap(tmp_path, ["a.png", "b.png"])
     broken = tmp_path / "images/b.png"
