@@ -9,7 +9,7 @@ from jax_splat.io._capture import _colmap_binary, _colmap_text
 from jax_splat.io._capture._camera_models import colmap_lens, supported_model
 from jax_splat.io._capture._colmap_layout import Model, photo_folders
 from jax_splat.io._capture._colmap_records import ImageRecord
-from jax_splat.io._capture._folder import Folder, Match
+from jax_splat.io._capture._folder import Folder, Match, normalized
 from jax_splat.io._capture._lens import Lens
 from jax_splat.io._capture._photo import Photo
 from jax_splat.io._capture._point_file import read_point_file
@@ -21,6 +21,7 @@ from jax_splat.io._capture._source import (
     Reconstruction,
     report_search,
 )
+from jax_splat.io._capture._splits import listed_splits
 from jax_splat.io._messages import warn
 
 
@@ -51,12 +52,14 @@ def read_colmap(models: list[Model]) -> Reconstruction:
 
     has_own_folder = best.folder.root.name.lower() in ("images", "input") or best.downscale > 1
     root = best.folder.root.parent if has_own_folder else best.folder.root
+    splits = listed_splits(list(map(normalized, names)), root, best.model.folder)
     photos = []
     for image in best.images:
         if match := best.found.get(image.name):
             name = match.path.relative_to(best.folder.root).as_posix()
-            lens = lenses[image.camera_id]
-            photos.append(PosedPhoto(name, Photo.measure(match.path), lens, _pose(image)))
+            photo, lens = Photo.measure(match.path), lenses[image.camera_id]
+            split = splits[normalized(image.name)]
+            photos.append(PosedPhoto(name, photo, lens, _pose(image), split=split))
     return Reconstruction(
         path=best.model.folder,
         lenses_path=best.cameras_file,

@@ -148,6 +148,17 @@ def test_a_reduced_folder_stands_in_and_counts_towards_downscale(tmp_path, downs
     assert_lands(load(tmp_path, downscale=downscale).views[0], pixel)
 
 
+@pytest.mark.parametrize(
+    ("file", "split"),
+    [("test_list.txt", "test"), ("validation_list.txt", "val"), ("sparse/0/test.txt", "test")],
+)
+def test_a_list_of_names_holds_photos_out(tmp_path, file, split):
+    write_colmap(tmp_path, ["a.png", "b.png"])
+    (tmp_path / file).write_text("b.png \r\n\nz.png")
+    views = load(tmp_path, warns=["'z.png', which the model lacks"]).views
+    assert [view.split for view in views] == ["train", split]
+
+
 def test_a_quaternion_need_not_have_unit_length(tmp_path):
     write_colmap(tmp_path, pose="-2 -2 2 -2 2 3 -1")
     assert_whole(load(tmp_path))

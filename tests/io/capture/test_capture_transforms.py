@@ -1,3 +1,4 @@
+import json
 import math
 
 import numpy as np
@@ -151,6 +152,26 @@ def test_nerfstudio_splits_come_from_its_lists(tmp_path, lists, expected, warns)
     fields = {f"{s}_filenames": [f".\\{name}.png" for name in names] for s, names in lists.items()}
     write_transforms(tmp_path, [frame(f"{name}.png") for name in "cab"], **fields)
     assert [view.split for view in load(tmp_path, warns=warns).views] == expected
+
+
+@pytest.mark.parametrize(
+    ("document", "expected"),
+    [
+        ({"frames": [frame("a")], "test_frames": [frame("b")]}, ["train", "test"]),
+        ({"frames": [frame("a"), frame("b")], "test_frames": [frame("b")]}, ["train", "test"]),
+        ({"train_frames": [frame("a")], "val_frames": [frame("b")]}, ["train", "val"]),
+        ({"frames": [frame("a"), frame("b", split="test")]}, ["train", "test"]),
+        ({"frames": [frame("a"), frame("b")], "eval_filenames": ["b"]}, ["train", "val"]),
+        ({"frames": [frame("a"), frame("b")], "train_frames": 2, "test_frames": [7]}, [None] * 2),
+    ],
+)
+def test_other_ways_to_hold_frames_out(tmp_path, document, expected):
+    for name in "ab":
+        save(tmp_path / f"{name}.png")
+    (tmp_path / "transforms.json").write_text(json.dumps(INTRINSICS | document))
+    capture = load(tmp_path)
+    assert_whole(capture, ["a.png", "b.png"])
+    assert [view.split for view in capture.views] == expected
 
 
 def write_points(path, kind, names, values):
