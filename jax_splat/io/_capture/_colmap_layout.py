@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from jax_splat.io._capture._folder import Folder
+from jax_splat.io._capture._folder import Folder, shrunk_folders
 
 # Among models of equal size the earlier place wins.
 _PLACES = (
@@ -64,12 +64,7 @@ def photo_folders(model: Path) -> list[tuple[Path, int]]:
     ]
     if workspaces[-1].name == "distorted":
         places.append((workspaces[-1].parent / "input", 1))
-    shrunk = [
-        (folder, int(match[1]))
-        for workspace in workspaces
-        for folder in _folders(workspace, "images_*")
-        if (match := re.fullmatch(r"images_([1-9][0-9]?)", folder.name))
-    ]
+    shrunk = [place for workspace in workspaces for place in shrunk_folders(workspace, "images")]
     return (
         places
         + sorted(shrunk, key=lambda place: place[1])

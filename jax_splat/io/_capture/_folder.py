@@ -3,6 +3,7 @@
 import contextlib
 import os
 import posixpath
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -99,6 +100,14 @@ class Folder:
                 spellings.setdefault(folded(decode(os.fsencode(entry))), []).append(entry)
             self._listings[folder] = spellings
         return self._listings[folder]
+
+
+def shrunk_folders(root: Path, name: str) -> list[tuple[Path, int]]:
+    """Those such as `images_4`, with how far their photos are shrunk. The largest come first."""
+    pattern = re.compile(re.escape(name) + r"_([1-9][0-9]?)", re.IGNORECASE)
+    matches = ((entry, pattern.fullmatch(entry.name)) for entry in sorted(root.iterdir()))
+    folders = [(entry, int(match[1])) for entry, match in matches if match and entry.is_dir()]
+    return sorted(folders, key=lambda folder: folder[1])
 
 
 def image_files(folder: Path, depth: int = 0) -> list[Path]:

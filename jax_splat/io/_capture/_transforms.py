@@ -3,7 +3,7 @@
 from collections.abc import Container
 from pathlib import Path
 
-from jax_splat.io._capture._folder import Folder
+from jax_splat.io._capture._folder import Folder, Match, normalized, shrunk_folders
 from jax_splat.io._capture._json import shown
 from jax_splat.io._capture._photo import Photo
 from jax_splat.io._capture._point_file import read_point_file
@@ -40,7 +40,7 @@ def read_transforms(files: list[Path]) -> Reconstruction:
     if not any(map(has_focal, levels)):
         raise ValueError(f"{where} has no focal length: add fl_x or camera_angle_x.")
     names = [frame.name for frame in frames]
-    found = folder.search(names)
+    found, downscale = _find_photos(folder, names)
     report_search(where, folder, names, found)
 
     uses: dict[str, list[Frame]] = {}
@@ -52,9 +52,10 @@ def read_transforms(files: list[Path]) -> Reconstruction:
     photos = []
     for name, split in one_split_each(claims, where).items():
         photo = Photo.measure(folder.root / name)
+        full_size = photo.size[0] * downscale, photo.size[1] * downscale
         for frame in [frame for frame in uses[name] if split in frame.splits] or uses[name]:
-            lens, pose = frame_camera(frame.fields, frame.header, photo.size, frame.where)
-            mask = _named_mask(frame, folder, paths)
+            lens, pose = frame_camera(frame.fields, frame.header, full_size, frame.where)
+            mask = _named_mask(frame, folder, paths, downscale)
             photos.append(PosedPhoto(name, photo, lens, pose, mask, split))
     # With no size stated, shrunk photos show only in a principal point at or past their edge.
     is_sized = any("w" in level or "h" in level for level in levels)
@@ -62,13 +63,39 @@ def read_transforms(files: list[Path]) -> Reconstruction:
         warn(where, "cx is far off centre: if the photos were shrunk, add the original w and h.")
     points = _points(frames, folder)
     return Reconstruction(
-        path=where, lenses_path=where, root=folder.root, photos=photos, points=points
+        path=where,
+        lenses_path=where,
+        root=folder.root,
+        photos=photos,
+        points=points,
+        downscale=downscale,
     )
 
 
-def _named_mask(frame: Frame, folder: Folder, paths: Container[Path]) -> Mask | None:
+def _find_photos(folder: Folder, names: list[str]) -> tuple[dict[str, Match], int]:
+    """With how far they are shrunk, if only smaller copies are there, as in `images_4`."""
+    if found := folder.search(names):
+        return found, 1
+    first, _, rest = normalized(names[0]).partition("/")
+    own = folder.subfolder("images")
+    places = [(own, 1)] if own and first.lower() != "images" else []
+    for name in dict.fromkeys([first if rest else "images", "images"]):
+        places += shrunk_folders(folder.root, name)
+    for path, downscale in places:
+        if found := Folder(path).search(names):
+            is_guess = downscale == 1
+            return {n: match._replace(is_guess=is_guess) for n, match in found.items()}, downscale
+    return {}, 1
+
+
+def _named_mask(
+    frame: Frame, folder: Folder, paths: Container[Path], downscale: int
+) -> Mask | None:
     if not (name := str(frame.fields.get("mask_path", ""))):
         return None
+    first, _, rest = normalized(name).partition("/")
+    if path := folder.image(name) or folder.image(f"{first}_{downscale}/{rest}"):
+        return Mask(Photo.measure(path))
     match = folder.search([name]).get(name)
     # Masks are named after their photos, so the search for a missing one may end at the photo.
     if match is None or (match.is_guess and match.path in paths):

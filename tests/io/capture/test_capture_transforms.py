@@ -17,6 +17,7 @@ from capture_files import (
     save,
     write_transforms,
 )
+from PIL import Image
 
 ANGLE_X, ANGLE_Y = 2 * math.atan(48 / 80), 2 * math.atan(32 / 80)
 
@@ -56,6 +57,25 @@ def test_every_way_to_state_intrinsics(tmp_path, header, per_frame):
 
 def test_shrunk_photos_with_no_stated_size_are_reported(tmp_path):
     load(write_transforms(tmp_path, header={"fl_x": 160, "cx": 96}), warns=["original w and h"])
+
+
+@pytest.mark.parametrize("header", [INTRINSICS, {"fl_x": 80, "cx": 48}, {"x_fov": 61.92751}])
+@pytest.mark.parametrize(("downscale", "pixel"), [(1, (34, 11)), (2, (34, 11)), (4, (17, 5.5))])
+def test_a_folder_of_smaller_copies_stands_in(tmp_path, header, downscale, pixel):
+    (tmp_path / "images").mkdir()
+    save(tmp_path / "images_2/a.png", picture((48, 32)))
+    save(tmp_path / "images_16/a.png", picture((6, 4)))
+    save(tmp_path / "masks_2/m.png", Image.new("L", (48, 32)))
+    write_transforms(tmp_path, [frame("images/a.png", mask_path="masks/m.png")], header=header)
+    (view,) = load(tmp_path, downscale=downscale).views
+    assert_lands(view, pixel)
+    assert not view.mask().any()
+
+
+def test_bare_names_are_looked_for_in_images(tmp_path):
+    save(tmp_path / "images/a.png")
+    write_transforms(tmp_path, [frame("a.png")])
+    assert_whole(load(tmp_path, warns=["in another folder"]), ["images/a.png"])
 
 
 def test_a_frame_overrides_the_top_of_the_file_for_itself_alone(tmp_path):
