@@ -46,13 +46,14 @@ class View:
 
     def mask(self) -> Bool[np.ndarray, "H W"] | None:
         """True for the pixels to use and false for those to ignore, or None to use them all."""
-        in_front = self._ideal.in_front()
-        if self._mask is None:
-            return in_front
-        with self._mask.photo.memory_slot():
-            marked = self._mask.photo.as_mask()
-            keep = resample_mask(marked ^ self._mask.marks_ignored, self._lens, self._ideal)
-        return keep if in_front is None else keep & in_front
+        in_photo = [self._lens.in_circle()]
+        with self._photo.memory_slot():
+            if self._mask is not None:
+                in_photo.append(self._mask.photo.as_mask() ^ self._mask.marks_ignored)
+            masks = [resample_mask(m, self._lens, self._ideal) for m in in_photo if m is not None]
+        if (in_front := self._ideal.in_front()) is not None:
+            masks.append(in_front)
+        return np.logical_and.reduce(masks) if masks else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)

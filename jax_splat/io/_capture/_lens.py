@@ -24,7 +24,8 @@ class Lens:
     """Intrinsics in pixels, with OpenCV's distortion. The first pixel's centre is (0.5, 0.5).
 
     A ray is `(x/z, y/z)`, or for a fisheye the same direction with the angle off the axis as its
-    length. `radial` and `divisor` multiply r², r⁴, … above and below the fraction bar.
+    length. `radial` and `divisor` multiply r², r⁴, … above and below the fraction bar. `crop` has
+    the radii of a fisheye's image circle, about the middle, as shares of the width and height.
     """
 
     size: tuple[float, float]
@@ -34,6 +35,7 @@ class Lens:
     divisor: tuple[float, ...] = ()
     tangential: tuple[float, float] = (0.0, 0.0)
     fisheye: bool = False
+    crop: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if not all(0 < side < 2**31 for side in self.size):
@@ -72,6 +74,13 @@ class Lens:
         u, v = self.rays(np.arange(width) + 0.5, np.arange(height)[:, None] + 0.5)
         in_front = u * u + v * v < (math.pi / 2) ** 2
         return None if in_front.all() else in_front
+
+    def in_circle(self) -> Bool[np.ndarray, "H W"] | None:
+        """The pixels of the photo that lie within its image circle. None if it has none."""
+        if self.crop is None:
+            return None
+        x, y = ((np.arange(side) + 0.5) / side - 0.5 for side in self.size)
+        return np.hypot(x / self.crop[0], y[:, None] / self.crop[1]) <= 1
 
 
 def check_calibration(lens: Lens) -> None:

@@ -56,7 +56,17 @@ def _lens(fields: ChainMap[str, Any], model: CameraModel, photo_size: Size) -> L
     # nerfstudio's k4 multiplies r⁸. OpenCV's, which comes with k5 and k6, is in the divisor.
     is_rational = not fisheye and (model.name == "FULL_OPENCV" or any(k[4:]))
     radial, divisor = (k[:3], k[3:]) if is_rational else (k, ())
-    return replace(pinhole, radial=radial, divisor=divisor, tangential=tangential, fisheye=fisheye)
+    lens = replace(pinhole, radial=radial, divisor=divisor, tangential=tangential, fisheye=fisheye)
+    return replace(lens, crop=_crop(fields, lens.size)) if fisheye else lens
+
+
+def _crop(fields: Fields, size: tuple[float, float]) -> tuple[float, float] | None:
+    radius = number("fisheye_crop_radius", fields.get("fisheye_crop_radius", 0))
+    if not radius > 0:
+        return None
+    # nerfstudio counts pixels, but writes shares such as 0.45 for the Eyeful Tower captures.
+    pixels = radius if radius > 1 else radius * min(size)
+    return pixels / size[0], pixels / size[1]
 
 
 def _pinhole(fields: ChainMap[str, Any], photo_size: Size) -> Lens:

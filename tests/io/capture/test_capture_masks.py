@@ -158,3 +158,27 @@ def test_a_missing_or_misshapen_mask_is_refused(tmp_path):
     save(tmp_path / "masks/a.png", picture((64, 64)))
     with pytest.raises(ValueError, match="is 64×64 but its photo is 96×64"):
         load(tmp_path)
+
+
+@pytest.mark.parametrize("radius", [24, 0.375])
+@pytest.mark.parametrize("downscale", [1, 2])
+def test_a_fisheye_s_crop_radius_joins_its_mask(tmp_path, radius, downscale):
+    write_transforms(tmp_path, camera_model="OPENCV_FISHEYE", fisheye_crop_radius=radius)
+    rows, columns = (np.indices((64 // downscale, 96 // downscale)) + 0.5) * downscale
+    inside = np.hypot(columns - 48, rows - 32) < 24
+    np.testing.assert_array_equal(load(tmp_path, downscale=downscale).views[0].mask(), inside)
+    save(tmp_path / "a_mask.png", Image.fromarray(columns > 40))
+    (view,) = load(tmp_path, downscale=downscale).views
+    np.testing.assert_array_equal(view.mask(), inside & (columns > 40))
+
+
+def test_the_crop_is_undistorted_with_its_photo(tmp_path):
+    write_transforms(tmp_path, is_fisheye=True, fisheye_crop_radius=24, k1=-0.3)
+    rows, columns = np.indices((64, 96)) + 0.5
+    save(tmp_path / "a.png", Image.fromarray(np.hypot(columns - 48, rows - 32) < 24))
+    (view,) = load(tmp_path).views
+    np.testing.assert_array_equal(view.mask(), view.image()[..., 0] == 255)
+
+
+def test_a_crop_radius_leaves_other_lenses_alone(tmp_path):
+    assert load(write_transforms(tmp_path, fisheye_crop_radius=24)).views[0].mask() is None
