@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
 
+from jax_splat._base.arrays import grown
 from jax_splat._base.constants import UNUSED_LOGIT
 from jax_splat._camera import Camera
 from jax_splat._gaussians import Gaussians, Harmonics
@@ -62,22 +62,16 @@ def _padded_scenes(scenes: list[Gaussians]) -> list[Gaussians]:
 
 def _padded(scene: Gaussians, count: int, rest_size: int) -> Gaussians:
     if isinstance(scene.colors, Harmonics):
-        rest = _grown(_grown(scene.colors.rest, -3, count), -2, rest_size)
-        colors = Harmonics(_grown(scene.colors.base, -2, count), rest)
+        rest = grown(grown(scene.colors.rest, count, -3), rest_size, -2)
+        colors = Harmonics(grown(scene.colors.base, count, -2), rest)
     else:
-        colors = _grown(scene.colors, -2, count)
+        colors = grown(scene.colors, count, -2)
     # Not `.at[].set`: XLA gives its gradient the wrong shape when rows are sharded unevenly.
     is_padding_w = (jnp.arange(count)[:, None] >= scene.count) & (jnp.arange(4) == 0)
     return Gaussians(
-        _grown(scene.means, -2, count),
-        _grown(scene.log_scales, -2, count),
-        jnp.where(is_padding_w, 1, _grown(scene.quats, -2, count)),
-        _grown(scene.opacity_logits, -1, count, UNUSED_LOGIT),
+        grown(scene.means, count, -2),
+        grown(scene.log_scales, count, -2),
+        jnp.where(is_padding_w, 1, grown(scene.quats, count, -2)),
+        grown(scene.opacity_logits, count, -1, UNUSED_LOGIT),
         colors,
     )
-
-
-def _grown(array: Array, axis: int, size: int, fill: float = 0.0) -> Array:
-    widths = [(0, 0)] * array.ndim
-    widths[axis] = (0, size - array.shape[axis])
-    return jnp.pad(array, widths, constant_values=fill)

@@ -1,6 +1,11 @@
 """Numbers of the conventions that several layers must agree on."""
 
 import math
+from typing import TypeVar
+
+from jaxtyping import Array
+
+_Degree = TypeVar("_Degree", int, Array)
 
 # The constant spherical harmonic: a colour is 0.5 plus this times `Harmonics.base`.
 FIRST_HARMONIC = 0.5 / math.sqrt(math.pi)
@@ -13,6 +18,6 @@ UNUSED_LOGIT = -30.0
 MAX_COUNT = 2**28
 
 
-def rest_size(degree: int) -> int:
-    """Rows of `Harmonics.rest`. It also takes an array of degrees."""
+def rest_size(degree: _Degree) -> _Degree:
+    """Rows of `Harmonics.rest`."""
     return (degree + 1) ** 2 - 1

@@ -1,5 +1,6 @@
 """The `jax-splat` command. Each subcommand is one function in its own file."""
 
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -7,17 +8,19 @@ from collections.abc import Callable, Sequence
 import tyro
 
 import jax_splat as js
+from jax_splat._base.arguments import spelled_as_flags
+from jax_splat._base.text import explanation
 from jax_splat.cli._cache import enable_cache, recover
-from jax_splat.cli._convert import convert
-from jax_splat.cli._demo import demo
-from jax_splat.cli._doctor import doctor
-from jax_splat.cli._eval import evaluate
-from jax_splat.cli._info import info
-from jax_splat.cli._render import render
-from jax_splat.cli._signals import Stopped
-from jax_splat.cli._text import explanation, printable
-from jax_splat.cli._train import train
-from jax_splat.cli._view import view
+from jax_splat.cli._commands.convert import convert
+from jax_splat.cli._commands.demo import demo
+from jax_splat.cli._commands.doctor import doctor
+from jax_splat.cli._commands.eval import evaluate
+from jax_splat.cli._commands.info import info
+from jax_splat.cli._commands.render import render
+from jax_splat.cli._commands.train import train
+from jax_splat.cli._commands.view import view
+from jax_splat.cli._report import report
+from jax_splat.cli._signals import exit_status
 
 __all__ = ["main"]
 
@@ -34,9 +37,6 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 
 _DESCRIPTION = "Gaussian splatting in JAX. `jax-splat --version` prints the version."
 
-# What a shell reports for a program that Ctrl-C ended.
-_INTERRUPTED = 130
-
 
 def main(args: Sequence[str] | None = None) -> int:
     """Runs one subcommand and returns the exit status."""
@@ -45,25 +45,23 @@ def main(args: Sequence[str] | None = None) -> int:
         return 0
     enable_cache()
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), spelled_as_flags():
             warnings.showwarning = lambda message, *_, **__: _warn(str(message))
             tyro.extras.subcommand_cli_from_dict(
                 _COMMANDS, prog="jax-splat", description=_DESCRIPTION, args=args
             )
     except (ValueError, OSError, ImportError) as error:
-        _report("error", explanation(error))
+        report("error", explanation(error))
         return 1
     except KeyboardInterrupt:
-        return _INTERRUPTED
-    except Stopped as stop:
-        return stop.status
+        return exit_status(signal.SIGINT)
+    except SystemExit as stop:
+        if stop.code != exit_status(signal.SIGTERM):
+            raise
+        return exit_status(signal.SIGTERM)
     return 0
 
 
 def _warn(message: str) -> None:
     if not recover(message):
-        _report("warning", message)
-
-
-def _report(kind: str, message: str) -> None:
-    print(f"jax-splat: {kind}: {printable(message)}", file=sys.stderr)
+        report("warning", message)

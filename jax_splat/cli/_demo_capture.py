@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 import jax_splat as js
+from jax_splat._base.output import write_json
 from jax_splat._geometry.framing import directions, unit_vector
 from jax_splat.cli._demo_scene import knot_on_plate
 from jax_splat.cli._frames import render_frames
-from jax_splat.cli._output import write_json
 from jax_splat.cli._pictures import Destination
 
 _SIDE = 192

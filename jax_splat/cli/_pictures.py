@@ -2,10 +2,9 @@
 
 import contextlib
 import dataclasses
-import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from jaxtyping import UInt8
 from PIL import Image
 
 from jax_splat._base.atomic import replacing
-from jax_splat.cli._output import check_can_write, check_new_folder
+from jax_splat._base.output import check_can_write, check_new_folder, picture_name
 
 Frame = UInt8[np.ndarray, "H W C"]
 
@@ -22,18 +21,6 @@ _SETTINGS: dict[str, dict[str, Any]] = {"JPEG": {"quality": 95}, "WEBP": {"quali
 _MAX_WEBP_SIDE = 16_383
 # Pillow holds every frame of an animation in memory, at 4 bytes a pixel.
 _MAX_ANIMATION_PIXELS = 2**29
-# Of up to four bytes each, in a name of at most 255.
-_MAX_NAME_CHARACTERS = 50
-
-
-def picture_name(number: int, count: int, photo: str | None = None) -> str:
-    """A plain file name, which the number keeps apart from all others whatever the photo's is."""
-    digits = f"{number:0{max(4, len(str(count - 1)))}}"
-    if photo is None:
-        return f"{digits}.png"
-    stem = photo.removesuffix(PurePosixPath(photo).suffix)
-    words = re.sub(r"[^\w-]+", "_", stem).strip("_")
-    return f"{digits}-{words[-_MAX_NAME_CHARACTERS:]}.png"
 
 
 @dataclasses.dataclass(frozen=True)

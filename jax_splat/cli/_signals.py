@@ -1,70 +1,46 @@
-"""Turns Ctrl-C and SIGTERM into a request to stop, which a run grants between two steps."""
+"""Ends the process at once on a signal that a run has no reason to wait out.
+
+A Python handler, such as the run's own, waits for the main thread, which a compilation can hold for
+long. So a thread of its own watches the signals too.
+"""
 
 import contextlib
 import os
 import signal
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-_HEARD = (signal.SIGINT, signal.SIGTERM)
-_SHOW_CURSOR = b"\x1b[?25h"
-
-
-class Stopped(BaseException):
-    """Ends a command with the status that a shell reports for a signal."""
-
-    def __init__(self, number: int) -> None:
-        self.status = 128 + number
+_SHOW_CURSOR = b"\x1b[?25h\n"
 
 
-class Signals:
-    """What has been heard.
-
-    Attributes:
-        number: The first signal, or 0.
-        is_patient: Whether there is anything to wait for. If not, a signal ends the process.
-    """
-
-    def __init__(self, *, is_patient: bool) -> None:
-        self.number = 0
-        self.is_patient = is_patient
-
-    @contextlib.contextmanager
-    def listening(self) -> Iterator[None]:
-        """Replaces other handlers, such as the one that `jax.distributed` installs for SIGTERM."""
-        # A Python handler would wait for the main thread, which a compilation can hold for long.
-        reader, writer = socket.socketpair()
-        writer.setblocking(False)
-        listener = threading.Thread(target=self._listen, args=(reader,), daemon=True)
-        listener.start()
-        with contextlib.ExitStack() as stack:
-            stack.callback(listener.join)
-            stack.enter_context(writer)
-            stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer.fileno()))
-            for number in _HEARD:
-                before = signal.signal(number, lambda *_: None)
-                stack.callback(signal.signal, number, signal.SIG_DFL if before is None else before)
-            yield
-
-    def _listen(self, reader: socket.socket) -> None:
-        with reader:
-            while received := reader.recv(1):
-                if received[0] in _HEARD:
-                    self._hear(received[0])
-
-    def _hear(self, number: int) -> None:
-        # Launchers may pass one SIGTERM on more than once, so only Ctrl-C can insist.
-        if not self.is_patient or (self.number and number == signal.SIGINT):
-            if os.isatty(2):
-                _write(_SHOW_CURSOR + b"\n")
-            os._exit(Stopped(number).status)
-        if not self.number:
-            self.number = number
-            _write(b"\n" * os.isatty(2) + b"Stopping after a checkpoint. Ctrl-C ends at once.\n")
+def exit_status(number: int) -> int:
+    """What a shell reports for a program that this signal ended."""
+    return 128 + number
 
 
-def _write(text: bytes) -> None:
-    """Past the buffer of standard error, whose lock the main thread may hold."""
-    with contextlib.suppress(OSError):
-        os.write(2, text)
+@contextlib.contextmanager
+def exiting_at_once(has_work_to_save: Callable[[], bool]) -> Iterator[None]:
+    """On a second Ctrl-C, and on Ctrl-C or SIGTERM while there is no work to save."""
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    watcher = threading.Thread(target=_watch, args=(reader, has_work_to_save), daemon=True)
+    watcher.start()
+    with contextlib.ExitStack() as stack:
+        stack.callback(watcher.join)
+        stack.enter_context(writer)
+        stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer.fileno()))
+        yield
+
+
+def _watch(reader: socket.socket, has_work_to_save: Callable[[], bool]) -> None:
+    is_repeated = False
+    with reader:
+        while received := reader.recv(1):
+            if (number := received[0]) not in (signal.SIGINT, signal.SIGTERM):
+                continue
+            if not has_work_to_save() or (is_repeated and number == signal.SIGINT):
+                with contextlib.suppress(OSError):
+                    os.write(2, _SHOW_CURSOR * os.isatty(2))
+                os._exit(exit_status(number))
+            is_repeated = True

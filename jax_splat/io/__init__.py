@@ -1,6 +1,7 @@
 """Scene files and captures."""
 
 from jax_splat.io._capture import Capture, View, load_capture
+from jax_splat.io._in_frame import load_in_frame
 from jax_splat.io._scene import info, load, output_format, save
 from jax_splat.io._scene_info import SceneInfo
 
@@ -11,6 +12,7 @@ __all__ = [
     "info",
     "load",
     "load_capture",
+    "load_in_frame",
     "output_format",
     "save",
 ]

@@ -1,21 +1,27 @@
 """Trains a scene from photographs, in static shapes."""
 
+import sys as _sys
+
 from jax_splat.train._checkpoints import Checkpoints
-from jax_splat.train._clone_and_split import CloneAndSplit
+from jax_splat.train._data.first_scene import first_scene
+from jax_splat.train._data.split import split_views
+from jax_splat.train._densify.clone_and_split import CloneAndSplit
+from jax_splat.train._densify.relocation import Relocation
+from jax_splat.train._densify.strategy import Moment, Strategy
 from jax_splat.train._drawing import refined_cameras
 from jax_splat.train._evaluate import Score, evaluate
 from jax_splat.train._fit import Progress, TrainingError, fit
 from jax_splat.train._init import init
-from jax_splat.train._layout import split_views
 from jax_splat.train._losses import photometric_loss, psnr
 from jax_splat.train._memory import check_memory
 from jax_splat.train._recipe import Rates, Recipe
-from jax_splat.train._relocation import Relocation
+from jax_splat.train._run.metrics import compute_metrics
+from jax_splat.train._run.run import run
+from jax_splat.train._run.run_folder import RunFolder
+from jax_splat.train._run.settings import Settings
 from jax_splat.train._ssim import ssim
-from jax_splat.train._start import first_scene
 from jax_splat.train._state import Parameters, State
 from jax_splat.train._step import step
-from jax_splat.train._strategy import Moment, Strategy
 from jax_splat.train._target import Target
 
 __all__ = [
@@ -27,12 +33,15 @@ __all__ = [
     "Rates",
     "Recipe",
     "Relocation",
+    "RunFolder",
     "Score",
+    "Settings",
     "State",
     "Strategy",
     "Target",
     "TrainingError",
     "check_memory",
+    "compute_metrics",
     "evaluate",
     "first_scene",
     "fit",
@@ -40,7 +49,12 @@ __all__ = [
     "photometric_loss",
     "psnr",
     "refined_cameras",
+    "run",
     "split_views",
     "ssim",
     "step",
 ]
+
+# Pickles of 0.1.0 look for public names in these modules, for which this package stands in.
+for _name in ("_clone_and_split", "_layout", "_relocation", "_start", "_strategy"):
+    _sys.modules[f"{__name__}.{_name}"] = _sys.modules[__name__]

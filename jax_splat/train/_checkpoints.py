@@ -14,9 +14,9 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jax_splat import Gaussians, Harmonics
+from jax_splat.train._densify.refinement import balanced
 from jax_splat.train._init import first_state, slots_for
 from jax_splat.train._recipe import Recipe
-from jax_splat.train._refinement import balanced
 from jax_splat.train._slots import freed
 from jax_splat.train._state import State, automatic, photo_count, placed, shardings_of
 
@@ -100,8 +100,9 @@ class Checkpoints:
                 f"{self._folder} was written with another recipe ({min(different)} differs): "
                 "use the same degree, strategy, optimiser, and pose and exposure settings."
             )
-        template = dataclasses.replace(_template(header, recipe, slots), mesh=mesh)
-        state = self._arrays(template)
+        if slots != header["slots"]:
+            template = _template(header, recipe, slots)
+        state = self._arrays(dataclasses.replace(template, mesh=mesh))
         if (slots, 1 if mesh is None else mesh.size) != (header["slots"], header["devices"]):
             state = _spread_out(state, header["slots"])
         self._own_step = self.last_step

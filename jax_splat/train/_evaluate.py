@@ -13,10 +13,10 @@ from jaxtyping import Float32
 
 from jax_splat import Gaussians, shard
 from jax_splat.io import Capture, View
+from jax_splat.train._data.photos import load_targets
+from jax_splat.train._data.split import split_views
 from jax_splat.train._drawing import draw
-from jax_splat.train._layout import split_views
 from jax_splat.train._losses import psnr
-from jax_splat.train._photos import load_targets
 from jax_splat.train._recipe import Recipe
 from jax_splat.train._ssim import ssim
 from jax_splat.train._state import automatic

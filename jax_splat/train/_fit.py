@@ -13,13 +13,13 @@ from jaxtyping import Array, Float
 
 from jax_splat import Gaussians
 from jax_splat.io import Capture
+from jax_splat.train._data.first_scene import first_scene
+from jax_splat.train._data.photos import load_targets, shuffled
+from jax_splat.train._data.split import split_views
 from jax_splat.train._init import check_state, init
-from jax_splat.train._layout import split_views
 from jax_splat.train._memory import host_photo_bytes, spare_bytes
-from jax_splat.train._photos import load_targets, shuffled
 from jax_splat.train._ranges import check_seed
 from jax_splat.train._recipe import Recipe
-from jax_splat.train._start import first_scene
 from jax_splat.train._state import State, photo_count
 from jax_splat.train._step import step
 from jax_splat.train._target import Target

@@ -8,7 +8,8 @@ from jax.sharding import Mesh
 from jaxtyping import Array, UInt32
 
 from jax_splat import Gaussians, Harmonics, shard
-from jax_splat._base.constants import UNUSED_LOGIT
+from jax_splat._base.arrays import grown
+from jax_splat._base.constants import UNUSED_LOGIT, rest_size
 from jax_splat.train._ranges import check_seed
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._shard_map import shard_map
@@ -57,7 +58,7 @@ def check_state(state: State, recipe: Recipe) -> None:
     differences = {
         "max_gaussians": state.scene.count < recipe.max_gaussians,
         "degree": isinstance(colors, Harmonics)
-        and colors.rest.shape[1] != _rest_size(recipe.degree),
+        and colors.rest.shape[1] != rest_size(recipe.degree),
         "strategy": state.statistics.shape[1] != recipe.strategy.statistics_size,
         "refine_poses": (parameters.twists is None) == bool(recipe.refine_poses),
         "refine_exposure": (parameters.exposures is None) == bool(recipe.refine_exposure),
@@ -119,18 +120,10 @@ def _in_slots(scene: Gaussians, slots: int, degree: int) -> Gaussians:
     is_kept = jnp.all(jnp.stack(is_finite), axis=0)
     scene = jax.tree.map(lambda leaf: where_rows(is_kept, leaf, jnp.zeros_like(leaf)), scene)
     if isinstance(scene.colors, Harmonics):
-        size = _rest_size(degree)
-        rest = _grown(scene.colors.rest[:, :size], size, axis=1)
+        size = rest_size(degree)
+        rest = grown(scene.colors.rest[:, :size], size, axis=1)
         scene = changed(scene, colors=Harmonics(scene.colors.base, rest))
-    return freed(jax.tree.map(lambda leaf: _grown(leaf, slots), scene), ~_grown(is_kept, slots))
-
-
-def _rest_size(degree: int) -> int:
-    return (degree + 1) ** 2 - 1
-
-
-def _grown(array: Array, size: int, axis: int = 0) -> Array:
-    return jnp.pad(array, [(0, (size - n) * (i == axis)) for i, n in enumerate(array.shape)])
+    return freed(jax.tree.map(lambda leaf: grown(leaf, slots), scene), ~grown(is_kept, slots))
 
 
 _compiled = jax.jit(first_state, static_argnums=(2, 3, 4, 5))

@@ -10,9 +10,10 @@ import jax
 from jax.sharding import Mesh
 
 from jax_splat import plan
+from jax_splat._base.constants import MAX_COUNT, rest_size
+from jax_splat._geometry.padding import padded_sizes
 from jax_splat.io import Capture, View
-from jax_splat.train._canvases import canvases_for
-from jax_splat.train._layout import split_views
+from jax_splat.train._data.split import split_views
 from jax_splat.train._recipe import Recipe
 
 # A row, Adam's two moments, and the copies that a gradient or a refinement makes.
@@ -23,7 +24,6 @@ _SPLAT_BYTES = 200  # For each splat that is sent or received, with its gradient
 _FIXED_BYTES = 2**26
 # The rest is lost between allocations.
 _USABLE_SHARE = 0.9
-_MAX_GAUSSIANS = 2**28
 _PROCESSES_PER_MACHINE = 8
 
 
@@ -31,7 +31,7 @@ def step_bytes(recipe: Recipe, slots: int, height: int, width: int, devices: int
     """An upper estimate of what one device holds during a step with Adam."""
     views, rows = recipe.views_per_step, -(-slots // devices)
     own_views = -(-views // devices)
-    row_bytes = 4 * (11 + 3 * (recipe.degree + 1) ** 2)
+    row_bytes = 4 * (14 + 3 * rest_size(recipe.degree))
     drawing = plan(slots, height, width, views=own_views, options=recipe.options)
     probe_bytes = 40 * views if recipe.strategy.statistics_size else 0
     pictures = views if views % devices else own_views
@@ -51,14 +51,15 @@ def spare_bytes(views: Sequence[View], recipe: Recipe, mesh: Mesh | None) -> int
     devices, sharers = (1, 1) if mesh is None else (mesh.size, len(mesh.local_devices))
     limit = (device.memory_stats() or {}).get("bytes_limit") or _host_bytes() // sharers
     usable = int(_USABLE_SHARE * limit)
-    canvas = max(canvases_for(views), key=lambda canvas: canvas.height * canvas.width)
+    sizes = padded_sizes([view.camera for view in views])
+    largest = max(sizes, key=lambda size: size.height * size.width)
 
     def needed(slots: int) -> int:
-        return step_bytes(recipe, slots, canvas.height, canvas.width, devices)
+        return step_bytes(recipe, slots, largest.height, largest.width, devices)
 
-    if recipe.max_gaussians <= _MAX_GAUSSIANS and needed(recipe.max_gaussians) <= usable:
+    if recipe.max_gaussians <= MAX_COUNT and needed(recipe.max_gaussians) <= usable:
         return usable - needed(recipe.max_gaussians)
-    most = bisect.bisect_right(range(1, _MAX_GAUSSIANS + 1), usable, key=needed)
+    most = bisect.bisect_right(range(1, MAX_COUNT + 1), usable, key=needed)
     # Two digits, so that the number still fits when it is typed in.
     unit = 10 ** max(0, len(str(most)) - 2)
     remedy = (
@@ -68,7 +69,7 @@ def spare_bytes(views: Sequence[View], recipe: Recipe, mesh: Mesh | None) -> int
     )
     raise ValueError(
         f"{recipe.max_gaussians:,} Gaussians, with {recipe.views_per_step} view(s) of "
-        f"{canvas.width}×{canvas.height} a step, do not fit in the {limit / 1e9:,.1f} GB of the "
+        f"{largest.width}×{largest.height} a step, do not fit in the {limit / 1e9:,.1f} GB of the "
         f"{device.device_kind}: {remedy}."
     )
 

@@ -1,20 +1,15 @@
 """Checks of the numbers in a recipe."""
 
-import math
 import numbers
 import sys
+
+from jax_splat._base.checks import static_int
 
 FINITE = sys.float_info.max
 
 
-def check_whole(name: str, value: object, low: int, high: float = math.inf) -> None:
-    if not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
-        wanted = f"of {low} or more" if high == math.inf else f"from {low} to {high:,}"
-        raise ValueError(f"{name} is {value!r}: pass a whole number {wanted}.")
-
-
 def check_seed(seed: object) -> None:
-    check_whole("seed", seed, 0, 2**32 - 1)
+    static_int("seed", seed, 0, 2**32 - 1)
 
 
 def check_fields(

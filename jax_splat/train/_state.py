@@ -13,8 +13,8 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jax_splat import Gaussians
+from jax_splat.train._densify.strategy import Statistics
 from jax_splat.train._slots import is_visible, map_rows
-from jax_splat.train._strategy import Statistics
 
 
 class Parameters(eqx.Module):

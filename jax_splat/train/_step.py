@@ -9,13 +9,13 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jax_splat import Camera, Probe
+from jax_splat.train._densify.refinement import refined
+from jax_splat.train._densify.strategy import Moment
 from jax_splat.train._drawing import draw, exposed, refined_cameras
 from jax_splat.train._init import check_state
 from jax_splat.train._recipe import Recipe, required_extent
-from jax_splat.train._refinement import refined
 from jax_splat.train._slots import accepted, is_used, where_rows
 from jax_splat.train._state import Parameters, State, photo_count, placed, row_spec
-from jax_splat.train._strategy import Moment
 from jax_splat.train._target import Target, alpha_of, check_targets, composited
 from jax_splat.train._update import updated
 

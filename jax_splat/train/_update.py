@@ -12,14 +12,15 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Bool, Int
 
 from jax_splat import Harmonics
+from jax_splat._base.constants import rest_size
 from jax_splat._ffi.adam import AdamStep, adam_rows
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._slots import accepted, changed, every_field, is_used, map_rows
 from jax_splat.train._state import Parameters, State, row_spec
 
 _DEGREE_SHARE = 1 / 30  # Of the run, before each further degree of the harmonics joins.
-# A shorter run takes longer strides, but not in opacity, where they would kill too many Gaussians.
-_FULL_STEPS, _HASTE_POWER = 30_000, 0.3
+# A shorter run has higher rates, but not for opacity, where they would kill too many Gaussians.
+_FULL_STEPS, _RATE_SCALE_POWER = 30_000, 0.3
 _LAST_MEANS_RATE, _LAST_RATE = 0.01, 0.2  # As shares of the first.
 _DECAYS = 0.9, 0.999
 # Gradients are as small as one pixel's share of a mean.
@@ -35,16 +36,16 @@ def updated(state: State, gradient: Parameters, is_good: Bool[Array, ""], recipe
     # Harmonics that get no update stay zero, so the scene itself needs no masked copy.
     degree = jnp.minimum(state.step // max(1, round(_DEGREE_SHARE * recipe.steps)), 3)
     update = _by_adam if recipe.optimizer is None else _by_optax
-    parameters, optimizer_state = update(state, gradient, (degree + 1) ** 2 - 1, is_good, recipe)
+    parameters, optimizer_state = update(state, gradient, rest_size(degree), is_good, recipe)
     return dataclasses.replace(state, parameters=parameters, optimizer_state=optimizer_state)
 
 
 def _by_optax(
-    state: State, gradient: Any, rest_size: Int[Array, ""], is_good: Bool[Array, ""], recipe: Recipe
+    state: State, gradient: Any, rest_rows: Int[Array, ""], is_good: Bool[Array, ""], recipe: Recipe
 ) -> tuple[Parameters, optax.OptState]:
     assert recipe.optimizer is not None
     if isinstance(colors := gradient.scene.colors, Harmonics):
-        rest = jnp.where(jnp.arange(colors.rest.shape[1])[:, None] < rest_size, colors.rest, 0)
+        rest = jnp.where(jnp.arange(colors.rest.shape[1])[:, None] < rest_rows, colors.rest, 0)
         scene = changed(gradient.scene, colors=Harmonics(colors.base, rest))
         gradient = dataclasses.replace(gradient, scene=scene)
     old: Any = state.parameters, state.optimizer_state
@@ -59,12 +60,12 @@ def _by_optax(
 
 
 def _by_adam(
-    state: State, gradient: Any, rest_size: Int[Array, ""], is_good: Bool[Array, ""], recipe: Recipe
+    state: State, gradient: Any, rest_rows: Int[Array, ""], is_good: Bool[Array, ""], recipe: Recipe
 ) -> tuple[Parameters, optax.OptState]:
     moments: Any = state.optimizer_state
     rows = is_used(state.scene) & is_good
     on_slots, on_photos = (_adam_kernel(state.mesh, is_split) for is_split in (True, False))
-    steps = _adam_steps(state, moments.count + 1, rest_size, recipe)
+    steps = _adam_steps(state, moments.count + 1, rest_rows, recipe)
     trees = state.parameters, moments.mu, moments.nu, gradient
     results = []
     for i, (step, *arrays) in enumerate(zip(steps, *map(jax.tree.leaves, trees), strict=True)):
@@ -90,7 +91,7 @@ def _adam_kernel(mesh: Mesh | None, is_split: bool) -> Callable[..., Any]:
 
 
 def _adam_steps(
-    state: State, count: Int[Array, ""], rest_size: Int[Array, ""], recipe: Recipe
+    state: State, count: Int[Array, ""], rest_rows: Int[Array, ""], recipe: Recipe
 ) -> list[AdamStep]:
     """One for each leaf of the parameters.
 
@@ -98,7 +99,7 @@ def _adam_steps(
     """
     rates, views = recipe.rates, recipe.views_per_step
     progress = jnp.minimum(state.step / recipe.steps, 1)
-    haste = (_FULL_STEPS / recipe.steps) ** _HASTE_POWER
+    rate_scale = (_FULL_STEPS / recipe.steps) ** _RATE_SCALE_POWER
     late = _LAST_RATE ** (progress**2)
 
     def at(rate: Any, columns: Any = math.inf) -> AdamStep:
@@ -106,13 +107,13 @@ def _adam_steps(
         return AdamStep(math.sqrt(views) * rate, first, second, _EPSILON, count, columns)
 
     steps = [
-        at(rates.means * required_extent(recipe) * haste * _LAST_MEANS_RATE**progress),
-        at(rates.log_scales * haste * late),
-        at(rates.quats * haste * late),
+        at(rates.means * required_extent(recipe) * rate_scale * _LAST_MEANS_RATE**progress),
+        at(rates.log_scales * rate_scale * late),
+        at(rates.quats * rate_scale * late),
         at(rates.opacity_logits * late),
-        at(rates.base * haste * late),
+        at(rates.base * rate_scale * late),
     ]
     if isinstance(state.scene.colors, Harmonics):
-        steps.append(at(rates.rest * haste * late, 3 * rest_size))
+        steps.append(at(rates.rest * rate_scale * late, 3 * rest_rows))
     per_photo = (recipe.refine_poses, rates.poses), (recipe.refine_exposure, rates.exposures)
-    return steps + [at(rate * haste * late) for is_learned, rate in per_photo if is_learned]
+    return steps + [at(rate * rate_scale * late) for is_learned, rate in per_photo if is_learned]

@@ -29,7 +29,7 @@ _FAR_GREY = 0.15
 _DEPTH_SIGMAS = 2.0
 
 
-class Shot(NamedTuple):
+class FrameRequest(NamedTuple):
     """What a tab asks to see. The field of view is vertical, in radians."""
 
     camera_from_world: Float[np.ndarray, "4 4"]
@@ -89,11 +89,13 @@ class Programs:
         ready = (lower for lower in range(level + 1) if self._programs[lower, mode].done())
         return max(ready, default=None)
 
-    def draw(self, scene: js.Gaussians, shot: Shot, level: int) -> UInt8[np.ndarray, "H W 3"]:
-        focal = shot.height / (2 * math.tan(shot.fov / 2))
-        stretch = np.divide(SIZES[level], (shot.width, shot.height))
-        camera = shot.camera_from_world.astype(np.float32), (focal * stretch).astype(np.float32)
-        program = self._programs[level, shot.mode].result()
+    def draw(
+        self, scene: js.Gaussians, request: FrameRequest, level: int
+    ) -> UInt8[np.ndarray, "H W 3"]:
+        focal = request.height / (2 * math.tan(request.fov / 2))
+        stretch = np.divide(SIZES[level], (request.width, request.height))
+        camera = request.camera_from_world.astype(np.float32), (focal * stretch).astype(np.float32)
+        program = self._programs[level, request.mode].result()
         return np.asarray(program(scene, *camera, self._style.background))
 
     def stop(self) -> None:

@@ -11,9 +11,9 @@ from jaxtyping import UInt8
 from PIL import Image
 from viser.transforms import SO3
 
-from jax_splat.viewer._frames import MODES, Shot
+from jax_splat.viewer._frames import MODES, FrameRequest
 from jax_splat.viewer._panel import paragraph, plain
-from jax_splat.viewer._stage import Stage, Viewpoint
+from jax_splat.viewer._scene_controls import SceneControls, Viewpoint
 
 _NO_PHOTO = "None"
 _MAX_SCREENSHOT_SIDE = 4096
@@ -22,16 +22,16 @@ _AT_PHOTO = 1e-3
 
 
 class Tab:
-    """Calls `on_change` when `shot` or `wants_screenshot` changes.
+    """Calls `on_change` when `request` or `wants_screenshot` changes.
 
     The handlers that are coroutines run on viser's event loop, in the order of the page's messages.
     """
 
     def __init__(
-        self, client: viser.ClientHandle, stage: Stage, on_change: Callable[[], None]
+        self, client: viser.ClientHandle, controls: SceneControls, on_change: Callable[[], None]
     ) -> None:
-        self._client, self._stage, self._on_change = client, stage, on_change
-        self.shot: Shot | None = None
+        self._client, self._controls, self._on_change = client, controls, on_change
+        self.request: FrameRequest | None = None
         self.moved_at = -math.inf
         self.wants_screenshot = False
         self._camera_state: tuple[float, ...] = ()
@@ -41,17 +41,17 @@ class Tab:
         gui = client.gui
         self._mode = gui.add_dropdown("Show", MODES, order=10)
         self._mode.on_update(self._on_mode)
-        self._up = gui.add_dropdown("Up", list(stage.ups), initial_value=stage.up, order=11)
+        self._up = gui.add_dropdown("Up", list(controls.ups), initial_value=controls.up, order=11)
         self._up.on_update(self._frame_scene)
         # Numbered, since a list that holds a name twice breaks the page.
-        self._names = [f"{n}. {plain(view.name)}" for n, view in enumerate(stage.views, 1)]
+        self._names = [f"{n}. {plain(view.name)}" for n, view in enumerate(controls.views, 1)]
         has_photos = bool(self._names)
         self._photo = gui.add_dropdown(
             "Photo", [_NO_PHOTO, *self._names], visible=has_photos, order=12
         )
-        if stage.opens_on_photo:
+        if controls.opens_on_photo:
             self._photo.value, self._photo_index = self._names[0], 0
-            self._photo_eye, self._is_at_photo = stage.to_page(stage.opening.eye), True
+            self._photo_eye, self._is_at_photo = controls.to_page(controls.opening.eye), True
         self._photo.on_update(self._on_photo)
         self._step = gui.add_button_group(
             "Go to", ["Previous", "Next"], visible=has_photos, order=13
@@ -62,8 +62,8 @@ class Tab:
         self._status = gui.add_html(paragraph("Starting…"), order=16)
 
         self._read_camera()
-        if self.shot is not None:
-            client.camera.fov = stage.opening.fov(client.camera.aspect)
+        if self.request is not None:
+            client.camera.fov = controls.opening.fov(client.camera.aspect)
         client.camera.on_update(self._on_camera)
 
     def show(self, frame: UInt8[np.ndarray, "H W 3"], *, is_final: bool) -> None:
@@ -74,12 +74,12 @@ class Tab:
     def say(self, status: str) -> None:
         self._status.content = paragraph(status, "opacity: 0.7")
 
-    def send_screenshot(self, frame: UInt8[np.ndarray, "H W 3"], shot: Shot) -> None:
-        shrink = max(1, max(shot.width, shot.height) / _MAX_SCREENSHOT_SIDE)
-        size = math.ceil(shot.width / shrink), math.ceil(shot.height / shrink)
+    def send_screenshot(self, frame: UInt8[np.ndarray, "H W 3"], request: FrameRequest) -> None:
+        shrink = max(1, max(request.width, request.height) / _MAX_SCREENSHOT_SIDE)
+        size = math.ceil(request.width / shrink), math.ceil(request.height / shrink)
         file = io.BytesIO()
         Image.fromarray(frame).resize(size, Image.Resampling.LANCZOS).save(file, "PNG")
-        name = f"jax-splat-{shot.mode.lower()}-{time.strftime('%Y%m%d-%H%M%S')}.png"
+        name = f"jax-splat-{request.mode.lower()}-{time.strftime('%Y%m%d-%H%M%S')}.png"
         self._client.send_file_download(name, file.getvalue(), save_immediately=True)
 
     def _read_camera(self) -> None:
@@ -92,9 +92,9 @@ class Tab:
         self._camera_state = state
         pose = np.eye(4)
         pose[:3, :3] = SO3(camera.wxyz).as_matrix().T
-        pose[:3, 3] = -pose[:3, :3] @ self._stage.from_page(camera.position)
+        pose[:3, 3] = -pose[:3, :3] @ self._controls.from_page(camera.position)
         self.moved_at = time.monotonic()
-        self.shot = Shot(pose, camera.fov, width, height, self._mode.value)
+        self.request = FrameRequest(pose, camera.fov, width, height, self._mode.value)
         self._on_change()
 
     async def _on_camera(self, camera: viser.CameraHandle) -> None:
@@ -107,15 +107,15 @@ class Tab:
                 self._photo_eye, self._photo.value = None, _NO_PHOTO
 
     async def _on_mode(self, _: object) -> None:
-        if self.shot is not None:
-            self.shot = self.shot._replace(mode=self._mode.value)
+        if self.request is not None:
+            self.request = self.request._replace(mode=self._mode.value)
             self._on_change()
 
     async def _on_photo(self, _: object) -> None:
         if self._photo.value in self._names:
             self._photo_index = self._names.index(self._photo.value)
-            viewpoint = self._stage.photo(self._photo_index, self._stage.ups[self._up.value])
-            self._photo_eye, self._is_at_photo = self._stage.to_page(viewpoint.eye), False
+            viewpoint = self._controls.photo(self._photo_index, self._controls.ups[self._up.value])
+            self._photo_eye, self._is_at_photo = self._controls.to_page(viewpoint.eye), False
             self._go_to(viewpoint)
 
     async def _on_step(self, _: object) -> None:
@@ -129,13 +129,13 @@ class Tab:
 
     def _frame_scene(self, _: object) -> None:
         # On a worker thread, since it waits for the device.
-        self._go_to(self._stage.overview(self._stage.ups[self._up.value]))
+        self._go_to(self._controls.overview(self._controls.ups[self._up.value]))
 
     def _go_to(self, viewpoint: Viewpoint) -> None:
         camera = self._client.camera
         with self._client.atomic():
             camera.up_direction = viewpoint.up
-            camera.position = self._stage.to_page(viewpoint.eye)
-            camera.look_at = self._stage.to_page(viewpoint.target)
-            if self.shot is not None:
-                camera.fov = viewpoint.fov(self.shot.width / self.shot.height)
+            camera.position = self._controls.to_page(viewpoint.eye)
+            camera.look_at = self._controls.to_page(viewpoint.target)
+            if self.request is not None:
+                camera.fov = viewpoint.fov(self.request.width / self.request.height)

@@ -11,8 +11,8 @@ from jaxtyping import ArrayLike, Float
 import jax_splat as js
 from jax_splat._geometry.framing import Axis, reaching
 from jax_splat.viewer._frames import Style, check_drawable
-from jax_splat.viewer._mirror import Mirror
-from jax_splat.viewer._stage import Stage
+from jax_splat.viewer._scene_controls import SceneControls
+from jax_splat.viewer._snapshot import Snapshot
 
 _DEFAULT_OPTIONS = js.Options()
 
@@ -49,20 +49,20 @@ class Viewer:
         port: int = 8080,
     ) -> None:
         check_installed()
-        from jax_splat.viewer._painter import Painter
         from jax_splat.viewer._panel import Panel
+        from jax_splat.viewer._render_thread import RenderThread
         from jax_splat.viewer._server import Server
 
         check_drawable(scene)
-        self._mirror = Mirror(scene)
-        stage = Stage(self._mirror, capture, up)
-        style = Style.checked(background, reaching(options, stage.distance))
+        self._snapshot = Snapshot(scene)
+        controls = SceneControls(self._snapshot, capture, up)
+        style = Style.checked(background, reaching(options, controls.distance))
         with contextlib.ExitStack() as stack:
             server = Server(host, port)
             stack.callback(server.stop)
             self._panel = Panel(server, title)
-            self._painter = Painter(server, self._mirror, stage, style, self._panel)
-            stack.callback(self._painter.stop)
+            self._render_thread = RenderThread(server, self._snapshot, controls, style, self._panel)
+            stack.callback(self._render_thread.stop)
             self._cleanup = stack.pop_all()
         self.url = server.url
         # A thread that is inside XLA when the interpreter ends takes the process down.
@@ -88,8 +88,8 @@ class Viewer:
         """
         check_drawable(scene)
         self._panel.report(step, steps, loss)
-        self._mirror.offer(scene, step, is_wanted=self._painter.wants_scene())
-        self._painter.wake()
+        self._snapshot.offer(scene, step, is_wanted=self._render_thread.wants_scene())
+        self._render_thread.wake()
 
     def close(self) -> None:
         """Stops drawing and frees the port. Closing twice does no harm."""

@@ -11,7 +11,8 @@ import jax
 import pytest
 
 import jax_splat as js
-from jax_splat.cli import _doctor, main
+from jax_splat.cli import main
+from jax_splat.cli._commands import doctor as _doctor
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
 VERSION = PROJECT["project"]["version"]

@@ -49,10 +49,10 @@ def test_the_true_scene_scores_as_rounding_allows_and_odd_names_stay_apart(files
             assert_same_picture(half, files[1] / photo["name"])
 
 
-def test_render_draws_each_photo_and_compiles_once_for_many_sizes(files, tmp_path):
+def test_render_draws_each_photo_and_compiles_twice_for_six_sizes(files, tmp_path):
     before = _frames._render_group._cache_size()
     assert run("render", files[0], "--capture", files[1], "-o", tmp_path / "views") == 0
-    assert _frames._render_group._cache_size() <= before + 1
+    assert _frames._render_group._cache_size() <= before + 2
     for path, name in zip(sorted((tmp_path / "views").iterdir()), sorted(NAMES), strict=True):
         assert_same_picture(Image.open(path), files[1] / name)
 

@@ -1,28 +1,39 @@
 """`jax-splat train` under real signals, and `--resume` after them."""
 
+import contextlib
 import shlex
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import runs
 import tiny_capture
 from runs import FLAGS
 
-# The command, but each report waits for a line, so that a test decides where a signal lands.
-GATED = """
-import sys
 import jax_splat as js
-from jax_splat.cli import main
 
-def fit(*arguments, report, fit=js.train.fit, **keywords):
-    def gated(progress):
-        print("gate", progress.step, flush=True)
-        sys.stdin.readline()
+# The command, with a main thread that is held at step 30 as a long compilation would hold it.
+HELD = f"""
+import signal, sys
+sys.path.append({str(Path(runs.__file__).parent)!r})
+import runs
+import jax_splat as js
+
+def run(*arguments, report, run=js.train.run, **keywords):
+    def held(progress):
         report(progress)
-    return fit(*arguments, report=gated, **keywords)
+        if progress.step >= 30:
+            print("held", flush=True)
+            sys.stdin.readline()
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            print("deaf", flush=True)
+            sys.stdin.readline()
+    return run(*arguments, report=held, **keywords)
 
-js.train.fit = fit
-sys.exit(main())
+js.train.run = run
+sys.exit(runs.train(*sys.argv[1:]))
 """
 
 
@@ -31,46 +42,68 @@ def capture(tmp_path_factory):
     return tiny_capture.write(tmp_path_factory.mktemp("capture") / "it's a $capture")
 
 
-@pytest.fixture(scope="module")
-def start(tmp_path_factory):
-    cache = tmp_path_factory.mktemp("cache")
-    return lambda *arguments: runs.started(cache, *arguments, program=("-c", GATED))
+@contextlib.contextmanager
+def started(*arguments):
+    command = [sys.executable, "-c", HELD, *map(str, arguments)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
-def pass_gates(process, count):
-    """Returns the step at which the run then waits."""
-    process.stdin.write("\n" * count)
-    process.stdin.flush()
-    return [int(runs.read_until(process, "gate").split()[1]) for _ in range(count + 1)][-1]
+def read_until(process, start):
+    lines = []
+    for line in process.stdout:
+        if line.startswith(start):
+            return line
+        lines.append(line)
+    raise AssertionError(f"no line starts with {start!r}:\n{''.join(lines)}")
 
 
-def test_a_run_that_is_stopped_in_every_way_ends_as_an_unbroken_one(capture, start, tmp_path):
+def train_until(step, numbers, arguments, monkeypatch):
+    """The command in this process, which gets these signals at the first report from `step` on."""
+
+    def run(*arguments, report, run=js.train.run, **keywords):
+        def signalling(progress):
+            report(progress)
+            for number in numbers * (progress.step >= step):
+                signal.raise_signal(number)
+
+        return run(*arguments, report=signalling, **keywords)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(js.train, "run", run)
+        return runs.train(*arguments)
+
+
+def test_a_run_that_is_stopped_in_every_way_ends_as_an_unbroken_one(
+    capture, tmp_path, monkeypatch, capsys
+):
     out, unbroken = tmp_path / "my run; (1)", tmp_path / "unbroken"
     arguments = [capture, "-o", out, *FLAGS, "--resume"]
-    for number in (signal.SIGINT, signal.SIGTERM):
-        with start(*arguments) as process:
-            step = pass_gates(process, 3)
-            process.send_signal(number)
-            runs.read_until(process, "Stopping")
-            if number == signal.SIGTERM:
-                process.send_signal(number)
-            printed = process.communicate("\n")[0]
-        assert process.returncode == 128 + number, printed
+    for step, numbers in ((1, [signal.SIGINT]), (2, [signal.SIGTERM] * 2)):
+        assert train_until(step, numbers, arguments, monkeypatch) == 128 + numbers[0]
         assert (out / "checkpoints" / str(step)).is_dir()
-        _, command, *arguments = shlex.split(printed.partition("To go on: ")[2])
+        _, command, *arguments = shlex.split(capsys.readouterr().out.partition("To go on: ")[2])
         assert [command, *arguments] == ["train", str(capture), "-o", str(out), "--resume"]
 
-    with start(*arguments, "--checkpoint-every", 0) as process:
-        assert runs.read_until(process, "Resuming") == f"Resuming after step {step}.\n"
-        pass_gates(process, 3)
-        process.kill()
-    assert max(int(p.name) for p in out.glob("checkpoints/*") if p.name.isdigit()) > step
+    with started(*arguments, "--checkpoint-every", 0) as process:
+        assert read_until(process, "Resuming") == "Resuming after step 2.\n"
+        read_until(process, "held")
+        for flag in ("--resume", "--overwrite"):
+            assert runs.train(capture, "-o", out, flag) == 1
+            assert "another process is training" in capsys.readouterr().err
+        process.send_signal(signal.SIGINT)
+        read_until(process, "Stopping")
+        print(file=process.stdin, flush=True)
+        read_until(process, "deaf")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(120) == 130
 
-    with start(*arguments) as process:
-        printed = process.communicate("")[0]
-    assert process.returncode == 0, printed
-    with start(capture, "-o", unbroken, *FLAGS) as process:
-        process.communicate("")
+    assert runs.train(*arguments) == runs.train(capture, "-o", unbroken, *FLAGS) == 0
+    assert "Resuming" in capsys.readouterr().out
     assert (out / "scene.ply").read_bytes() == (unbroken / "scene.ply").read_bytes()
     got, expected = runs.metrics(out), runs.metrics(unbroken)
     # A resumed run also reports its first step.
@@ -78,24 +111,10 @@ def test_a_run_that_is_stopped_in_every_way_ends_as_an_unbroken_one(capture, sta
     assert counts[0].items() > counts[1].items()
 
 
-def test_a_second_run_is_kept_out_and_a_second_ctrl_c_ends_at_once(
-    capture, start, tmp_path, capsys
-):
-    with start(capture, "-o", tmp_path, *FLAGS) as process:
-        pass_gates(process, 1)
-        for flag in ("--resume", "--overwrite"):
-            assert runs.train(capture, "-o", tmp_path, flag) == 1
-            assert "another process is training" in capsys.readouterr().err
-        process.send_signal(signal.SIGINT)
-        runs.read_until(process, "Stopping")
-        process.send_signal(signal.SIGINT)
-        assert process.wait(120) == 130
-
-
-def test_ctrl_c_before_the_first_step_overwrites_nothing(capture, start, tmp_path):
+def test_ctrl_c_before_the_first_step_overwrites_nothing(capture, tmp_path):
     (tmp_path / "scene.ply").write_text("mine")
-    with start(capture, "-o", tmp_path, *FLAGS, "--overwrite") as process:
-        runs.read_until(process, "Using")
+    with started(capture, "-o", tmp_path, *FLAGS, "--overwrite") as process:
+        read_until(process, "Using")
         process.send_signal(signal.SIGINT)
         assert process.wait(120) == 130
     assert runs.contents(tmp_path) == {tmp_path / "scene.ply": b"mine"}

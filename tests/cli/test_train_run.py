@@ -8,7 +8,6 @@ import subprocess
 import sys
 import types
 
-import jax
 import numpy as np
 import pytest
 import runs
@@ -17,7 +16,7 @@ from PIL import Image
 from runs import FLAGS, STEPS
 
 import jax_splat as js
-from jax_splat.cli import _defaults, main
+from jax_splat.cli import main
 
 ORIGIN = np.array([4_000_000.0, -500_000.0, 30_000.0])
 
@@ -238,7 +237,9 @@ def test_a_paused_viewer_holds_training_and_its_clock(with_viser, capture, tmp_p
         url = "nowhere"
         paused = property(lambda _: shown[-1] == STEPS and len(waits) < 3)
 
-        def __init__(self, *_, **__): ...
+        def __init__(self, *_, host, port, **__):
+            assert (host, port) == ("127.0.0.1", 8123)
+
         def __enter__(self):
             return self
 
@@ -247,9 +248,11 @@ def test_a_paused_viewer_holds_training_and_its_clock(with_viser, capture, tmp_p
             shown.append(step)
 
     monkeypatch.setattr(js.viewer, "Viewer", Viewer)
-    monkeypatch.setattr("jax_splat.cli._journal.time", clock)
-    monkeypatch.setattr("jax_splat.cli._live_view.time", types.SimpleNamespace(sleep=waits.append))
-    assert runs.train(capture, "-o", tmp_path, *FLAGS, "--view") == 0
+    monkeypatch.setattr("jax_splat.train._run.log.time", clock)
+    monkeypatch.setattr(
+        "jax_splat.train._run.live_view.time", types.SimpleNamespace(sleep=waits.append)
+    )
+    assert runs.train(capture, "-o", tmp_path, *FLAGS, "--view", "--port", 8123) == 0
     assert (shown[0], shown.count(STEPS)) == (1, 4)
     assert runs.metrics(tmp_path)["seconds"] == 0
 
@@ -263,30 +266,8 @@ def test_view_without_viser_fails_before_any_work(tmp_path, monkeypatch, capsys)
     assert "viser" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("backend", "photo", "expected"),
-    [
-        ("cpu", (500, 400), (2000, 20_000, 500)),
-        ("cpu", (1000, 800), (2000, 20_000, 500)),
-        ("gpu", (1920, 20), (30_000, 300_000, 1920)),
-        ("gpu", (4000, 20), (30_000, 300_000, 1600)),
-    ],
-)
-def test_the_defaults_suit_the_device(tmp_path, monkeypatch, backend, photo, expected):
-    def check_memory(capture, recipe, mesh):
-        if recipe.max_gaussians > 345_678:
-            raise ValueError
-
-    Image.new("RGB", photo).save(tmp_path / "0.png")
-    frames = [{"file_path": "0.png", "transform_matrix": np.eye(4).tolist()}]
-    (tmp_path / "transforms.json").write_text(json.dumps({"fl_x": 500, "frames": frames}))
-    monkeypatch.setattr(jax, "default_backend", lambda: backend)
-    monkeypatch.setattr(js.train, "check_memory", check_memory)
-    settings, capture = _defaults.chosen_settings(tmp_path, {}, None)
-    assert (settings.steps, settings.max_gaussians, capture.views[0].camera.width) == expected
-
-
-def test_the_command_line_starts_without_the_trainer():
-    program = "import sys, jax_splat.cli; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"jax_splat.train", "optax", "orbax", "viser"} & set(modules)
+def test_render_follows_a_capture_without_loading_the_trainer(capture, finished, tmp_path):
+    program = "import sys, jax_splat.cli; assert not jax_splat.cli.main(); print(*sys.modules)"
+    arguments = ["render", finished / "scene.ply", "--capture", capture, "-o", tmp_path / "views"]
+    printed = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
+    assert not {"jax_splat.train", "matplotlib", "optax", "orbax", "viser"} & set(printed.split())

@@ -22,7 +22,7 @@ assert callable(js.io.load)
 assert not hasattr(js, "no_such_name")
 """
 HEAVY = {"jax_splat.io", "jax_splat.cli", "jax_splat.train", "jax_splat.viewer"}
-HEAVY |= {"PIL", "optax", "orbax", "rich", "tyro", "viser"}
+HEAVY |= {"PIL", "matplotlib", "optax", "orbax", "rich", "tyro", "viser"}
 
 
 def test_import_starts_no_backend_and_loads_extras_only_on_first_use():
@@ -48,6 +48,7 @@ BELOW = {
 }
 # Helpers that are no part of the interface, and that every layer may use.
 SHARED = ("_base.", "_ffi.adam.", "_ffi.blur.", "_ffi.export.", "_geometry.framing.")
+SHARED += ("_geometry.extent.", "_geometry.padding.")
 
 
 def layer_of(parts):

@@ -10,8 +10,8 @@ import scenes
 import staged
 
 import jax_splat as js
+from jax_splat.train._densify.refinement import balanced
 from jax_splat.train._memory import step_bytes
-from jax_splat.train._refinement import balanced
 
 RECIPE = js.train.Recipe(60, 203, extent=staged.DISTANCE, refine_poses=True, refine_exposure=True)
 FLOATS_PER_ROW = 59

@@ -12,7 +12,7 @@ from viewer_scene import BACKGROUND, COLORS, NAMES, blobs, camera, rendering, wr
 
 import jax_splat as js
 from jax_splat.viewer._frames import SIZES, Programs
-from jax_splat.viewer._pace import Pace
+from jax_splat.viewer._resolution import AdaptiveResolution
 
 TITLE = "<b>a</b> {2 * 3} *b* `c` [d](e) &lt;.ply"
 
@@ -144,9 +144,11 @@ def test_a_screenshot_downloads_as_a_png_of_the_window(viewer, open_page):
 def test_slow_frames_are_small_while_moving_and_full_at_rest(viewer, open_page, monkeypatch):
     page, levels = open_page(viewer.url), []
     page.tab.get_by_text("640×400").wait_for()
-    draw, record = Programs.draw, Pace.record
+    draw, record = Programs.draw, AdaptiveResolution.record
     monkeypatch.setattr(Programs, "draw", lambda *args: levels.append(args[-1]) or draw(*args))
-    monkeypatch.setattr(Pace, "record", lambda pace, level, _: record(pace, level, 1.0))
+    monkeypatch.setattr(
+        AdaptiveResolution, "record", lambda resolution, level, _: record(resolution, level, 1.0)
+    )
 
     def dropped():
         page.drag()

@@ -12,17 +12,19 @@ from viewer_page import is_like
 from viewer_scene import BACKGROUND, FOV_DEGREES, blobs, camera, rendering, write_capture
 
 import jax_splat as js
-from jax_splat.viewer import _mirror
-from jax_splat.viewer._frames import MODES, SIZES, Programs, Shot, Style
-from jax_splat.viewer._mirror import Mirror
-from jax_splat.viewer._pace import Pace
-from jax_splat.viewer._stage import Stage
+from jax_splat.viewer import _snapshot
+from jax_splat.viewer._frames import MODES, SIZES, FrameRequest, Programs, Style
+from jax_splat.viewer._resolution import AdaptiveResolution
+from jax_splat.viewer._scene_controls import SceneControls
+from jax_splat.viewer._snapshot import Snapshot
 
 VIEW = camera(0, 320, 200)
 
 
-def shot(mode="Colour", width=320, height=200):
-    return Shot(np.asarray(VIEW.camera_from_world), math.radians(FOV_DEGREES), width, height, mode)
+def request(mode="Colour", width=320, height=200):
+    return FrameRequest(
+        np.asarray(VIEW.camera_from_world), math.radians(FOV_DEGREES), width, height, mode
+    )
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,7 @@ def test_no_size_shape_or_mode_compiles_after_start_up(programs, caplog):
     with jax.log_compiles():
         for mode in MODES:
             for width, height in [(1, 1), (333, 217), (500, 790), (1900, 20), (9000, 5000)]:
-                wanted = shot(mode, width, height)
+                wanted = request(mode, width, height)
                 assert programs.largest_ready(wanted.level, mode) == wanted.level
                 frame = programs.draw(scene, wanted, wanted.level)
                 assert frame.shape[0] >= min(height, 1600) and frame.shape[1] >= min(width, 2560)
@@ -52,17 +54,17 @@ def test_normals_are_red_to_the_right_green_upwards_and_blue_to_the_viewer(progr
     out = rendering(blobs(), VIEW)
     x, y, z = np.moveaxis(out.normal, -1, 0)
     wanted = out.alpha[..., None] * (1 + np.stack([x, -y, -z], axis=-1)) / 2
-    assert is_like(programs.draw(blobs(), shot("Normal"), 0) / 255, wanted)
+    assert is_like(programs.draw(blobs(), request("Normal"), 0) / 255, wanted)
 
 
 def test_depth_is_brighter_where_it_is_nearer_and_black_where_there_is_nothing(programs):
-    out, grey = rendering(blobs(), VIEW), programs.draw(blobs(), shot("Depth"), 0)[..., 0] / 255
+    out, grey = rendering(blobs(), VIEW), programs.draw(blobs(), request("Depth"), 0)[..., 0] / 255
     is_solid = out.alpha > 0.5
     shade = grey[is_solid] / out.alpha[is_solid]
     assert np.corrcoef(shade, np.log(out.depth[is_solid]))[0, 1] < -0.99
     assert np.ptp(shade) > 0.4
     assert not grey[out.alpha == 0].any()
-    assert not programs.draw(blobs(shift=-50.0), shot("Depth"), 0).any()
+    assert not programs.draw(blobs(shift=-50.0), request("Depth"), 0).any()
 
 
 @pytest.mark.parametrize(
@@ -70,12 +72,13 @@ def test_depth_is_brighter_where_it_is_nearer_and_black_where_there_is_nothing(p
     [(0.001, 0.001, (2560, 1600)), (0.02, 0.1, (640, 400)), (0.3, 0.1, (320, 200))],
 )
 def test_moving_frames_settle_on_a_size_that_keeps_up(fixed, per_megapixel, size):
-    pace, levels = Pace(), []
+    resolution, levels = AdaptiveResolution(), []
     for cost in (0.001, 1.0, 1.0):  # The scene turns out heavier than it first looked.
         for _ in range(50):
-            levels.append(pace.level)
-            pace.record(
-                pace.level, cost * (fixed + per_megapixel * math.prod(SIZES[pace.level]) / 1e6)
+            levels.append(resolution.level)
+            resolution.record(
+                resolution.level,
+                cost * (fixed + per_megapixel * math.prod(SIZES[resolution.level]) / 1e6),
             )
     assert {SIZES[level] for level in levels[-50:]} == {size}
 
@@ -91,31 +94,31 @@ def test_the_copy_is_on_one_device_and_outlives_donation(spec):
     if spec is not None:
         mesh = jax.make_mesh((2,), ("rows",), devices=jax.devices("cpu")[:2])
         scene = jax.device_put(scene, NamedSharding(mesh, spec))
-    mirror = Mirror(scene)
+    snapshot = Snapshot(scene)
     donate(scene)
-    for got, wanted in zip(jax.tree.leaves(mirror.scene), jax.tree.leaves(blobs()), strict=True):
+    for got, wanted in zip(jax.tree.leaves(snapshot.scene), jax.tree.leaves(blobs()), strict=True):
         assert len(got.devices()) == 1
         np.testing.assert_array_equal(got, wanted)
 
 
 def test_a_scene_of_numpy_arrays_is_copied_too():
     scene = jax.tree.map(np.array, blobs())
-    mirror = Mirror(scene)
+    snapshot = Snapshot(scene)
     scene.means[:] = 0
-    np.testing.assert_array_equal(mirror.scene.means, blobs().means)
+    np.testing.assert_array_equal(snapshot.scene.means, blobs().means)
 
 
 def test_a_step_is_copied_once_and_a_donated_offer_is_passed_over(monkeypatch):
-    monkeypatch.setattr(_mirror, "_LAST_OFFER_SECONDS", -1)
-    mirror = Mirror(blobs())
-    mirror.offer(blobs(shift=1.0), 7, is_wanted=True)
-    copy = mirror.scene
+    monkeypatch.setattr(_snapshot, "_LAST_OFFER_SECONDS", -1)
+    snapshot = Snapshot(blobs())
+    snapshot.offer(blobs(shift=1.0), 7, is_wanted=True)
+    copy = snapshot.scene
     np.testing.assert_array_equal(copy.means, blobs(shift=1.0).means)
-    mirror.offer(blobs(shift=1.0), 7, is_wanted=True)
-    mirror.offer(later := blobs(shift=2.0), 8, is_wanted=False)
+    snapshot.offer(blobs(shift=1.0), 7, is_wanted=True)
+    snapshot.offer(later := blobs(shift=2.0), 8, is_wanted=False)
     donate(later)
-    mirror.catch_up()
-    assert mirror.scene is copy
+    snapshot.catch_up()
+    assert snapshot.scene is copy
 
 
 @pytest.mark.parametrize("opacity", [0.9, 0.01])
@@ -126,7 +129,7 @@ def test_unused_and_bad_rows_do_not_change_the_framing(opacity):
     scene = with_logits(blobs(), math.log(opacity / (1 - opacity)))
     unused = with_logits(blobs(shift=30.0), -30)
     padded = js.concatenate([unused, scene, unused, blobs(shift=np.nan)])
-    got, wanted = (Stage(Mirror(each), None, None).opening for each in (padded, scene))
+    got, wanted = (SceneControls(Snapshot(each), None, None).opening for each in (padded, scene))
     np.testing.assert_allclose([got.eye, got.target], [wanted.eye, wanted.target], atol=1e-6)
 
 
@@ -137,12 +140,12 @@ def test_up_is_found_from_photos_that_all_look_down_from_one_side(tmp_path):
         js.Camera.look_at(e, (0, 0, 0), up, fov_degrees=40, height=16, width=16) for e in eyes
     ]
     capture = js.io.load_capture(write_capture(tmp_path, cameras))
-    stage = Stage(Mirror(blobs()), capture, None)
-    assert stage.ups[stage.up] @ up > math.cos(math.radians(3))
-    assert Stage(Mirror(blobs()), capture, "x").up == "x"
+    controls = SceneControls(Snapshot(blobs()), capture, None)
+    assert controls.ups[controls.up] @ up > math.cos(math.radians(3))
+    assert SceneControls(Snapshot(blobs()), capture, "x").up == "x"
 
 
 def test_a_capture_that_does_not_see_the_scene_is_not_opened_on(tmp_path):
     capture = js.io.load_capture(write_capture(tmp_path))
-    stage = Stage(Mirror(blobs(shift=-100.0)), capture, None)
-    np.testing.assert_allclose(stage.opening.target, -100, atol=1)
+    controls = SceneControls(Snapshot(blobs(shift=-100.0)), capture, None)
+    np.testing.assert_allclose(controls.opening.target, -100, atol=1)

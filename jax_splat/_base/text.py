@@ -1,0 +1,24 @@
+"""Text for people: names from users and their files, errors and scores."""
+
+from typing import Any
+
+
+def printable(text: object) -> str:
+    """One line, with control characters spelled out so that a terminal does not obey them."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def explanation(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}."
+    return str(error)
+
+
+def summary(scores: dict[str, Any]) -> str:
+    """Of the scores as `metrics.json` holds them."""
+    kind = "held-out" if scores["held_out"] else "training"
+    count = len(scores["photos"])
+    return (
+        f"PSNR {scores['psnr']:.2f} dB and SSIM {scores['ssim']:.4f} "
+        f"on {count:,} {kind} photo{'s' * (count != 1)}"
+    )

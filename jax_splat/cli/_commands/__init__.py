@@ -1,0 +1,1 @@
+"""One function for each subcommand: flags in, a library call, text out."""

@@ -1,0 +1,68 @@
+"""`jax-splat eval`: how well a scene matches a capture's photos."""
+
+import contextlib
+import dataclasses
+import json as json_module
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+import jax_splat as js
+from jax_splat._base.text import printable, summary
+from jax_splat.cli._flags import Color, Count, Factor, Switch, antialiasing
+
+
+def evaluate(
+    scene: Annotated[Path, tyro.conf.arg(metavar="SCENE")],
+    capture: Annotated[Path, tyro.conf.arg(metavar="CAPTURE")],
+    /,
+    *,
+    output: Annotated[Path | None, tyro.conf.arg(aliases=["-o"], metavar="FOLDER")] = None,
+    downscale: Factor = None,
+    background: Color = None,
+    test_every: Count = None,
+    antialias: Switch = False,
+    no_antialias: Switch = False,
+    json: Switch = False,
+) -> None:
+    """Score a scene against a capture's held-out photos.
+
+    For the scene.ply in a run's folder, the defaults are that run's settings.
+
+    Args:
+        scene: A .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder.
+        capture: A folder with a COLMAP model or a transforms.json.
+        output: A new or empty folder for metrics.json, and each render beside its photo.
+        downscale: Divides the photos' width and height. 1 unless given.
+        background: A name such as white, or a code such as '#203040'. Black unless given.
+        test_every: Scores every so many photos, unless the capture has its own split. 8 unless
+            given, and 0 scores all.
+        antialias: Draws with antialiasing. By default as the file says.
+        no_antialias: Draws without it.
+        json: Prints the scores as JSON, each photo's too.
+    """
+    flags = {"downscale": downscale, "background": background, "test_every": test_every}
+    given = {name: value for name, value in flags.items() if value is not None}
+    given["antialias"] = antialiasing(scene, antialias, no_antialias)
+    settings = dataclasses.replace(_settings_beside(scene), **given)
+    photos = js.io.load_capture(capture, downscale=settings.downscale or 1)
+    gaussians = js.io.load_in_frame(scene, photos)
+    scores = js.train.compute_metrics(gaussians, photos, settings.recipe(photos), output=output)
+    if json:
+        print(json_module.dumps(scores, indent=1))
+        return
+    print(
+        f"{summary(scores)}, with --downscale {settings.downscale:g} "
+        f"--background '{settings.background}' --test-every {settings.test_every}"
+    )
+    if output is not None:
+        print(f"Wrote {printable(output)}")
+
+
+def _settings_beside(scene: Path) -> "js.train.Settings":
+    # There may be no run.json, or another program's.
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        if scene.name == "scene.ply":
+            return js.train.RunFolder(scene.parent).settings()
+    return js.train.Settings(downscale=1, background="black", test_every=8)

@@ -1,0 +1,175 @@
+"""`jax-splat render`: a picture of a scene file, an orbit around it, or a capture's views."""
+
+import functools
+import math
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import tyro
+from jaxtyping import Float
+
+import jax_splat as js
+from jax_splat._base.arguments import check_range
+from jax_splat._base.progress import progress_bar
+from jax_splat._base.text import printable
+from jax_splat._geometry.extent import extent_of, in_world_units
+from jax_splat._geometry.framing import (
+    AZIMUTH,
+    ELEVATION,
+    FOV,
+    Axis,
+    Subject,
+    angles,
+    directions,
+    reaching,
+)
+from jax_splat.cli._flags import Factor, Switch, antialiasing, color_or_none
+from jax_splat.cli._follow import follow, largest_size
+from jax_splat.cli._frames import render_frames
+from jax_splat.cli._pictures import Destination
+
+Point = Annotated[tuple[float, float, float] | None, tyro.conf.arg(metavar="X Y Z")]
+Degrees = Annotated[float | None, tyro.conf.arg(metavar="DEGREES")]
+
+_WIDTH, _HEIGHT = 1280, 720
+_MAX_FRAMES = 100_000
+# Cameras are float32, and their maths squares lengths.
+_MAX_COORDINATE = 1e15
+
+
+def render(
+    scene: Annotated[Path, tyro.conf.arg(metavar="SCENE")],
+    /,
+    *,
+    output: Annotated[Path, tyro.conf.arg(aliases=["-o"])],
+    width: int = _WIDTH,
+    height: int = _HEIGHT,
+    orbit: Annotated[int | None, tyro.conf.arg(metavar="FRAMES")] = None,
+    capture: Annotated[Path | None, tyro.conf.arg(metavar="CAPTURE")] = None,
+    downscale: Factor = None,
+    fps: float = 25.0,
+    up: Axis = "-y",
+    azimuth: Degrees = None,
+    elevation: Degrees = None,
+    distance: Annotated[float | None, tyro.conf.arg(metavar="FLOAT")] = None,
+    eye: Point = None,
+    target: Point = None,
+    fov: Annotated[float, tyro.conf.arg(metavar="DEGREES")] = FOV,
+    background: Annotated[str, tyro.conf.arg(metavar="COLOR")] = "black",
+    antialias: Switch = False,
+    no_antialias: Switch = False,
+    overwrite: Switch = False,
+) -> None:
+    """Draw a picture of a scene, an orbit around it, or what a capture's cameras see.
+
+    Args:
+        scene: A .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder.
+        output: A .png, .jpg, .webp or .gif file. For several: .webp, .gif, .png, or a folder.
+        width: In pixels.
+        height: In pixels.
+        orbit: Goes once around the up axis in this many frames.
+        capture: Draws a frame from each of its cameras, in place of a camera of your own.
+        downscale: Divides the width and height of the capture's cameras.
+        fps: Frames a second of an animation.
+        up: The scene's axis that points up.
+        azimuth: Moves the camera to its right around the target. 30 unless given.
+        elevation: Moves the camera above the target. 20 unless given.
+        distance: From the camera to the target. By default the scene fills the picture.
+        eye: The camera's position, in place of azimuth, elevation and distance.
+        target: The point to look at. By default the middle of the scene.
+        fov: The vertical field of view.
+        background: A name such as white, a code such as '#203040', or transparent.
+        antialias: Draws with antialiasing. By default as the file says.
+        no_antialias: Draws without it.
+        overwrite: Replaces the output file if it exists.
+    """
+    check_range("orbit", orbit, 2, _MAX_FRAMES)
+    check_range("fps", fps, 0.1, 100)
+    check_range("fov", fov, 0.01, 179)
+    check_range("azimuth", azimuth, -360, 360)
+    check_range("elevation", elevation, -90, 90)
+    check_range("distance", distance, 1 / _MAX_COORDINATE, _MAX_COORDINATE)
+    for flag, point in (("eye", eye), ("target", target)):
+        for value in point or ():
+            check_range(flag, value, -_MAX_COORDINATE, _MAX_COORDINATE)
+    if eye is not None and (azimuth, elevation, distance) != (None, None, None):
+        raise ValueError("--eye replaces --azimuth, --elevation and --distance: leave those out.")
+    js.plan(0, height, width)  # Refuses a bad size before the scene is read.
+    color = color_or_none(background)
+    antialias = antialiasing(scene, antialias, no_antialias)
+    if capture is not None:
+        placed = any(x is not None for x in (orbit, azimuth, elevation, distance, eye, target))
+        if placed or (width, height, fov, up) != (_WIDTH, _HEIGHT, FOV, "-y"):
+            raise ValueError(
+                "--capture brings its own cameras: leave out the flags that place or size one, "
+                "and use --downscale for smaller pictures."
+            )
+        photos = js.io.load_capture(capture, downscale=1 if downscale is None else downscale)
+        names = [view.name for view in photos.views]
+        destination = Destination(output, len(names), fps, names)
+        _render_capture(scene, photos, destination, color, antialias, overwrite)
+        return
+    if downscale is not None:
+        raise ValueError("--downscale goes with --capture: use --width and --height instead.")
+    destination = Destination(output, orbit or 1, fps)
+    destination.check(height=height, width=width, transparent=color is None, overwrite=overwrite)
+
+    gaussians = js.io.load(scene)
+    if gaussians.count == 0:
+        raise ValueError(f"{scene} holds no Gaussians, so there is nothing to draw.")
+    subject = Subject.of(gaussians)
+    aim = subject.middle() if target is None else np.array(target)
+    if eye is not None:
+        azimuth, elevation = angles(np.array(eye) - aim, up)
+        distance = math.dist(eye, aim)
+        if distance == 0:
+            raise ValueError("--eye is at the target, so the camera faces nowhere: move one.")
+    azimuth = AZIMUTH if azimuth is None else azimuth
+    elevation = ELEVATION if elevation is None else elevation
+
+    azimuths = azimuth + np.linspace(0, 360, destination.count, endpoint=False)
+    outward = directions(azimuths, elevation, up)
+    # At right angles to the view, so that the roll is defined straight above the target too.
+    upward = directions(azimuths, elevation + 90, up)
+    look_at = functools.partial(js.Camera.look_at, fov_degrees=fov, height=height, width=width)
+    turned = look_at(outward, np.zeros(3), upward)
+    if target is None and eye is None:
+        aim = subject.target_to_center(turned)
+    if distance is None:
+        distance = subject.distance_to_fit(turned, aim)
+    eyes = aim + distance * outward
+    options = reaching(js.Options(antialias=antialias), distance)
+    frames = render_frames(gaussians, look_at(eyes, aim, upward), color, options)
+    with progress_bar() as bar:
+        destination.write(iter(bar.track(frames, destination.count, description="Rendering")))
+    shown = f"{orbit:,} frames of " if orbit else ""
+    print(
+        f"Wrote {printable(output)}: {shown}{width}×{height}, "
+        f"from --eye {_spelled(eyes[0])} --target {_spelled(aim)}"
+    )
+
+
+def _render_capture(
+    scene: Path,
+    capture: "js.io.Capture",
+    destination: Destination,
+    color: Float[np.ndarray, "3"] | None,
+    antialias: bool,
+    overwrite: bool,
+) -> None:
+    cameras = [view.camera for view in capture.views]
+    height, width = largest_size(cameras)
+    destination.check(height=height, width=width, transparent=color is None, overwrite=overwrite)
+    # The near plane of training, which hides the same Gaussians.
+    options = in_world_units(js.Options(antialias=antialias), extent_of(cameras, capture.points))
+    is_file = bool(destination.path.suffix)
+    frames = follow(js.io.load_in_frame(scene, capture), cameras, color, options, one_size=is_file)
+    with progress_bar() as bar:
+        destination.write(iter(bar.track(frames, len(cameras), description="Rendering")))
+    print(f"Wrote {printable(destination.path)}: {len(cameras):,} of the capture's views")
+
+
+def _spelled(point: Float[np.ndarray, "3"]) -> str:
+    # With no exponent, which would make a negative number look like a flag.
+    return " ".join(np.format_float_positional(np.float32(x), trim="-") for x in point)

@@ -1,0 +1,139 @@
+"""`jax-splat train`: a scene from a capture's photos."""
+
+import contextlib
+import functools
+import os
+import shlex
+import threading
+from pathlib import Path
+from typing import Annotated, Literal
+
+import jax
+import tyro
+
+import jax_splat as js
+from jax_splat._base.arguments import check_range
+from jax_splat._base.text import printable
+from jax_splat.cli._cluster import exiting_if_broken, join
+from jax_splat.cli._flags import Color, Count, Factor, Switch
+from jax_splat.cli._signals import exiting_at_once
+
+
+def train(
+    capture: Annotated[Path, tyro.conf.arg(metavar="CAPTURE")],
+    /,
+    *,
+    output: Annotated[Path, tyro.conf.arg(aliases=["-o"], metavar="FOLDER")],
+    steps: Count = None,
+    max_gaussians: Count = None,
+    downscale: Factor = None,
+    seed: Count = None,
+    init: Annotated[Path | None, tyro.conf.arg(metavar="SCENE")] = None,
+    resume: Switch = False,
+    overwrite: Switch = False,
+    deterministic: Switch = False,
+    strategy: Annotated[
+        Literal["mcmc", "clone-split"] | None, tyro.conf.arg(metavar="{mcmc,clone-split}")
+    ] = None,
+    views_per_step: Count = None,
+    degree: Count = None,
+    test_every: Count = None,
+    background: Color = None,
+    antialias: Switch = False,
+    refine_poses: Switch = False,
+    refine_exposure: Switch = False,
+    checkpoint_every: Annotated[float, tyro.conf.arg(metavar="SECONDS")] = 60.0,
+    view: Switch = False,
+    host: Annotated[str, tyro.conf.arg(metavar="ADDRESS")] = "127.0.0.1",
+    port: int = 8080,
+    devices: Count = None,
+    distributed: Switch = False,
+    coordinator: Annotated[str | None, tyro.conf.arg(metavar="HOST:PORT")] = None,
+    processes: Count = None,
+    process_id: Count = None,
+) -> None:
+    """Train a scene on a capture's photos.
+
+    Args:
+        capture: A folder with a COLMAP model or a transforms.json.
+        output: The folder for the scene, its scores and the checkpoints.
+        steps: By default 30,000 on a GPU and 2,000 on a CPU.
+        max_gaussians: By default 1,000,000 on a GPU, or what fits, and 20,000 on a CPU.
+        downscale: Divides the photos' width and height. By default large ones are shrunk.
+        seed: Of every random choice. 0 unless given.
+        init: A scene file to start from, in place of the capture's points.
+        resume: Goes on from the folder's last checkpoint, with that run's settings.
+        overwrite: Replaces the run that the folder holds.
+        deterministic: Gives the same scene, bit for bit, each time on the same devices.
+        strategy: How the scene grows. mcmc unless given.
+        views_per_step: Photos in each step. By default one for each device.
+        degree: Of the harmonics, from 0 to 3. 3 unless given.
+        test_every: Holds out every so many photos, unless the capture has its own split. 8 unless
+            given, and 0 trains on all.
+        background: A name such as white, or a code such as '#203040'. Black unless given.
+        antialias: Trains with antialiasing, and marks the scene so.
+        refine_poses: Learns a correction to each training photo's pose.
+        refine_exposure: Learns a gain and a bias for each training photo.
+        checkpoint_every: The time from one checkpoint to the next.
+        view: Shows the scene in the browser as it trains.
+        host: The address that the viewer listens on. Whoever can reach it can see and pause.
+        port: The viewer's. If it is busy, the next free one is taken.
+        devices: Shares the scene among this many devices. By default all.
+        distributed: Joins the other processes of a cluster job that JAX detects, such as Slurm's.
+        coordinator: The address of process 0, to join processes by hand.
+        processes: How many join the coordinator.
+        process_id: Which of them this is, from 0.
+    """
+    check_range("port", port, 0, 65_535)
+    if view:
+        js.viewer.check_installed()
+        if distributed or (processes or 1) > 1:
+            raise ValueError("--view needs the whole scene in one process: leave it out.")
+    settings = js.train.Settings(
+        steps=steps,
+        max_gaussians=max_gaussians,
+        downscale=downscale,
+        seed=seed,
+        init=init,
+        strategy=strategy,
+        views_per_step=views_per_step,
+        degree=degree,
+        test_every=test_every,
+        background=background,
+        deterministic=deterministic or None,
+        antialias=antialias or None,
+        refine_poses=refine_poses or None,
+        refine_exposure=refine_exposure or None,
+    )
+    is_shared = join(distributed, coordinator, processes, process_id)
+    has_stepped = threading.Event()
+    try:
+        with (
+            exiting_at_once(lambda: is_shared or has_stepped.is_set()),
+            exiting_if_broken() if is_shared else contextlib.nullcontext(),
+        ):
+            js.train.run(
+                capture,
+                output,
+                settings,
+                resume=resume,
+                overwrite=overwrite,
+                checkpoint_every=checkpoint_every,
+                devices=devices,
+                viewer=functools.partial(js.viewer.Viewer, host=host, port=port) if view else None,
+                report=lambda _: has_stepped.set(),
+            )
+    except (KeyboardInterrupt, SystemExit):
+        if has_stepped.is_set() and jax.process_index() == 0:
+            command = _resume_command(capture, output, devices)
+            how = "add --resume in every process" if is_shared else command
+            print(f"To go on: {printable(how)}", flush=True)
+        raise
+
+
+def _resume_command(capture: Path, output: Path, devices: int | None) -> str:
+    source, folder = (
+        f".{os.sep}{path}" if str(path).startswith("-") else str(path) for path in (capture, output)
+    )
+    words = ["jax-splat", "train", source, "-o", folder, "--resume"]
+    return shlex.join(words + ([] if devices is None else ["--devices", str(devices)]))

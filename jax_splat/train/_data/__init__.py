@@ -1,0 +1,1 @@
+"""What training takes from a capture: the split, the photos and the first scene."""

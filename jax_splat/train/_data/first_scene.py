@@ -1,0 +1,100 @@
+"""The scene that a run starts from."""
+
+import warnings
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.spatial import KDTree
+
+from jax_splat import Gaussians, Harmonics
+from jax_splat._base.constants import FIRST_HARMONIC
+from jax_splat._geometry.extent import poses_of
+from jax_splat.io import Capture, View
+from jax_splat.train._data.split import split_views
+from jax_splat.train._recipe import Recipe, required_extent
+
+_NEIGHBOURS = 3
+_FEWEST_POINTS = 20
+_OPACITY = 0.3
+_SCALE = 0.7  # As a share of the distance to the neighbours.
+_SCALE_RANGE = (1e-5, 0.1)  # In extents. Points may coincide, or stand alone.
+_MAX_RANDOM_POINTS = 100_000
+_RANDOM_DEPTHS = (0.5, 1.5)  # As shares of the distance to what the cameras face.
+
+
+def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians:
+    """A small round Gaussian at each of the capture's points, and at random ones if it has too few.
+
+    Points past the recipe's budget are left out at random.
+    """
+    random = np.random.default_rng(seed)
+    extent = required_extent(recipe.for_capture(capture))
+    points, colors = capture.points, capture.point_colors
+    if len(points) < min(_FEWEST_POINTS, recipe.max_gaussians):
+        if len(points):
+            warnings.warn(
+                f"the capture has only {len(points)} point(s), so random ones join them.",
+                stacklevel=2,
+            )
+        count = min(-(-recipe.max_gaussians // 2), _MAX_RANDOM_POINTS)
+        added = _points_in_view(split_views(capture, recipe.test_every)[0], count, extent, random)
+        points, colors = np.vstack([points, added]), np.vstack([colors, np.full((count, 3), 0.5)])
+    if len(points) > recipe.max_gaussians:
+        kept = np.sort(random.choice(len(points), recipe.max_gaussians, replace=False))
+        points, colors = points[kept], colors[kept]
+
+    count = len(points)
+    distances = np.asarray(KDTree(points).query(points, _NEIGHBOURS + 1, workers=-1)[0])[:, 1:]
+    spacing = np.sqrt(np.mean(distances**2, axis=1, keepdims=True))
+    scales = np.clip(_SCALE * spacing, *(extent * np.array(_SCALE_RANGE)))
+    *geometry, base, rest = (
+        np.asarray(field, np.float32)
+        for field in (
+            points,
+            np.log(scales).repeat(3, axis=1),
+            random.normal(size=(count, 4)) / 2,
+            np.full(count, np.log(_OPACITY / (1 - _OPACITY))),
+            (colors - 0.5) / np.float64(FIRST_HARMONIC),
+            np.zeros((count, 0, 3)),
+        )
+    )
+    means, log_scales, quats, logits = geometry
+    return Gaussians(means, log_scales, quats, logits, Harmonics(base, rest))
+
+
+def _points_in_view(
+    views: Sequence[View], count: int, extent: float, random: np.random.Generator
+) -> Float[np.ndarray, "P 3"]:
+    """On the rays of random pixels, about as far away as what the cameras face."""
+    poses = poses_of([view.camera for view in views])
+    chosen = random.integers(len(views), size=count)
+    intrinsics = [
+        (v.camera.focal, v.camera.center, (v.camera.width, v.camera.height)) for v in views
+    ]
+    focal, center, size = np.array(jax.device_get(intrinsics))[chosen].transpose(1, 0, 2)
+    is_fisheye = np.array([view.camera.model == "fisheye" for view in views])[chosen]
+    rays = _rays((random.random((count, 2)) * size - center) / focal, is_fisheye)
+    depths = _subject_depths(poses, extent)[chosen] * random.uniform(*_RANDOM_DEPTHS, count)
+    offsets = np.einsum("pij,pj->pi", poses[chosen, :3, :3], rays * depths[:, None])
+    return poses[chosen, :3, 3] + offsets
+
+
+def _rays(
+    offsets: Float[np.ndarray, "P 2"], is_fisheye: Bool[np.ndarray, " P"]
+) -> Float[np.ndarray, "P 3"]:
+    """For pixels so many focal lengths from the centre, which for a fisheye is their angle."""
+    angles = np.linalg.norm(offsets, axis=1, keepdims=True)
+    # Folded forwards, since nothing behind a camera is drawn.
+    bent = np.column_stack([offsets * np.sinc(angles / np.pi), np.abs(np.cos(angles))])
+    return np.where(is_fisheye[:, None], bent, np.column_stack([offsets, np.ones(len(offsets))]))
+
+
+def _subject_depths(poses: Float[np.ndarray, "V 4 4"], extent: float) -> Float[np.ndarray, " V"]:
+    """How far ahead of each camera the optical axes meet. A guess, where they do not."""
+    positions, axes = poses[:, :3, 3], poses[:, :3, 2]
+    across = np.eye(3) - axes[:, :, None] * axes[:, None, :]
+    nearest = np.linalg.lstsq(across.sum(axis=0), np.einsum("vij,vj->i", across, positions))[0]
+    depths = np.sum((nearest - positions) * axes, axis=1)
+    return np.where((depths > extent / 10) & (depths < 100 * extent), depths, 2 * extent)

@@ -1,0 +1,1 @@
+"""Densification: the strategies, and the refinement that runs them."""

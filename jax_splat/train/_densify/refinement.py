@@ -1,0 +1,91 @@
+"""Runs a strategy's refinement on each device, and keeps the devices evenly filled."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh
+from jaxtyping import Array, Int
+
+from jax_splat import Gaussians
+from jax_splat.train._densify.strategy import Moment
+from jax_splat.train._recipe import Recipe
+from jax_splat.train._shard_map import shard_map
+from jax_splat.train._slots import every_field, is_used, map_rows, where_rows
+from jax_splat.train._state import State, specs_of
+from jax_splat.train._update import first_optimizer_state
+
+
+def refined(state: State, recipe: Recipe, moment: Moment) -> State:
+    room = jnp.maximum(recipe.max_gaussians - jnp.sum(is_used(state.scene), dtype=jnp.int32), 0)
+    if (mesh := state.mesh) is None:
+        return _refine_rows(state, recipe, room, moment)
+
+    def on_device(shard: State, room: Int[Array, ""], key: Array) -> State:
+        device = jax.lax.axis_index(mesh.axis_names[0])
+        share = room // mesh.size + (device < room % mesh.size)
+        own = moment._replace(step=shard.step, key=jax.random.fold_in(key, device))
+        return _deal(_refine_rows(shard, recipe, share, own), mesh)
+
+    return _on_each_device(on_device, state, mesh, room, moment.key)
+
+
+def balanced(state: State) -> State:
+    """The same Gaussians and optimiser state, spread evenly over the devices."""
+    mesh = state.mesh
+    return state if mesh is None else _on_each_device(lambda s: _deal(s, mesh), state, mesh)
+
+
+def _on_each_device(run: Callable[..., State], state: State, mesh: Mesh, *shared: Array) -> State:
+    specs = specs_of(state, mesh)
+    in_specs = (specs, *(jax.sharding.PartitionSpec() for _ in shared))
+    return shard_map(run, mesh=mesh, in_specs=in_specs, out_specs=specs, check_vma=False)(
+        state, *shared
+    )
+
+
+def _refine_rows(state: State, recipe: Recipe, room: Int[Array, ""], moment: Moment) -> State:
+    room = jnp.minimum(room, jnp.sum(~is_used(state.scene), dtype=jnp.int32))
+    result = recipe.strategy.refine(state.scene, state.statistics, room, moment)
+    _check_refined(result, state.scene, recipe)
+    scene, renewed = result
+    scene = jax.tree.map(jnp.float32, scene)  # With 64-bit types on, a strategy may widen it.
+    parameters = dataclasses.replace(state.parameters, scene=scene)
+    fresh = first_optimizer_state(parameters, recipe)
+    return dataclasses.replace(
+        state,
+        parameters=parameters,
+        optimizer_state=map_rows(
+            where_rows, lambda _, old: old, renewed, fresh, state.optimizer_state
+        ),
+        statistics=jnp.zeros_like(state.statistics),
+    )
+
+
+def _check_refined(result: object, scene: Gaussians, recipe: Recipe) -> None:
+    def shapes(tree: object) -> object:
+        return jax.tree.structure(tree), [jnp.shape(leaf) for leaf in jax.tree.leaves(tree)]
+
+    if shapes(result) != shapes((scene, every_field(scene, is_used(scene)))):
+        raise TypeError(
+            f"{type(recipe.strategy).__name__}.refine gave other shapes: return the scene with all "
+            "its slots, and jax.tree.map(lambda _: renewed, scene) for a bool [N] `renewed`."
+        )
+
+
+def _deal(shard: State, mesh: Mesh) -> State:
+    """Deals the used rows out like cards, each device going on from where the last one stopped."""
+    if mesh.size == 1:
+        return shard
+    axis, used = mesh.axis_names[0], is_used(shard.scene)
+    counts = jax.lax.all_gather(jnp.sum(used, dtype=jnp.int32), axis)
+    dealt_before = jnp.sum(jnp.where(jnp.arange(mesh.size) < jax.lax.axis_index(axis), counts, 0))
+    used_first = jnp.argsort(~used, stable=True).reshape(-1, mesh.size)
+    hands = jnp.roll(used_first, dealt_before, axis=1).T.reshape(-1)
+
+    def exchange(rows: Array) -> Array:
+        return jax.lax.all_to_all(rows[hands], axis, 0, 0, tiled=True) if rows.size else rows
+
+    dealt = map_rows(lambda _, rows: exchange(rows), lambda other: other, shard.scene, shard)
+    return dataclasses.replace(dealt, statistics=exchange(shard.statistics))

@@ -1,0 +1,77 @@
+"""Chooses what the settings leave open, to suit the capture and the devices."""
+
+import dataclasses
+import math
+import warnings
+from pathlib import Path
+from typing import Any
+
+import jax
+from jax.sharding import Mesh
+
+import jax_splat as js
+from jax_splat.train._memory import check_memory
+from jax_splat.train._recipe import Recipe
+from jax_splat.train._run.settings import DEFAULTS, Settings, given
+
+_ON_CPU = {"steps": 2000, "max_gaussians": 20_000}
+# Photos are shrunk to the first of each pair if they are past the second.
+_CPU_PIXELS = (200_000, 250_000)
+_GPU_SIDE = (1600, 2000)
+_LEAST_BUDGET = 1000
+
+
+def chosen_settings(
+    source: Path | js.io.Capture, wanted: Settings, mesh: Mesh | None
+) -> tuple[Settings, js.io.Capture]:
+    """The settings of a new run with nothing left open, and its capture at their size."""
+    is_cpu = jax.default_backend() == "cpu"
+    header = None if wanted.init is None else js.io.info(wanted.init)
+    chosen: dict[str, Any] = DEFAULTS | (_ON_CPU if is_cpu else {})
+    chosen["views_per_step"] = 1 if mesh is None else mesh.size
+    chosen["antialias"] = header is not None and header.antialias
+    chosen |= given(wanted)
+
+    capture = capture_at(source, chosen["downscale"])
+    may_shrink = wanted.downscale is None and isinstance(source, Path)
+    # More than once if the photos on disk were already smaller than their cameras say.
+    while may_shrink and (excess := _excess(capture, is_cpu)) > 1:
+        chosen["downscale"] = round(chosen["downscale"] * excess, 1)
+        with warnings.catch_warnings(action="ignore"):  # They have been shown once.
+            capture = capture_at(source, chosen["downscale"])
+
+    if wanted.max_gaussians is None:
+        budget = _budget(capture, dataclasses.replace(wanted, **chosen).recipe(capture), mesh)
+        chosen["max_gaussians"] = max(budget, header.count if header else 0)
+    return dataclasses.replace(wanted, **chosen), capture
+
+
+def capture_at(source: Path | js.io.Capture, downscale: float | None) -> js.io.Capture:
+    """A capture that is loaded already keeps its size."""
+    if isinstance(source, Path):
+        return js.io.load_capture(source, downscale=downscale or 1)
+    return source
+
+
+def _excess(capture: js.io.Capture, is_cpu: bool) -> float:
+    """By how much the largest photo's sides should shrink."""
+    sizes = [(view.camera.height, view.camera.width) for view in capture.views]
+    if is_cpu:
+        pixels = max(map(math.prod, sizes))
+        return math.sqrt(pixels / _CPU_PIXELS[0]) if pixels > _CPU_PIXELS[1] else 1
+    side = max(map(max, sizes))
+    return side / _GPU_SIDE[0] if side > _GPU_SIDE[1] else 1
+
+
+def _budget(capture: js.io.Capture, recipe: Recipe, mesh: Mesh | None) -> int:
+    """The recipe's, or a round number below it that fits."""
+    budget = recipe.max_gaussians
+    while budget > _LEAST_BUDGET:
+        try:
+            sized = dataclasses.replace(recipe, max_gaussians=budget)
+            check_memory(capture, sized, mesh=mesh)
+        except ValueError:
+            budget -= 10 ** (len(str(budget - 1)) - 1)
+        else:
+            break
+    return budget

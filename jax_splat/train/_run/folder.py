@@ -1,0 +1,119 @@
+"""The folder of a run: which files are the run's, and who is writing them."""
+
+import contextlib
+import dataclasses
+import errno
+import fcntl
+import itertools
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import Self
+
+from jax_splat._base.arguments import argument
+from jax_splat._base.atomic import replacing
+from jax_splat._base.output import check_can_write
+from jax_splat.train._run.record import Record
+
+_RENDER = re.compile(r"\d{4,}-.*\.png")
+_CHECKPOINT = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?")
+# What a kill leaves of a file that was being written.
+_DRAFT = re.compile(r"\.jax-splat-[0-9a-f]{16}\.tmp")
+
+
+class Folder:
+    """Use it in a `with` block to `lock` it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.scene, self.cameras = path / "scene.ply", path / "cameras.json"
+        self.metrics, self.plot = path / "metrics.json", path / "loss.png"
+        self.renders, self.checkpoints = path / "renders", path / "checkpoints"
+        self.record = path / "run.json"
+        # The scores come first: they are written last, and mark a run as finished.
+        self._results = (self.metrics, self.scene, self.cameras, self.plot)
+        self._lock: int | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def lock(self) -> None:
+        """Keeps other runs out of the folder, if it exists, until this process lets go or dies."""
+        if self._lock is not None or not os.path.lexists(self.path):
+            return
+        if not self.path.is_dir():
+            raise ValueError(f"{self.path} is not a folder: choose another name.")
+        self._lock = os.open(self.path, os.O_RDONLY)
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # Some network disks have no locks.
+            if error.errno == errno.EWOULDBLOCK:
+                raise ValueError(
+                    f"another process is training in {self.path}: stop it, or use another folder."
+                ) from None
+
+    @property
+    def is_finished(self) -> bool:
+        return all(path.is_file() for path in self._results)
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return any(path.name.isdigit() for path in _matching(self.checkpoints, _CHECKPOINT))
+
+    def check_can_start(self, *, overwrite: bool) -> None:
+        """Whether a new run may take the folder."""
+        if not self.path.is_dir():
+            return
+        holds_run = os.path.lexists(self.record)
+        if holds_run and not overwrite:
+            raise ValueError(
+                f"{self.path} holds a run: pass {argument('resume', True)} to go on with it or "
+                f"{argument('overwrite', True)} to replace it, or choose another folder."
+            )
+        for path in (*self._results, self.record):
+            check_can_write(path, overwrite=overwrite)
+        for folder, own in ((self.renders, _RENDER), (self.checkpoints, _CHECKPOINT)):
+            is_file = os.path.lexists(folder) and not folder.is_dir()
+            if is_file or (not holds_run and _matching(folder, own)):
+                raise ValueError(
+                    f"{folder} is not from a run of jax-splat: move it, or choose another folder."
+                )
+
+    def start(self, record: Record) -> Record:
+        """Replaces whatever run was here. A kill at any point leaves one run or the other."""
+        init, old = record.settings.init, [*self._results, *_matching(self.renders, _RENDER)]
+        if init is not None and self.scene.exists() and self.scene.samefile(init):
+            record = dataclasses.replace(record, start=self._copy_of_scene().name)
+            old.remove(self.scene)  # So that the same command can run again after a kill.
+        for path in old:
+            path.unlink(missing_ok=True)
+        for path in _matching(self.checkpoints, _CHECKPOINT):
+            # Under its own name, half a checkpoint would pass for a whole one.
+            if path.name.isdigit():
+                path = path.rename(path.with_suffix(".orbax-checkpoint-tmp-old"))
+            shutil.rmtree(path)
+        record.write(self.record)
+        return record
+
+    def remove_drafts(self) -> None:
+        for path in (*_matching(self.path, _DRAFT), *_matching(self.renders, _DRAFT)):
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+    def _copy_of_scene(self) -> Path:
+        paths = (self.path / f"start-{number}.ply" for number in itertools.count(1))
+        path = next(path for path in paths if not os.path.lexists(path))
+        with self.scene.open("rb") as source, replacing(path) as file:
+            shutil.copyfileobj(source, file)
+        return path
+
+
+def _matching(folder: Path, pattern: re.Pattern[str]) -> list[Path]:
+    paths = folder.iterdir() if folder.is_dir() else ()
+    return sorted((path for path in paths if pattern.fullmatch(path.name)), reverse=True)

@@ -1,0 +1,51 @@
+"""`run.json`: how a run was started, and on which capture."""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+
+from jax_splat._base.output import write_json
+from jax_splat.train._run.fingerprint import Fingerprint
+from jax_splat.train._run.settings import Settings, values
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """What `run.json` holds.
+
+    Attributes:
+        capture: Its path, for messages. It is empty for a capture that was passed in loaded.
+        start: The name of the copy of an `init` scene that the run replaces.
+    """
+
+    settings: Settings
+    capture: str
+    fingerprint: Fingerprint
+    start: str | None = None
+
+    def write(self, path: Path) -> None:
+        parts = {"settings": values(self.settings), "fingerprint": vars(self.fingerprint)}
+        write_json(path, {"format_version": FORMAT_VERSION} | vars(self) | parts)
+
+    @classmethod
+    def read(cls, path: Path) -> "Record | None":
+        if not os.path.lexists(path):
+            return None
+        try:
+            fields = json.loads(path.read_bytes())
+            if (version := fields["format_version"]) == FORMAT_VERSION:
+                settings = Settings(**fields["settings"])
+                fingerprint = Fingerprint(**fields["fingerprint"])
+                return cls(settings, fields["capture"], fingerprint, fields["start"])
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise ValueError(
+                f"{path} is damaged, or is another program's ({error!r}): restore it, or train in "
+                "another folder."
+            ) from None
+        raise ValueError(
+            f"{path} has format version {version!r}, and this jax-splat reads {FORMAT_VERSION}: "
+            "upgrade jax-splat."
+        )

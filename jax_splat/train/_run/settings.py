@@ -1,0 +1,128 @@
+"""All that decides a run's result, as `run.json` keeps it."""
+
+import dataclasses
+import os
+from typing import Any
+
+from jax_splat import Options
+from jax_splat._base.arguments import argument, check_range
+from jax_splat._base.checks import static_int
+from jax_splat._base.colors import color_code, levels
+from jax_splat.io import Capture
+from jax_splat.train._densify.clone_and_split import CloneAndSplit
+from jax_splat.train._densify.relocation import Relocation
+from jax_splat.train._recipe import Recipe
+
+# For one GPU.
+DEFAULTS: dict[str, Any] = {
+    "steps": 30_000,
+    "max_gaussians": 1_000_000,
+    "downscale": 1.0,
+    "seed": 0,
+    "init": None,
+    "strategy": "mcmc",
+    "views_per_step": 1,
+    "degree": 3,
+    "test_every": 8,
+    "background": "#000000",
+    "deterministic": False,
+    "antialias": False,
+    "refine_poses": False,
+    "refine_exposure": False,
+}
+_RANGES = {
+    "steps": (1, 10**9),
+    "max_gaussians": (1, 10**12),
+    "downscale": (1, 16_384),
+    "seed": (0, 2**32 - 1),
+    "views_per_step": (1, 2**16),
+    "degree": (0, 3),
+    "test_every": (0, 10**9),
+}
+_STRATEGIES = {"mcmc": Relocation, "clone-split": CloneAndSplit}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What `run` is to train. Each field is the flag of `jax-splat train` with that name.
+
+    A new run chooses what is left at None, to suit the capture and the devices. A resumed run takes
+    it from its folder. For a loss, strategy or optimiser of your own, override `recipe`.
+
+    Attributes:
+        downscale: Divides the photos' width and height.
+        init: A scene file to start from, in place of the capture's points.
+        strategy: "mcmc" or "clone-split".
+        background: A CSS colour, such as "white" or "#203040".
+    """
+
+    steps: int | None = None
+    max_gaussians: int | None = None
+    downscale: float | None = None
+    seed: int | None = None
+    init: str | os.PathLike[str] | None = None
+    strategy: str | None = None
+    views_per_step: int | None = None
+    degree: int | None = None
+    test_every: int | None = None
+    background: str | None = None
+    deterministic: bool | None = None
+    antialias: bool | None = None
+    refine_poses: bool | None = None
+    refine_exposure: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in given(self).items():
+            object.__setattr__(self, name, _plain(name, value))
+        if self.test_every == 1:
+            raise ValueError(
+                f"{argument('test_every')} is 1, which holds out every photo: pass 0, or 2 or more."
+            )
+        if self.strategy not in (None, *_STRATEGIES):
+            raise ValueError(
+                f"{argument('strategy')} is {self.strategy!r}: pass {' or '.join(_STRATEGIES)}."
+            )
+
+    def recipe(self, capture: Capture) -> Recipe:
+        """The recipe that these settings stand for, with the defaults of one GPU for the rest."""
+        own = values(self)
+        return Recipe(
+            own["steps"],
+            own["max_gaussians"],
+            strategy=_STRATEGIES[own["strategy"]](),
+            degree=own["degree"],
+            views_per_step=own["views_per_step"],
+            test_every=own["test_every"],
+            background=tuple(levels(own["background"]).tolist()),
+            refine_poses=own["refine_poses"],
+            refine_exposure=own["refine_exposure"],
+            options=Options(antialias=own["antialias"], deterministic=own["deterministic"]),
+        ).for_capture(capture)
+
+
+def given(settings: Settings) -> dict[str, Any]:
+    """The fields that are not left open."""
+    return {name: value for name in DEFAULTS if (value := getattr(settings, name)) is not None}
+
+
+def values(settings: Settings) -> dict[str, Any]:
+    """All fields, with defaults for those that are left open."""
+    return DEFAULTS | given(settings)
+
+
+def conflict(started: Settings, wanted: Settings) -> str | None:
+    """How a run was started, if `wanted` says otherwise."""
+    for name, value in given(wanted).items():
+        if (own := getattr(started, name)) != value:
+            is_off = own is None or own is False
+            return f"without {argument(name)}" if is_off else f"with {argument(name, own)}"
+    return None
+
+
+def _plain(name: str, value: Any) -> Any:
+    """The one spelling of a value that JSON holds, and that a resumed run is compared with."""
+    if name in _RANGES:
+        check_range(name, value, *_RANGES[name])
+        return float(value) if name == "downscale" else static_int(name, value, 0)
+    convert = {"init": os.path.abspath, "strategy": str, "background": color_code}.get(name, bool)
+    return convert(value)

@@ -1,0 +1,131 @@
+"""The places that the page's camera can be sent to, and the coordinates that the page uses."""
+
+import dataclasses
+import math
+from typing import get_args
+
+import numpy as np
+from jaxtyping import Float
+
+import jax_splat as js
+from jax_splat._geometry.framing import (
+    AZIMUTH,
+    ELEVATION,
+    FOV,
+    Axis,
+    Subject,
+    Vector,
+    directions,
+    unit_vector,
+)
+from jax_splat.viewer._snapshot import Snapshot
+
+UP_OF_PHOTOS = "As the photos"
+
+_WIDTH, _HEIGHT = 4, 3
+# The page's keys, zoom limits and pivot marker suit a subject this far away.
+_PAGE_DISTANCE = 4.0
+# A field of view of 120°. A pinhole camera cannot show all that a fisheye saw.
+_MAX_SLOPE = math.sqrt(3)
+
+
+@dataclasses.dataclass(frozen=True)
+class Viewpoint:
+    """A camera that orbits `target` around `up`. `slopes` are tangents of half its two angles."""
+
+    eye: Vector
+    target: Vector
+    up: Vector
+    slopes: Float[np.ndarray, "2"]
+
+    def fov(self, aspect: float) -> float:
+        """The vertical angle at which a window of this shape shows all of the view."""
+        return 2 * math.atan(max(self.slopes[1], self.slopes[0] / aspect))
+
+
+class SceneControls:
+    """Viewpoints are in the scene's coordinates, which the page sees moved and scaled."""
+
+    def __init__(
+        self, snapshot: Snapshot, capture: "js.io.Capture | None", up: Axis | None
+    ) -> None:
+        axes = get_args(Axis)
+        if up is not None and up not in axes:
+            raise ValueError(f"up is {up!r}: pass one of {', '.join(map(repr, axes))}, or None.")
+        self._snapshot = snapshot
+        self.views = () if capture is None else capture.views
+        self.ups: dict[str, Vector] = {axis: unit_vector(axis) for axis in axes}
+        if self.views:
+            self.ups[UP_OF_PHOTOS] = _upright([view.camera for view in self.views])
+        self.up: str = up or (UP_OF_PHOTOS if self.views else "-y")
+        self._subject = Subject.of(snapshot.scene)
+        # From outside, a room or a landscape shows only its back: so start where a photo did.
+        self.opens_on_photo = bool(self.views and self._depth_seen(self.views[0].camera))
+        if self.opens_on_photo:
+            self.opening = self.photo(0, self.ups[self.up])
+        else:
+            self.opening = self._overview(self.ups[self.up])
+        self._origin = self.opening.target
+        self.distance = math.dist(self.opening.eye, self._origin)
+
+    def to_page(self, point: Vector) -> Vector:
+        return (point - self._origin) * (_PAGE_DISTANCE / self.distance)
+
+    def from_page(self, point: Vector) -> Vector:
+        return self._origin + point * (self.distance / _PAGE_DISTANCE)
+
+    def overview(self, up: Vector) -> Viewpoint:
+        """Frames the scene as it is at present."""
+        self._subject = Subject.of(self._snapshot.scene)
+        return self._overview(up)
+
+    def photo(self, index: int, up: Vector) -> Viewpoint:
+        camera = self.views[index].camera
+        rotation, eye = _pose(camera)
+        right, down, forward = rotation
+        depth = self._depth_seen(camera) or math.dist(eye, self._subject.middle()) or 1.0
+        # Of the axes that keep the photo's roll, orbit around the one nearest to `up`.
+        pivot = up - (up @ right) * right
+        if pivot @ -down < 0.1:
+            pivot = -down
+        return Viewpoint(eye, eye + depth * forward, pivot / np.linalg.norm(pivot), _slopes(camera))
+
+    def _overview(self, up: Vector) -> Viewpoint:
+        axis = max(get_args(Axis), key=lambda axis: unit_vector(axis) @ up)
+        outward = directions(np.array([AZIMUTH]), ELEVATION, axis)
+        turned = js.Camera.look_at(
+            outward, np.zeros(3), up, fov_degrees=FOV, height=_HEIGHT, width=_WIDTH
+        )
+        target = self._subject.target_to_center(turned)
+        eye = target + self._subject.distance_to_fit(turned, target) * outward[0]
+        return Viewpoint(eye, target, up, _slopes(turned))
+
+    def _depth_seen(self, camera: js.Camera) -> float | None:
+        """The median depth of what the camera has in view, if that is anything."""
+        rotation, eye = _pose(camera)
+        points = (self._subject.centers - eye) @ rotation.T
+        is_seen = (np.abs(points[:, :2]) < _slopes(camera) * points[:, 2:]).all(axis=1)
+        return float(np.median(points[is_seen, 2])) if is_seen.any() else None
+
+
+def _pose(camera: js.Camera) -> tuple[Float[np.ndarray, "3 3"], Vector]:
+    """The camera's right, down and forward as rows, and its position."""
+    matrix = np.asarray(camera.camera_from_world, np.float64)
+    return matrix[:3, :3], -np.linalg.solve(matrix[:3, :3], matrix[:3, 3])
+
+
+def _slopes(camera: js.Camera) -> Float[np.ndarray, "2"]:
+    focal = np.asarray(camera.focal, np.float64).reshape(2)
+    half = np.array([camera.width, camera.height]) / (2 * focal)
+    if camera.model == "fisheye":
+        half = np.tan(np.minimum(half, math.atan(_MAX_SLOPE)))
+    return half
+
+
+def _upright(cameras: list[js.Camera]) -> Vector:
+    """People tilt a camera up and down but seldom roll it, so up is square to every right."""
+    rights, downs, _ = np.stack([_pose(camera)[0] for camera in cameras], axis=1)
+    # Where the rights all agree, the small term leaves the choice to the cameras' own up.
+    up = np.linalg.solve(rights.T @ rights / len(rights) + 0.01 * np.eye(3), -downs.mean(axis=0))
+    length = np.linalg.norm(up)
+    return up / length if length > 1e-3 else unit_vector("-y")

@@ -1,0 +1,62 @@
+"""The split, the order of the photos, their padded sizes, and the first scene."""
+
+import itertools
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import jax_splat as js
+from jax_splat._geometry.padding import padded_sizes
+from jax_splat.train._data.photos import shuffled
+
+
+def cameras_of(sizes):
+    return [SimpleNamespace(height=h, width=w, model="pinhole") for h, w in sizes]
+
+
+def test_random_points_fill_a_fisheyes_whole_picture():
+    camera = js.Camera(np.eye(4), (50.0, 50.0), (50.0, 50.0), 100, 100, "fisheye")
+    view, nothing = SimpleNamespace(camera=camera, split=None), np.zeros((0, 3))
+    capture = SimpleNamespace(views=[view], points=nothing, point_colors=nothing)
+    scene = js.train.first_scene(capture, js.train.Recipe(max_gaussians=4000))
+    counts, *_ = np.histogram2d(*js.project(scene, camera).means.T, bins=4, range=[(0, 100)] * 2)
+    np.testing.assert_allclose(counts, 2000 / 16, rtol=0.3)
+
+
+@pytest.mark.parametrize(
+    ("splits", "every", "training", "held_out"),
+    [
+        ([None] * 10, 8, [1, 2, 3, 4, 5, 6, 7, 9], [0, 8]),
+        ([None] * 3, 0, [0, 1, 2], []),
+        ([None], 8, [0], []),
+        (["train", "val", "test", "train"], 8, [0, 3], [2]),
+        (["train", "val", "train"], 8, [0, 2], [1]),
+    ],
+)
+def test_the_captures_own_split_wins_over_every_eighth(splits, every, training, held_out):
+    views = [SimpleNamespace(index=i, split=split) for i, split in enumerate(splits)]
+    parts = js.train.split_views(SimpleNamespace(views=views), every)
+    assert [[view.index for view in part] for part in parts] == [training, held_out]
+
+
+def test_any_mix_of_sizes_is_padded_to_at_most_four():
+    sizes = np.random.default_rng(0).integers(100, 2000, (500, 2))
+    padded = padded_sizes(cameras_of(sizes))
+    assert len(padded) == 4
+    assert sorted(i for size in padded for i in size.members) == list(range(500))
+    assert all(np.all(sizes[list(c.members)] <= (c.height, c.width)) for c in padded)
+    turned = padded_sizes(cameras_of([(400, 600), (600, 400), (399, 600), (600, 401)]))
+    assert {(c.height, c.width, c.members) for c in turned} == {
+        (400, 600, (0, 2)),
+        (600, 401, (1, 3)),
+    }
+
+
+def test_each_round_shows_every_photo_and_a_step_keeps_to_one_padded_size():
+    views = [SimpleNamespace(camera=c) for c in cameras_of([(10, 40)] * 5 + [(40, 10)] * 2)]
+    steps = list(itertools.islice(shuffled(views, 2, seed=1, first=0), 12))
+    assert all(len({index < 5 for index in step}) == 1 and len(step) == 2 for step in steps)
+    assert all(set(np.ravel(steps[i : i + 4])) == set(range(7)) for i in (0, 4, 8))
+    assert steps[:4] != steps[4:8]
+    assert list(itertools.islice(shuffled(views, 2, seed=1, first=6), 6)) == steps[6:]
