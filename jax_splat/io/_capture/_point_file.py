@@ -1,14 +1,19 @@
 """Starting points from a PLY point cloud."""
 
+import os
 from pathlib import Path
 
 import numpy as np
 
-from jax_splat.io._capture._source import Points
+from jax_splat.io._capture._folder import Folder
+from jax_splat.io._capture._source import NO_POINTS, Points
+from jax_splat.io._capture._text import listing
 from jax_splat.io._formats.ply.elements import read_columns, read_header
 from jax_splat.io._formats.quantization import color_from_base
-from jax_splat.io._messages import naming
+from jax_splat.io._messages import naming, warn
 
+_USUAL_NAMES = ("points3d.ply", "sparse_pc.ply", "pointcloud.ply", "point_cloud.ply", "points.ply")
+_USUAL_NAMES += ("init.ply", "fused.ply")
 _HARMONIC_NAMES = ("f_dc_0", "f_dc_1", "f_dc_2")
 _COLOR_NAMES = (
     ("red", "green", "blue"),
@@ -16,6 +21,34 @@ _COLOR_NAMES = (
     ("r", "g", "b"),
     _HARMONIC_NAMES,
 )
+
+
+def is_point_cloud(path: str | os.PathLike[str]) -> bool:
+    """Whether the file is a PLY of points or of a mesh, with no property of a Gaussian's."""
+    try:
+        vertex = read_header(Path(os.path.expanduser(path))).elements.get("vertex")
+    except (ValueError, OSError):
+        return False
+    names = {name.removeprefix("scalar_") for name in vertex.scalars} if vertex else set()
+    return names >= {"x", "y", "z"} and names.isdisjoint({"opacity", "scale_0", "rot_0"})
+
+
+def points_beside(folder: Folder) -> Points:
+    """Those of a file with one of the usual names. Any other may be in another frame."""
+    if path := next(filter(None, map(folder.file, _USUAL_NAMES)), None):
+        try:
+            return read_point_file(path)
+        except ValueError as error:
+            warn(folder.root, f"no points, since {error}")
+    elif others := [
+        f.name for f in sorted(folder.root.glob("*.[pP][lL][yY]")) if is_point_cloud(f)
+    ]:
+        warn(
+            folder.root,
+            f"not using the points of {listing(others)}: if they are in the frame of the poses, "
+            "name the file in ply_file_path.",
+        )
+    return NO_POINTS
 
 
 def read_point_file(path: Path) -> Points:

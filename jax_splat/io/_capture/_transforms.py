@@ -6,7 +6,7 @@ from pathlib import Path
 from jax_splat.io._capture._folder import Folder, Match, normalized, shrunk_folders
 from jax_splat.io._capture._json import shown
 from jax_splat.io._capture._photo import Photo
-from jax_splat.io._capture._point_file import read_point_file
+from jax_splat.io._capture._point_file import points_beside, read_point_file
 from jax_splat.io._capture._source import (
     NO_POINTS,
     Mask,
@@ -109,9 +109,9 @@ def _named_mask(
 def _points(frames: list[Frame], folder: Folder) -> Points:
     """nerfstudio writes them in the frame of the poses, with `applied_transform` applied."""
     file, header, *_ = next((f for f in frames if f.header.get("ply_file_path")), frames[0])
-    name = str(header.get("ply_file_path", ""))
+    if not (name := str(header.get("ply_file_path", ""))):
+        return points_beside(folder)
     if match := folder.search([name]).get(name):
         return read_point_file(match.path)
-    if name:
-        warn(file, f"no points, since {name!r} is not in {folder.root}.")
+    warn(file, f"no points, since {name!r} is not in {folder.root}.")
     return NO_POINTS

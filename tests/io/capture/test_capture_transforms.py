@@ -222,6 +222,22 @@ def test_the_point_file_is_in_the_frame_of_the_poses(tmp_path, colors):
     assert_has_the_point(capture)
 
 
+@pytest.mark.parametrize("name", ["points3D.ply", "sparse_pc.ply", "pointcloud.ply"])
+def test_a_point_file_with_a_usual_name_need_not_be_named(tmp_path, name):
+    write_transforms(tmp_path)
+    write_points(tmp_path / name, "uchar", "red green blue", (255, 51, 0))
+    assert_has_the_point(load(tmp_path))
+
+
+def test_a_point_file_that_is_not_used_is_reported(tmp_path):
+    write_transforms(tmp_path)
+    write_points(tmp_path / "scan.ply", "", "", ())
+    write_points(tmp_path / "scene.ply", "float", "opacity", (1,))
+    assert len(load(tmp_path, warns=["not using the points of 'scan.ply':"]).points) == 0
+    (tmp_path / "points3d.ply").write_text("")
+    assert len(load(tmp_path, warns=["no points, since"]).points) == 0
+
+
 def test_points_with_no_colour_are_grey(tmp_path):
     write_points(tmp_path / "p.ply", "", "", ())
     assert load(write_transforms(tmp_path, ply_file_path="p.ply")).point_colors.tolist() == [
