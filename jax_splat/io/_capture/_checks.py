@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jax_splat.io._capture._lens import check_calibration
+from jax_splat.io._capture._lens import Lens, check_calibration
 from jax_splat.io._capture._masks import fitted
 from jax_splat.io._capture._source import Mask, PosedPhoto, Reconstruction
 from jax_splat.io._capture._text import listing
@@ -15,6 +15,12 @@ _NO_POSE = "there is no finite pose"
 
 def checked_photos(source: Reconstruction) -> list[PosedPhoto]:
     """Sorted by name, and each the same way round as its camera."""
+    if normalized := [posed.name for posed in source.photos if _looks_normalized(posed.lens)]:
+        warn(
+            source.lenses_path,
+            f"the intrinsics of {listing(normalized)} look normalised: if they are, multiply the "
+            "focal length and the principal point by the photo's size, to give pixels.",
+        )
     photos = sorted(map(_oriented, _usable(source)), key=lambda posed: posed.name)
     if stretched := [p.name for p in photos if not p.photo.has_aspect_of(p.lens.size)]:
         warn(
@@ -23,6 +29,13 @@ def checked_photos(source: Reconstruction) -> list[PosedPhoto]:
             "They are taken as stretched; if they were cropped, use the originals.",
         )
     return photos
+
+
+def _looks_normalized(lens: Lens) -> bool:
+    """A few pixels of focal length, with the centre in a corner or a view of nearly 180°."""
+    focal = max(lens.focal)
+    is_cornered = max(map(abs, lens.center)) <= 1
+    return 0 < focal < 10 and min(lens.size) > 4 and (is_cornered or focal < max(lens.size) / 20)
 
 
 def _usable(source: Reconstruction) -> list[PosedPhoto]:

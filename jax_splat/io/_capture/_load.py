@@ -43,6 +43,9 @@ def load_capture(path: str | os.PathLike[str], *, downscale: float = 1) -> Captu
     with np.errstate(all="ignore"):
         points = (source.points.positions - offset).astype(np.float32)
     colors = source.points.colors.astype(np.float32)
+    if 0 < colors.max(initial=0, where=np.isfinite(colors)) <= np.float32(1 / 255):
+        warn(source.path, "no point's colour is over 1 of 255, so they are read as from 0 to 1.")
+        colors = np.minimum(255 * colors, 1)
     finite = np.isfinite(points).all(axis=1) & np.isfinite(colors).all(axis=1)
     if not finite.all():
         warn(source.path, f"skipped {np.sum(~finite):,} points that are not finite.")

@@ -159,6 +159,17 @@ def test_a_list_of_names_holds_photos_out(tmp_path, file, split):
     assert [view.split for view in views] == ["train", split]
 
 
+def test_point_colours_from_0_to_1_are_read_so_with_a_warning(tmp_path):
+    (write_colmap(tmp_path) / "points3D.txt").write_text("7 5 1 3.5 1.0 0.2 0.0 0.5\n")
+    assert_has_the_point(load(tmp_path, warns=["read as from 0 to 1"]))
+
+
+@pytest.mark.parametrize("parameters", ["0.83 1.25 0.5 0.5", "0.83 0.83 48 32", "6 9 0 0"])
+def test_normalised_intrinsics_are_reported(tmp_path, parameters):
+    write_colmap(tmp_path, camera=f"1 PINHOLE 96 64 {parameters}")
+    load(tmp_path, warns=["cameras.txt: the intrinsics of 'a.png' look normalised"])
+
+
 def test_a_quaternion_need_not_have_unit_length(tmp_path):
     write_colmap(tmp_path, pose="-2 -2 2 -2 2 3 -1")
     assert_whole(load(tmp_path))

@@ -55,6 +55,11 @@ def test_every_way_to_state_intrinsics(tmp_path, header, per_frame):
     assert capture.points.shape == capture.point_colors.shape == (0, 3)
 
 
+def test_normalised_intrinsics_are_reported_for_frames_too(tmp_path):
+    write_transforms(tmp_path, header={"fl_x": 0.83, "fl_y": 1.25, "cx": 0.5, "cy": 0.5})
+    load(tmp_path, warns=["look normalised"])
+
+
 def test_shrunk_photos_with_no_stated_size_are_reported(tmp_path):
     load(write_transforms(tmp_path, header={"fl_x": 160, "cx": 96}), warns=["original w and h"])
 
