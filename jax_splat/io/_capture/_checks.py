@@ -1,15 +1,18 @@
 """Checks each photo against its camera, and leaves out those that cannot be used."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
+from jax_splat.io._capture._folder import image_files
 from jax_splat.io._capture._lens import Lens, check_calibration
 from jax_splat.io._capture._masks import fitted
 from jax_splat.io._capture._source import Mask, PosedPhoto, Reconstruction
 from jax_splat.io._capture._text import listing
 from jax_splat.io._messages import warn
 
+_NO_PHOTO = re.compile("mask|depth|normal|confidence|segmentation", re.IGNORECASE)
 _NO_POSE = "there is no finite pose"
 
 
@@ -29,6 +32,26 @@ def checked_photos(source: Reconstruction) -> list[PosedPhoto]:
             "They are taken as stretched; if they were cropped, use the originals.",
         )
     return photos
+
+
+def report_unposed(source: Reconstruction) -> None:
+    """Warns if most photos have no pose, as when a reconstruction fell apart."""
+    root = source.root.absolute()
+    posed = {posed.photo.path for posed in source.photos}
+    names = [path.relative_to(root).parts for path in posed]
+    # Each top folder is searched as deep as its posed photos lie, and one level further.
+    tops = {(root / name[0], len(name) - 1) if name[1:] else (root, 0) for name in names}
+    files = {file for top, depth in tops for file in image_files(top, depth)}
+    # By stem, so that raw files and smaller copies of a photo do not count.
+    stems = {f.stem for f in files if not _NO_PHOTO.search(f.relative_to(root).as_posix())}
+    unposed = sorted(stems - {path.stem for path in posed})
+    if len(unposed) > len(posed):
+        warn(
+            source.path,
+            f"it has poses for only {len(posed):,} of the {len(posed) + len(unposed):,} photos, "
+            f"and none for {listing(unposed)}: unless that is meant, run the reconstruction again, "
+            "with more overlap between photos.",
+        )
 
 
 def _looks_normalized(lens: Lens) -> bool:

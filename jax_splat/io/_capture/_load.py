@@ -10,7 +10,7 @@ from jaxtyping import Float64
 
 from jax_splat import Camera
 from jax_splat.io._capture._capture import Capture, View
-from jax_splat.io._capture._checks import checked_photos
+from jax_splat.io._capture._checks import checked_photos, report_unposed
 from jax_splat.io._capture._colmap import read_colmap
 from jax_splat.io._capture._colmap_layout import find_models
 from jax_splat.io._capture._lens import undistorted
@@ -36,6 +36,8 @@ def load_capture(path: str | os.PathLike[str], *, downscale: float = 1) -> Captu
     # Path.expanduser raises for a folder whose name merely starts with a tilde.
     source = _read(Path(os.path.expanduser(path)))
     photos = with_masks(checked_photos(source), source)
+    if not source.is_one_split:
+        report_unposed(source)
     offset = _offset(np.stack([posed.pose.position for posed in photos]))
     shrink = max(1.0, float(downscale) / source.downscale)
     views = tuple(_view(posed, offset, shrink) for posed in photos)

@@ -61,6 +61,7 @@ class Reconstruction:
         path, lenses_path: The model and the file with its intrinsics, for messages.
         root: The folder that holds the photos, at any depth, and their masks.
         downscale: How far the photos are already shrunk, as in a folder named `images_4`.
+        is_one_split: Whether the other photos' poses are in files that were not asked for.
     """
 
     path: Path
@@ -69,6 +70,7 @@ class Reconstruction:
     photos: list[PosedPhoto]
     points: Points
     downscale: int = 1
+    is_one_split: bool = False
 
 
 def report_search(source: Path, folder: Folder, names: list[str], found: dict[str, Match]) -> None:

@@ -17,7 +17,7 @@ from jax_splat.io._capture._source import (
 )
 from jax_splat.io._capture._splits import SPLIT_NAMES, one_split_each
 from jax_splat.io._capture._transforms_camera import frame_camera, has_focal
-from jax_splat.io._capture._transforms_frames import Frame, read_frames
+from jax_splat.io._capture._transforms_frames import Frame, read_frames, split_of_file
 from jax_splat.io._messages import warn
 
 
@@ -69,6 +69,7 @@ def read_transforms(files: list[Path]) -> Reconstruction:
         photos=photos,
         points=points,
         downscale=downscale,
+        is_one_split=len(files) == 1 and split_of_file(files[0]) in ("test", "val"),
     )
 
 

@@ -66,6 +66,15 @@ def test_a_name_never_leads_outside_the_capture(tmp_path, write, name):
     assert_whole(load(tmp_path / "capture", warns=["lead outside it are not followed"]))
 
 
+def test_most_photos_having_no_pose_gives_both_numbers(tmp_path, write):
+    folder = write("left/a.png")
+    for name in ("a.png", "a.jpg", "a_depth.png", "b_depth.png", "c.png"):
+        save(folder / "left" / name)
+    assert_whole(load(tmp_path / "capture"), ["left/a.png"])
+    save(folder / "left/d.png")
+    assert_whole(load(tmp_path / "capture", warns=["only 1 of the 3 photos"]), ["left/a.png"])
+
+
 def test_no_photo_at_all_is_an_error(tmp_path, write):
     folder = write("a.png")
     with pytest.raises(FileNotFoundError, match=r"'a\.png'") as error:
