@@ -44,9 +44,15 @@ _SUPPORTED = {model.name: model for model in MODELS if model.parameters}
 def supported_model(name: str, where: str) -> CameraModel:
     model = _SUPPORTED.get(name.strip().upper())
     if model is None:
+        # No one pinhole camera sees a whole panorama.
+        remedy = (
+            "cut the panoramas into pinhole views, for example with `ns-process-data images "
+            "--camera-type equirectangular`"
+            if name.strip().lower() in ("equirectangular", "latlong")
+            else "convert the photos to PINHOLE first, for example with `colmap image_undistorter`"
+        )
         raise ValueError(
-            f"{where} has the camera model {name!r}, which is not supported: convert the photos "
-            "to PINHOLE first, for example with `colmap image_undistorter`."
+            f"{where} has the camera model {name!r}, which is not supported: {remedy}."
         )
     return model
 

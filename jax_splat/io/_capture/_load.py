@@ -14,6 +14,7 @@ from jax_splat.io._capture._checks import checked_photos, report_unposed
 from jax_splat.io._capture._colmap import read_colmap
 from jax_splat.io._capture._colmap_layout import find_models
 from jax_splat.io._capture._lens import undistorted
+from jax_splat.io._capture._locate import locate
 from jax_splat.io._capture._masks import with_masks
 from jax_splat.io._capture._source import PosedPhoto, Reconstruction
 from jax_splat.io._capture._transforms import find_transforms, read_transforms
@@ -34,7 +35,7 @@ def load_capture(path: str | os.PathLike[str], *, downscale: float = 1) -> Captu
     if not isinstance(downscale, numbers.Real) or not 1 <= float(downscale) < math.inf:
         raise ValueError(f"downscale is {downscale!r}: pass a number of 1 or more.")
     # Path.expanduser raises for a folder whose name merely starts with a tilde.
-    source = _read(Path(os.path.expanduser(path)))
+    source = _read(locate(Path(os.path.expanduser(path))))
     photos = with_masks(checked_photos(source), source)
     if not source.is_one_split:
         report_unposed(source)
@@ -55,8 +56,6 @@ def load_capture(path: str | os.PathLike[str], *, downscale: float = 1) -> Captu
 
 
 def _read(path: Path) -> Reconstruction:
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist: pass the capture's folder.")
     if files := find_transforms(path):
         source = read_transforms(files)
         if not len(source.points.positions) and path.is_dir() and (models := find_models(path)):
@@ -65,16 +64,7 @@ def _read(path: Path) -> Reconstruction:
                 f"it has no points: to use the COLMAP model instead, pass {models[0].folder}.",
             )
         return source
-    if models := find_models(path):
-        return read_colmap(models)
-    if path.is_dir():
-        raise FileNotFoundError(
-            f"{path} holds no transforms.json and no COLMAP model (such as sparse/0/cameras.bin): "
-            "pass the folder that does. Photos alone need poses first, for example from COLMAP."
-        )
-    raise ValueError(
-        f"{path} is not a capture: pass a folder (unpack an archive first) or a transforms.json."
-    )
+    return read_colmap(find_models(path))
 
 
 def _offset(positions: Float64[np.ndarray, "V 3"]) -> Float64[np.ndarray, "3"]:
