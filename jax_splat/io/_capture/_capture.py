@@ -1,17 +1,23 @@
 """A loaded capture and its views."""
 
+import functools
+import itertools
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float32, Float64, UInt8
 
 from jax_splat import Camera
 from jax_splat.io._capture._lens import Lens
+from jax_splat.io._capture._outliers import outliers
 from jax_splat.io._capture._photo import Photo
+from jax_splat.io._capture._point_file import centered, read_point_file
 from jax_splat.io._capture._resample import resample_colors, resample_mask
 from jax_splat.io._capture._source import Mask, Split
 
@@ -74,6 +80,22 @@ class Capture:
 
     def __repr__(self) -> str:
         return f"<Capture of {len(self.views):,} views and {len(self.points):,} points>"
+
+    @functools.cached_property
+    def outliers(self) -> tuple[View, ...]:
+        """The views whose cameras stand far from all the others, as misplaced ones do."""
+        if not self.views:
+            return ()
+        poses = jax.device_get([view.camera.camera_from_world for view in self.views])
+        rotations, translations = np.split(np.array(poses, np.float64)[:, :3], [3], axis=2)
+        positions = -np.linalg.solve(rotations, translations)[..., 0]
+        return tuple(itertools.compress(self.views, outliers(positions, self.points)))
+
+    def with_points(self, path: str | os.PathLike[str]) -> "Capture":
+        """This capture with the points of a PLY file, which is in the frame of the poses' files."""
+        file = Path(os.path.expanduser(path))
+        points, colors = centered(read_point_file(file), self.offset, file)
+        return replace(self, points=points, point_colors=colors)
 
     def decode(self, views: Iterable[View] | None = None) -> Iterator[_Decoded]:
         """Yields `(image, mask)` for each of `views` in order, by default for all.

@@ -16,7 +16,9 @@ from jax_splat.io._capture._colmap_layout import find_models
 from jax_splat.io._capture._lens import undistorted
 from jax_splat.io._capture._locate import locate
 from jax_splat.io._capture._masks import with_masks
+from jax_splat.io._capture._point_file import centered
 from jax_splat.io._capture._source import PosedPhoto, Reconstruction
+from jax_splat.io._capture._text import listing
 from jax_splat.io._capture._transforms import find_transforms, read_transforms
 from jax_splat.io._messages import warn
 
@@ -42,17 +44,15 @@ def load_capture(path: str | os.PathLike[str], *, downscale: float = 1) -> Captu
     offset = _offset(np.stack([posed.pose.position for posed in photos]))
     shrink = max(1.0, float(downscale) / source.downscale)
     views = tuple(_view(posed, offset, shrink) for posed in photos)
-
-    with np.errstate(all="ignore"):
-        points = (source.points.positions - offset).astype(np.float32)
-    colors = source.points.colors.astype(np.float32)
-    if 0 < colors.max(initial=0, where=np.isfinite(colors)) <= np.float32(1 / 255):
-        warn(source.path, "no point's colour is over 1 of 255, so they are read as from 0 to 1.")
-        colors = np.minimum(255 * colors, 1)
-    finite = np.isfinite(points).all(axis=1) & np.isfinite(colors).all(axis=1)
-    if not finite.all():
-        warn(source.path, f"skipped {np.sum(~finite):,} points that are not finite.")
-    return Capture(views, points[finite], colors[finite], offset)
+    capture = Capture(views, *centered(source.points, offset, source.path), offset)
+    if capture.outliers:
+        warn(
+            source.path,
+            f"the camera of {listing([view.name for view in capture.outliers])} stands far from "
+            "all the others, so counts for neither the extent nor the scores: if its pose is "
+            "wrong, remove the photo.",
+        )
+    return capture
 
 
 def _read(path: Path) -> Reconstruction:

@@ -1,9 +1,10 @@
-"""Starting points from a PLY point cloud."""
+"""Starting points: finding, reading and checking a PLY point cloud."""
 
 import os
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float32, Float64
 
 from jax_splat.io._capture._folder import Folder
 from jax_splat.io._capture._source import NO_POINTS, Points
@@ -68,6 +69,23 @@ def read_point_file(path: Path) -> Points:
     else:
         colors = levels / _white(levels, types[names[0]])
     return Points(positions, np.clip(colors, 0, 1))
+
+
+def centered(
+    points: Points, offset: Float64[np.ndarray, "3"], path: Path
+) -> tuple[Float32[np.ndarray, "P 3"], Float32[np.ndarray, "P 3"]]:
+    """The positions, less `offset`, and the colours of the points that are finite."""
+    with np.errstate(all="ignore"):
+        positions = (points.positions - offset).astype(np.float32)
+    colors = points.colors.astype(np.float32)
+    finite = np.isfinite(positions).all(axis=1) & np.isfinite(colors).all(axis=1)
+    if not finite.all():
+        warn(path, f"skipped {np.sum(~finite):,} points that are not finite.")
+    positions, colors = positions[finite], colors[finite]
+    if 0 < colors.max(initial=0) <= np.float32(1 / 255):
+        warn(path, "no point's colour is over 1 of 255, so they are read as from 0 to 1.")
+        colors = np.minimum(255 * colors, 1)
+    return positions, colors
 
 
 def _white(levels: np.ndarray, dtype: np.dtype) -> int:

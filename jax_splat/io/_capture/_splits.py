@@ -23,25 +23,26 @@ def one_split_each(claims: dict[str, set[Split]], where: Path) -> dict[str, Spli
     """`claims` has, for each photo, all the splits that name it."""
     named = set().union(*claims.values())
     # Beside test photos alone, those that no split names are the ones to train on.
-    default = "train" if named and "train" not in named else None
+    default: Split | None = "train" if named and "train" not in named else None
     if leaked := [name for name, splits in claims.items() if splits > {"train"}]:
         warn(where, f"not holding out {listing(leaked)}, also listed for training.")
-    return {
-        name: min(splits, key=_PRECEDENCE.index, default=default) for name, splits in claims.items()
-    }
+    chosen: dict[str, Split | None] = {}
+    for name, splits in claims.items():
+        chosen[name] = min(splits, key=_PRECEDENCE.index) if splits else default
+    return chosen
 
 
 def listed_splits(names: list[str], root: Path, model: Path) -> dict[str, Split | None]:
     """Reads the lists of names that nerfstudio and Inria's trainer keep with a COLMAP model."""
     folder = Folder(root)
-    files = [(folder.file(f"{word}_list.txt"), split) for word, split in SPLIT_NAMES.items()]
+    files = [(folder.file(f"{word}_list.txt"), word) for word in SPLIT_NAMES]
     claims: dict[str, set[Split]] = {name: set() for name in names}
-    for file, split in [*files, (Folder(model).file("test.txt"), "test")]:
+    for file, word in [*files, (Folder(model).file("test.txt"), "test")]:
         if file is None:
             continue
         listed = {normalized(line.strip()) for line in read_text(file).split("\n") if line.strip()}
         for name in listed & claims.keys():
-            claims[name].add(split)
+            claims[name].add(SPLIT_NAMES[word])
         if unknown := sorted(listed - claims.keys()):
             warn(file, f"it names {listing(unknown)}, which the model lacks.")
     return one_split_each(claims, root)

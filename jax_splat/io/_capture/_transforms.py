@@ -13,6 +13,7 @@ from jax_splat.io._capture._source import (
     Points,
     PosedPhoto,
     Reconstruction,
+    Split,
     report_search,
 )
 from jax_splat.io._capture._splits import SPLIT_NAMES, one_split_each
@@ -44,10 +45,12 @@ def read_transforms(files: list[Path]) -> Reconstruction:
     report_search(where, folder, names, found)
 
     uses: dict[str, list[Frame]] = {}
+    claims: dict[str, set[Split]] = {}
     for frame in frames:
         if match := found.get(frame.name):
-            uses.setdefault(match.path.relative_to(folder.root).as_posix(), []).append(frame)
-    claims = {name: {split for f in own for split in f.splits} for name, own in uses.items()}
+            name = match.path.relative_to(folder.root).as_posix()
+            uses.setdefault(name, []).append(frame)
+            claims.setdefault(name, set()).update(frame.splits)
     paths = {match.path for match in found.values()}
     photos = []
     for name, split in one_split_each(claims, where).items():

@@ -11,9 +11,7 @@ from jax_splat.io._capture._text import listing
 from jax_splat.io._messages import warn
 
 # ScanNet++ has test_frames beside frames.
-_FRAME_LISTS: dict[str, Split | None] = {"frames": None} | {
-    f"{word}_frames": split for word, split in SPLIT_NAMES.items()
-}
+_FRAME_LISTS = {"frames": ""} | {f"{word}_frames": word for word in SPLIT_NAMES}
 
 
 class Frame(NamedTuple):
@@ -59,14 +57,14 @@ def read_frames(file: Path) -> list[Frame]:
 
 def _rows(file: Path, document: Any) -> list[tuple[str, Any, Split | None]]:
     """Each frame with a label for messages, and the split of the list that it stands in."""
-    keys = [key for key in _FRAME_LISTS if isinstance(document, dict) and key in document]
-    keys = [key for key in keys if isinstance(document[key], list)]
+    values = document if isinstance(document, dict) else {}
+    keys = [key for key in _FRAME_LISTS if isinstance(values.get(key), list)]
     if not keys:
         raise ValueError(f'{file} has no list of "frames": pass a transforms.json.')
     return [
-        (f"{key[:-1].replace('_', ' ')} {index}", row, _FRAME_LISTS[key])
+        (f"{key[:-1].replace('_', ' ')} {index}", row, SPLIT_NAMES.get(_FRAME_LISTS[key]))
         for key in keys
-        for index, row in enumerate(document[key])
+        for index, row in enumerate(values[key])
         # Some programs use these keys for lists of numbers or names.
         if key == "frames" or isinstance(row, dict)
     ]

@@ -19,6 +19,8 @@ from capture_files import (
 )
 from PIL import Image
 
+import jax_splat as js
+
 ANGLE_X, ANGLE_Y = 2 * math.atan(48 / 80), 2 * math.atan(32 / 80)
 
 
@@ -241,6 +243,18 @@ def test_a_point_file_that_is_not_used_is_reported(tmp_path):
     assert len(load(tmp_path, warns=["not using the points of 'scan.ply':"]).points) == 0
     (tmp_path / "points3d.ply").write_text("")
     assert len(load(tmp_path, warns=["no points, since"]).points) == 0
+
+
+def test_a_capture_takes_the_points_of_another_file_less_its_offset(tmp_path):
+    save(tmp_path / "a.png")
+    matrix = np.add(MATRIX, np.outer([5e5, 0, 0, 0], [0, 0, 0, 1])).tolist()
+    capture = load(write_transforms(tmp_path, [frame(transform_matrix=matrix)]))
+    write_points(tmp_path / "scan.ply", "float", "red green blue", (1, 0.2, 0))
+    assert js.io.is_point_cloud(tmp_path / "scan.ply")
+    assert not js.io.is_point_cloud(tmp_path / "a.png")
+    capture = capture.with_points(tmp_path / "scan.ply")
+    np.testing.assert_array_equal(capture.points, [[5 - 500_001, -1, 0.5]])
+    np.testing.assert_allclose(capture.point_colors, [[1, 0.2, 0]])
 
 
 def test_points_with_no_colour_are_grey(tmp_path):
