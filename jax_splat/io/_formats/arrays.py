@@ -21,6 +21,9 @@ from jax_splat.io._scene_info import SceneInfo
 _ALIGNMENT = 64
 # Bounds the temporaries of every format. A multiple of a compressed PLY's chunk.
 _BLOCK_ROWS = 2**14
+_STRAY_RADII = 256
+# More are part of the scene, and fill a compressed PLY's chunk of their own.
+_MOST_STRAYS = 255
 
 
 class SceneArrays(NamedTuple):
@@ -72,6 +75,16 @@ class SceneArrays(NamedTuple):
         """The median of each Gaussian's longest axis: the detail that positions must resolve."""
         longest = np.clip(self.log_scales.max(axis=1), -20, 20)
         return math.exp(np.median(longest)) if len(longest) else 1.0
+
+    def strays(self) -> Bool[np.ndarray, " N"]:
+        """A few rows so far out that a grid of positions would be too coarse for the rest."""
+        if len(self.means) == 0:
+            return np.zeros(0, bool)
+        middle = np.quantile(self.means, 0.5, axis=0, method="lower").astype(np.float64)
+        distances = np.abs(self.means - middle).max(axis=1)
+        radius = max(np.quantile(distances, 0.99, method="lower"), 4 * self.typical_size())
+        is_far = distances > _STRAY_RADII * radius
+        return is_far & (np.count_nonzero(is_far) <= _MOST_STRAYS)
 
     def convert_opacities(self, path: Path) -> None:
         """For readers that have put plain opacities into `opacity_logits`."""

@@ -16,6 +16,7 @@ from jax_splat.io._formats.ply.compressed import (
 from jax_splat.io._formats.ply.header import read_header
 from jax_splat.io._formats.ply.plain import PlyReader, write_ply
 from jax_splat.io._formats.sog.reader import SogReader
+from jax_splat.io._formats.sog.writer import write_sog
 from jax_splat.io._formats.splat import SplatReader, write_splat
 from jax_splat.io._formats.spz.container import GZIP_MAGIC, MAGIC
 from jax_splat.io._formats.spz.values import SpzReader, write_spz
@@ -53,6 +54,7 @@ _WRITERS: dict[str, tuple[str, Writer]] = {
     ".ply": ("ply", write_ply),
     ".splat": ("splat", write_splat),
     ".spz": ("spz", write_spz),
+    ".sog": ("sog", write_sog),
 }
 # How a file starts, the suffixes that suit it, and what to say when it has another.
 _SIGNATURES = [

@@ -11,12 +11,13 @@ import plyfile
 import pytest
 import zstandard
 from PIL import Image
+from scipy.spatial import KDTree
 from scipy.special import expit
 
 import jax_splat as js
 
 Y0 = 0.28209479177387814
-SUFFIXES = [".ply", ".compressed.ply", ".splat", ".spz"]
+SUFFIXES = [".ply", ".compressed.ply", ".splat", ".spz", ".sog"]
 
 
 def random_fields(count=20, degree=1, seed=0):
@@ -48,6 +49,13 @@ def loaded(path, **keywords):
 
 def take(fields, rows):
     return {name: values[rows] for name, values in fields.items()}
+
+
+def in_order_of(got, fields):
+    """Undoes the reordering by place that some formats do."""
+    places = [np.hstack([f["means"], f["log_scales"]]) for f in (got, fields)]
+    assert places[0].shape == places[1].shape
+    return take(got, KDTree(places[0]).query(places[1])[1])
 
 
 def columns_of(fields):

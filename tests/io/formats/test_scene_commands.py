@@ -35,7 +35,7 @@ def test_convert_leaves_an_existing_file_alone(marked, capsys, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("b.sog", "no format that can be written"), ("no/b.ply", "not a folder")]
+    ("name", "cause"), [("b.ksplat", "no format that can be written"), ("no/b.ply", "not a folder")]
 )
 def test_convert_refuses_a_bad_output_before_it_reads(tmp_path, capsys, name, cause):
     assert main(["convert", str(tmp_path / "absent.ply"), str(tmp_path / name)]) == 1

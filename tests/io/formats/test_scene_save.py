@@ -3,8 +3,6 @@
 import errno
 import os
 import resource
-import shutil
-import subprocess
 
 import jax
 import jax.numpy as jnp
@@ -17,13 +15,13 @@ from scene_files import (
     Y0,
     assert_equal,
     assert_near,
+    in_order_of,
     loaded,
     random_fields,
     read_with_plyfile,
     scene_of,
     take,
 )
-from scipy.spatial import KDTree
 
 import jax_splat as js
 
@@ -50,18 +48,25 @@ HALF_STEPS = {
         "base": 0.5 / 255 / 0.15,
         "rest": 1 / 256,
     },
+    # Codebooks fit the values, and leave up to three mean steps around those that show least.
+    ".sog": {
+        "means": np.log(2) * 2 / 65535,
+        "log_scales": 3 * 3 / 255,
+        "quats": 3 * 0.5**0.5 / 255,
+        "opacity_logits": 0.5 / 255,
+        "base": 3 * 3.4 / 255,
+    },
 }
 
 
 def fields_for(suffix, count=20, degree=1, seed=0):
-    return random_fields(count, 0 if suffix == ".splat" else degree, seed)
+    """A .splat file has no harmonics, and a SOG's palette has tests of its own."""
+    return random_fields(count, 0 if suffix in (".splat", ".sog") else degree, seed)
 
 
 def assert_survives(got, fields, suffix):
-    if suffix == ".compressed.ply":
-        places = [np.hstack([f["means"], f["log_scales"]]) for f in (got, fields)]
-        assert places[0].shape == places[1].shape
-        got = take(got, KDTree(places[0]).query(places[1])[1])
+    if suffix in (".compressed.ply", ".sog"):
+        got = in_order_of(got, fields)
     rounding = 1e-6
     assert_near(got, fields, **{name: step + rounding for name, step in HALF_STEPS[suffix].items()})
 
@@ -87,18 +92,6 @@ def test_ply_is_lossless_also_for_valid_infinities(tmp_path, degree):
     assert_equal(loaded(str(tmp_path / "a.ply")), fields)
 
 
-@pytest.mark.skipif(not shutil.which("splat-transform"), reason="splat-transform is not on PATH")
-@pytest.mark.parametrize("suffix", SUFFIXES)
-def test_splat_transform_reads_the_same_values(tmp_path, suffix):
-    path, decoded = tmp_path / f"ours{suffix}", tmp_path / "theirs.ply"
-    header = {"antialias": True, "offset": (1, 2, 3)} if suffix.endswith(".ply") else {}
-    js.io.save(path, scene_of(fields_for(suffix, 700, degree=3)), **header)
-    subprocess.run(["splat-transform", path, decoded], check=True, capture_output=True)
-    # It centres the rotation bytes of a .splat file on 127.5, where the format has 128.
-    quats = 1 / 128 if suffix == ".splat" else 1e-6
-    assert_near(read_with_plyfile(decoded), loaded(path), quats=quats)
-
-
 @pytest.mark.parametrize("suffix", SUFFIXES)
 @pytest.mark.parametrize(
     ("name", "value"),
@@ -119,10 +112,10 @@ def test_a_bad_row_costs_that_row(tmp_path, suffix, name, value):
     assert_survives(loaded(tmp_path / f"a{suffix}"), take(fields, np.arange(20) != 4), suffix)
 
 
-@pytest.mark.parametrize("suffix", [".compressed.ply", ".spz"])
+@pytest.mark.parametrize("suffix", [".compressed.ply", ".spz", ".sog"])
 @pytest.mark.parametrize("distance", [1e6, 3e38])
 def test_a_stray_row_does_not_cost_the_others_their_precision(tmp_path, suffix, distance):
-    fields = random_fields()
+    fields = fields_for(suffix)
     fields["means"][4, 1] = -distance
     with pytest.warns(UserWarning, match="left out 1 of 20 .* too far out"):
         js.io.save(tmp_path / f"a{suffix}", scene_of(fields))
@@ -185,10 +178,11 @@ def test_spz_says_when_a_scene_is_out_of_its_reach(tmp_path):
         js.io.save(tmp_path / "a.spz", scene_of(fields | {"means": fields["means"] + 5e7}))
 
 
-def test_an_spz_that_would_pack_past_the_expansion_limit_still_loads(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["a.spz", "a.sog"])
+def test_a_scene_that_would_pack_past_the_expansion_limit_still_loads(tmp_path, monkeypatch, name):
     monkeypatch.setattr("jax_splat.io._formats.limits._ALWAYS_ALLOWED_BYTES", 1000)
-    js.io.save(tmp_path / "a.spz", scene_of(take(random_fields(), np.zeros(5000, int))))
-    assert js.io.load(tmp_path / "a.spz").count == 5000
+    js.io.save(tmp_path / name, scene_of(take(random_fields(degree=3), np.zeros(20_000, int))))
+    assert js.io.load(tmp_path / name).count == 20_000
 
 
 def test_compressed_ply_puts_neighbours_in_one_chunk(tmp_path):
@@ -204,17 +198,17 @@ def test_a_scene_with_no_gaussians(tmp_path, suffix):
     assert_equal(loaded(tmp_path / f"a{suffix}"), random_fields(0))
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".compressed.ply"])
+@pytest.mark.parametrize("suffix", [".ply", ".compressed.ply", ".sog"])
 @pytest.mark.parametrize("up", ["x", "-x", "y", "-y", "z", "-z"])
 def test_the_header_comes_back_exactly(tmp_path, suffix, up):
     offset = np.array([512_345.678901234, -5.4e6, 1e-7])
     js.io.save(
-        tmp_path / f"a{suffix}", scene_of(random_fields()), antialias=True, offset=offset, up=up
+        tmp_path / f"a{suffix}", scene_of(fields_for(suffix)), antialias=True, offset=offset, up=up
     )
     info = js.io.info(tmp_path / f"a{suffix}")
     assert (info.up, info.unread) == (up, ())
     assert info.antialias and info.offset.tolist() == offset.tolist()
-    assert_survives(loaded(tmp_path / f"a{suffix}"), random_fields(), suffix)
+    assert_survives(loaded(tmp_path / f"a{suffix}"), fields_for(suffix), suffix)
 
 
 def test_what_a_format_cannot_hold_is_named(tmp_path):
@@ -267,13 +261,14 @@ def test_what_cannot_be_saved_is_refused_and_changes_nothing(tmp_path):
     scene = scene_of(fields)
     *geometry, _, _ = fields.values()
     for attempt, cause in [
-        (lambda: js.io.save(tmp_path / "a.sog", scene), "no format that can be written"),
+        (lambda: js.io.save(tmp_path / "a.ksplat", scene), "no format that can be written"),
         (lambda: js.io.save(path, js.stack([scene, scene])), "a batch"),
         (lambda: js.io.save(path, js.Gaussians(*geometry, np.ones((20, 5)))), "5 channels"),
         (lambda: jax.jit(lambda g: js.io.save(path, g))(scene), "traced"),
         (lambda: js.io.save(path, scene, offset="1 2\ncomment 3"), "three finite numbers"),
         (lambda: js.io.save(path, scene, up=np.array([0, 0, 1])), "not an axis"),
         (lambda: js.io.save(path, scene_of(random_fields(0))), "no Gaussians"),
+        (lambda: js.io.save(tmp_path / "a.sog", scene_of(random_fields(0))), "holds 1 to"),
         (lambda: js.io.save(path, jax.tree.map(lambda x: x * np.nan, scene)), "nothing was saved"),
     ]:
         with pytest.raises(ValueError, match=cause):

@@ -68,6 +68,37 @@ def test_meta_as_windows_editors_save_it(tmp_path, encoding):
     assert_near(loaded(folder), wanted_fields(2), 5e-6)
 
 
+def test_version_3_has_its_own_rotations_opacities_and_labels(tmp_path):
+    meta, images = sog_parts()
+    meta |= {"version": 3, "comments": ["Vertical Axis: z", 7], "extras": {"author": "Zoë"}}
+    meta["blind"] = [{"files": ["blind_0.webp"], "fields": [{"name": "id", "type": "u8"}]}]
+    images["quats.webp"] = np.reshape(
+        [[128] * 3, [128, 1, 128], [128, 128, 192], [0] * 3], (2, 2, 3)
+    )
+    images["sh0.webp"][..., 3] = [[102, 204], [205, 0]]
+    # Entry 65,536 of a palette of degree 4.
+    images["centroids.webp"] = np.zeros((1025, 64 * 24, 3), np.uint8)
+    images["centroids.webp"][1024, :24] = 51 * (np.arange(24) % 6)[:, None]
+    images["labels.webp"][:] = [0, 0, 1]
+    meta["shN"] |= {"count": 2**16 + 1, "bands": 4}
+    write_folder(tmp_path, sog_contents(meta, images))
+    with pytest.warns(UserWarning) as caught:
+        got = loaded(tmp_path)
+    over, degree = (str(warning.message) for warning in caught)
+    assert "1 of 3 Gaussians have an opacity over 1" in over and "degree 4" in degree
+    half_angle = np.pi / 2 * 64 / 127
+    wanted = wanted_fields(2) | {
+        "quats": np.array(
+            [[1, 0, 0, 0], [0, 0, -1, 0], [np.cos(half_angle), 0, 0, np.sin(half_angle)]]
+        ),
+        "opacity_logits": np.array([np.log(0.25 / 0.75), np.inf, np.inf]),
+        "rest": np.broadcast_to((np.arange(15) % 6 / 5 - 0.5)[:, None], (3, 15, 3)),
+    }
+    assert_near(got, wanted, 5e-6)
+    info = js.io.info(tmp_path)
+    assert (info.degree, info.up, info.unread) == (4, "z", ("id", "extras"))
+
+
 def test_png_images_and_no_harmonics(tmp_path):
     meta, images = sog_parts()
     del meta["shN"]
@@ -128,7 +159,7 @@ def test_a_download_cache_that_links_every_file_is_read(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 3}, "SOG version 3"),
+        ({"version": 4}, "SOG version 4"),
         ({"count": 5}, "too few for 5 Gaussians"),
         ({"count": 10**12}, "past the limit"),
         ({"count": "3"}, "count in meta.json should be a whole number"),

@@ -3,13 +3,13 @@
 from typing import BinaryIO
 
 import numpy as np
-from jaxtyping import Bool, Float, Integer
+from jaxtyping import Float, Integer
 
 from jax_splat._base.constants import rest_size
 from jax_splat.io._formats import quantization
 from jax_splat.io._formats.arrays import SceneArrays
 from jax_splat.io._formats.comments import comments_for, with_comments
-from jax_splat.io._formats.limits import MAX_DEGREE
+from jax_splat.io._formats.limits import MAX_COLOR, MAX_DEGREE, MAX_LOG_SCALE
 from jax_splat.io._formats.ply import layout
 from jax_splat.io._formats.ply.elements import read_columns
 from jax_splat.io._formats.ply.header import Header, header_bytes
@@ -34,11 +34,6 @@ _QUAT_LEVELS = 2**10 - 1
 # A byte stands for the middle of one of 256 bins over ±4, but the two ends are exact.
 _REST_RANGE = 4
 _REST_OF_BYTE = np.r_[0, np.arange(1.5, 255), 256] / 128 * _REST_RANGE - _REST_RANGE
-
-# One wild value must not use up the levels of its whole chunk.
-_MAX_LOG_SCALE = 20
-_MAX_COLOR = 8
-_STRAY_RADII = 256
 
 
 def is_compressed(header: Header) -> bool:
@@ -111,7 +106,7 @@ class CompressedPlyReader:
 
 
 def write_compressed_ply(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str]:
-    is_near = ~_strays(scene)
+    is_near = ~scene.strays()
     order = np.flatnonzero(is_near)[_order_by_place(scene.means[is_near])]
     scene = scene.take(order)
     elements = [
@@ -128,8 +123,8 @@ def write_compressed_ply(file: BinaryIO, scene: SceneArrays, info: SceneInfo) ->
     notes = [] if is_near.all() else [left_out(is_near, TOO_FAR_OUT)]
     return notes + clipped(
         {
-            "log-scales": (scene.log_scales, -_MAX_LOG_SCALE, _MAX_LOG_SCALE),
-            "colours": (quantization.color_from_base(scene.base), -_MAX_COLOR, _MAX_COLOR),
+            "log-scales": (scene.log_scales, -MAX_LOG_SCALE, MAX_LOG_SCALE),
+            "colours": (quantization.color_from_base(scene.base), -MAX_COLOR, MAX_COLOR),
             "harmonics": (scene.rest, -_REST_RANGE, _REST_RANGE),
         }
     )
@@ -137,8 +132,8 @@ def write_compressed_ply(file: BinaryIO, scene: SceneArrays, info: SceneInfo) ->
 
 def _packed(block: SceneArrays) -> tuple[bytes, bytes, bytes]:
     """The rows of the chunk, vertex and sh elements."""
-    log_scales = np.clip(block.log_scales, -_MAX_LOG_SCALE, _MAX_LOG_SCALE)
-    colors = np.clip(quantization.color_from_base(block.base), -_MAX_COLOR, _MAX_COLOR)
+    log_scales = np.clip(block.log_scales, -MAX_LOG_SCALE, MAX_LOG_SCALE)
+    colors = np.clip(quantization.color_from_base(block.base), -MAX_COLOR, MAX_COLOR)
     values = np.stack([block.means, log_scales, colors], axis=1, dtype=np.float64)
     starts = np.arange(0, len(values), _CHUNK_ROWS)
     low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
@@ -163,17 +158,6 @@ def _packed(block: SceneArrays) -> tuple[bytes, bytes, bytes]:
 
 def _chunk_count(count: int) -> int:
     return -(-count // _CHUNK_ROWS)
-
-
-def _strays(scene: SceneArrays) -> Bool[np.ndarray, " N"]:
-    """Rows so far out that they would smear a chunk, and too few to fill one of their own."""
-    if len(scene.means) == 0:
-        return np.zeros(0, bool)
-    middle = np.quantile(scene.means, 0.5, axis=0, method="lower").astype(np.float64)
-    distances = np.abs(scene.means - middle).max(axis=1)
-    radius = max(np.quantile(distances, 0.99, method="lower"), 4 * scene.typical_size())
-    is_far = distances > _STRAY_RADII * radius
-    return is_far & (np.count_nonzero(is_far) < _CHUNK_ROWS)
 
 
 def _order_by_place(means: Float[np.ndarray, "N 3"]) -> Integer[np.ndarray, " N"]:

@@ -14,10 +14,10 @@ from jaxtyping import UInt8
 from PIL import Image, PngImagePlugin, WebPImagePlugin
 from PIL.ImageFile import ImageFile
 
+from jax_splat.io._formats.json_fields import check_json_size
 from jax_splat.io._formats.limits import check_expansion
 
 META_NAME = "meta.json"
-_MAX_META_BYTES = 2**24
 
 # What zipfile and Pillow raise for damaged bytes.
 _DAMAGE = (
@@ -33,7 +33,7 @@ class Folder:
         self._roots = [_real(meta_path.parent), _real(meta_path).parent]
 
     def meta(self) -> bytes:
-        _check_meta_size(self._meta_path.stat().st_size)
+        check_json_size(META_NAME, self._meta_path.stat().st_size)
         return self._meta_path.read_bytes()
 
     def read(self, name: str) -> bytes:
@@ -68,7 +68,7 @@ class Archive:
         self._root = metas[0].parent
 
     def meta(self) -> bytes:
-        _check_meta_size(self._members[self._root / META_NAME].file_size)
+        check_json_size(META_NAME, self._members[self._root / META_NAME].file_size)
         return self.read(META_NAME)
 
     def read(self, name: str) -> bytes:
@@ -157,11 +157,3 @@ def _outside(name: str) -> ValueError:
 
 def _missing(name: str) -> ValueError:
     return ValueError(f"{name[:200]!r} is missing: keep all the images beside {META_NAME}.")
-
-
-def _check_meta_size(size: int) -> None:
-    if size > _MAX_META_BYTES:
-        raise ValueError(
-            f"{META_NAME} has {size:,} bytes, past the limit of {_MAX_META_BYTES // 2**20} MiB: "
-            f"pass the {META_NAME} of a SOG scene."
-        )

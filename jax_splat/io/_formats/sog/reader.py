@@ -1,6 +1,7 @@
-"""PlayCanvas SOG, versions 1 and 2: one pixel per Gaussian in each of several images.
+"""Reads SOG versions 1 to 3.
 
-Version 1 maps a byte into a range, version 2 looks it up in a codebook. Both become tables here.
+Version 1 maps a byte into a range, and the others look it up in a codebook: all become tables here.
+Version 3 has other rotations and opacities than version 2, and a third byte in its labels.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -11,41 +12,48 @@ from jaxtyping import Float, UInt8
 
 from jax_splat._base.constants import rest_size
 from jax_splat.io._formats.arrays import SceneArrays
-from jax_splat.io._formats.limits import check_expansion, loaded_bytes
+from jax_splat.io._formats.comments import with_comments
+from jax_splat.io._formats.json_fields import JsonFields
+from jax_splat.io._formats.limits import MAX_DEGREE, check_expansion, loaded_bytes
 from jax_splat.io._formats.quantization import between, from_smallest_three, logit_from_byte
 from jax_splat.io._formats.sog.files import META_NAME, Archive, Folder, Texture
-from jax_splat.io._formats.sog.meta import Meta
 from jax_splat.io._scene_info import SceneInfo
 
 # The alpha byte of a rotation is this plus the index of its largest component.
-_FIRST_QUAT_MODE = 252
-_PALETTE_ENTRIES_PER_ROW = 64
-_DEGREE_OF_PALETTE_WIDTH = {_PALETTE_ENTRIES_PER_ROW * rest_size(d): d for d in (1, 2, 3)}
+FIRST_QUAT_MODE = 252
+PALETTE_ENTRIES_PER_ROW = 64
+_DEGREE_OF_PALETTE_WIDTH = {PALETTE_ENTRIES_PER_ROW * rest_size(d): d for d in (1, 2, 3, 4)}
 _BYTES = np.arange(256)
+# Version 3 stores the square root of an opacity, and this byte for 1.
+_OPAQUE_BYTE = 204
 
 
 class SogReader:
     def __init__(self, path: Path) -> None:
         files = _files_at(path)
-        self._meta = meta = Meta(files.meta())
-        self._version = 1 if meta.get("version") is None else meta.integer("version")
-        if self._version not in (1, 2):
-            raise ValueError(
-                f"it is SOG version {self._version}, and only 1 and 2 can be read: "
-                "convert it to PLY with splat-transform."
-            )
+        self._path = path
+        self._meta = meta = JsonFields(META_NAME, files.meta())
+        self._version = _version(meta)
         groups = {"means": 2, "scales": 1, "quats": 1, "sh0": 1}
-        if meta.get("shN") is not None and meta.get("shN.bands") != 0:
+        if meta.has("shN") and meta.get("shN.bands") != 0:
             groups["shN"] = 2
         names = [name for group, size in groups.items() for name in meta.files(group, size)]
         self._textures = [Texture(name, files.read(name)) for name in names]
         self._palette = self._textures.pop(5) if "shN" in groups else None
-        self.info = SceneInfo(
+        blind = [
+            path for texture in meta.paths("blind") for path in meta.paths(f"{texture}.fields")
+        ]
+        unread = [str(meta.get(f"{field}.name")) for field in blind] + ["extras"] * meta.has(
+            "extras"
+        )
+        info = SceneInfo(
             "sog",
             meta.integer("means.shape.0" if self._version == 1 else "count"),
             self._degree(),
             meta.get("antialias") is True or meta.get("model") == "antialiased",
+            unread=tuple(unread),
         )
+        self.info = with_comments(info, meta.strings("comments"))
         self._check_sizes(path.stat().st_size if isinstance(files, Archive) else None)
 
     def read(self) -> SceneArrays:
@@ -54,6 +62,10 @@ class SogReader:
         color_table = self._table("sh0", 4)
         if self._version == 2:
             color_table[:, 3] = logit_from_byte(_BYTES)
+        if self._version == 3:
+            color_table[:, 3] = (_BYTES / _OPAQUE_BYTE) ** 2
+        decoded_quats = _from_exponential_map if self._version == 3 else _from_modes
+        label_weights = 256 ** np.arange(max(2, self._version))
         palette = self._palette_entries()
         with ThreadPoolExecutor() as pool:
             images = list(pool.map(Texture.pixels, self._textures))
@@ -64,12 +76,14 @@ class SogReader:
             logs = between(*mean_range, fraction=(low[:, :3] + 256.0 * high[:, :3]) / 65535)
             block.means[:] = np.sign(logs) * np.expm1(np.abs(logs))
             block.log_scales[:] = scale_table[scales[:, :3], range(3)]
-            block.quats[:] = _decoded_quats(quats)
+            block.quats[:] = decoded_quats(quats)
             block.base[:] = color_table[colors[:, :3], range(3)]
             block.opacity_logits[:] = color_table[colors[:, 3], 3]
             for label in labels:
-                entry = label[:, 0] + 256 * label[:, 1].astype(int)
+                entry = label[:, : len(label_weights)] @ label_weights
                 np.take(palette, entry, axis=0, out=block.rest, mode="clip")
+        if self._version == 3:
+            scene.convert_opacities(self._path)
         return scene
 
     def _degree(self) -> int:
@@ -78,8 +92,8 @@ class SogReader:
         degree = _DEGREE_OF_PALETTE_WIDTH.get(self._palette.width)
         if degree is None or self._meta.get("shN.bands") not in (None, degree):
             raise ValueError(
-                f"{self._palette.name!r} is {self._palette.width} pixels wide, but 1, 2 and 3 "
-                "bands of harmonics take 192, 512 and 960: export the scene again."
+                f"{self._palette.name!r} is {self._palette.width} pixels wide, but 1 to 4 "
+                "bands of harmonics take 192, 512, 960 and 1,536: export the scene again."
             )
         return degree
 
@@ -120,9 +134,9 @@ class SogReader:
         if self._palette is None:
             return np.empty((0, 0, 3))
         entries = self._palette.pixels()[:, :3].reshape(-1, rest_size(self.info.degree), 3)
-        has_count = self._meta.get("shN.count") is not None
-        entries = entries[: self._meta.integer("shN.count") if has_count else None][: 2**16]
-        values = self._table("shN", 1)[entries, 0]
+        kept = rest_size(min(self.info.degree, MAX_DEGREE))
+        entries = entries[: self._meta.integer("shN.count", len(entries)), :kept]
+        values = self._table("shN", 1).astype(np.float32)[entries, 0]
         return np.concatenate([values, np.full((1, *values.shape[1:]), np.nan)], dtype=np.float32)
 
 
@@ -135,8 +149,31 @@ def _files_at(path: Path) -> Folder | Archive:
     raise ValueError(f"it is a folder with no {META_NAME}, so not a SOG scene: pass a scene file.")
 
 
-def _decoded_quats(pixels: UInt8[np.ndarray, "N 4"]) -> Float[np.ndarray, "N 4"]:
-    largest = pixels[:, 3].astype(int) - _FIRST_QUAT_MODE
+def _version(meta: JsonFields) -> int:
+    if meta.has("lodLevels"):
+        raise ValueError(
+            "it is the index of a streamed SOG scene: pass the folder of one of its chunks."
+        )
+    if not meta.has("means"):
+        raise ValueError(f"it has no 'means', so it is not the {META_NAME} of a SOG scene.")
+    version = meta.integer("version", 1)
+    if version not in (1, 2, 3):
+        raise ValueError(
+            f"it is SOG version {version}, and only 1 to 3 can be read: "
+            "convert it to PLY with splat-transform."
+        )
+    return version
+
+
+def _from_exponential_map(pixels: UInt8[np.ndarray, "N 4"]) -> Float[np.ndarray, "N 4"]:
+    """The colour is the rotation's axis, with a length of 1 for half a turn."""
+    vectors = (pixels[:, :3] - 128.0) / 127 * (np.pi / 2)
+    half_angles = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.hstack([np.cos(half_angles), vectors * np.sinc(half_angles / np.pi)])
+
+
+def _from_modes(pixels: UInt8[np.ndarray, "N 4"]) -> Float[np.ndarray, "N 4"]:
+    largest = pixels[:, 3].astype(int) - FIRST_QUAT_MODE
     quats = from_smallest_three(np.maximum(largest, 0), pixels[:, :3] / 127.5 - 1)
     quats[largest < 0] = np.nan
     return quats

@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 import zstandard
 
 from jax_splat._base.constants import rest_size
-from jax_splat.io._formats.limits import check_expansion, expansion_limit, loaded_bytes
+from jax_splat.io._formats.limits import check_expansion, least_stored_bytes, loaded_bytes
 from jax_splat.io._scene_info import SceneInfo
 
 MAGIC = b"NGSP"
@@ -105,7 +105,7 @@ def write_gzip(file: BinaryIO, header: Header, streams: list[bytes]) -> None:
     data = b"".join([_HEADER.pack(MAGIC, *header), *streams])
     packed = gzip.compress(data, compresslevel=6, mtime=0)
     # A very regular scene packs so well that load would take it for a damaged file.
-    if loaded_bytes(header.info) > expansion_limit(len(packed)):
+    if len(packed) < least_stored_bytes(header.info):
         packed = gzip.compress(data, compresslevel=0, mtime=0)
     file.write(packed)
 
