@@ -20,7 +20,7 @@ from jax_splat.train._init import check_state, init
 from jax_splat.train._memory import host_photo_bytes, spare_bytes
 from jax_splat.train._ranges import check_seed
 from jax_splat.train._recipe import Recipe
-from jax_splat.train._state import State, photo_count
+from jax_splat.train._state import State, off_mesh, photo_count
 from jax_splat.train._step import step
 from jax_splat.train._target import Target
 
@@ -50,6 +50,11 @@ class TrainingError(ValueError):
     def __init__(self, message: str, state: State) -> None:
         super().__init__(message)
         self.state = state
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Devices cannot be pickled, so a state leaves its mesh behind."""
+        state = off_mesh(self.state)
+        return type(self), (str(self), state), vars(self) | {"state": state}
 
 
 def fit(

@@ -106,6 +106,15 @@ def placed(state: State) -> State:
     return jax.lax.with_sharding_constraint(state, shardings_of(state, state.mesh))
 
 
+def off_mesh(state: State) -> State:
+    """The same state for one device. All of it must be in this process."""
+    if state.mesh is None:
+        return state
+    if not state.step.is_fully_addressable:
+        raise TypeError("the state is spread over several processes: save it with Checkpoints.")
+    return dataclasses.replace(jax.tree.map(_on_host, state), mesh=None)
+
+
 def _on_host(rows: Any) -> np.ndarray:
     if not rows.size:  # JAX cannot fetch an empty array from several devices.
         return np.zeros(rows.shape, rows.dtype)
