@@ -20,7 +20,7 @@ from jax_splat.train._recipe import Recipe
 _ROW_COPIES = 5
 _STRATEGY_BYTES = 100  # For each slot: statistics, random draws and indices.
 _LOSS_BYTES = 200  # For each pixel.
-_SPLAT_BYTES = 200  # For each splat that is sent or received, with its gradient.
+_EXCHANGE_BYTES = 20  # For each number of a splat that is sent or received, with its gradient.
 _FIXED_BYTES = 2**26
 # The rest is lost between allocations.
 _USABLE_SHARE = 0.9
@@ -32,12 +32,16 @@ def step_bytes(recipe: Recipe, slots: int, height: int, width: int, devices: int
     views, rows = recipe.views_per_step, -(-slots // devices)
     own_views = -(-views // devices)
     row_bytes = 4 * (14 + 3 * rest_size(recipe.degree))
-    drawing = plan(slots, height, width, views=own_views, options=recipe.options)
-    probe_bytes = 40 * views if recipe.strategy.statistics_size else 0
+    has_probe = recipe.strategy.statistics_size > 0
+    outputs = {"depth": recipe.depth, "normal": recipe.normal, "probe": has_probe}
+    drawing = plan(slots, height, width, views=own_views, options=recipe.options, **outputs)
+    probe_bytes = 40 * views * has_probe
+    is_sloped = recipe.depth in ("surface", "median")
+    splat_numbers = 10 + 2 * is_sloped + 3 * recipe.normal + 3 * has_probe
     pictures = views if views % devices else own_views
     return (
         rows * (_ROW_COPIES * row_bytes + _STRATEGY_BYTES + probe_bytes)
-        + (_SPLAT_BYTES * own_views * slots if devices > 1 else 0)
+        + (_EXCHANGE_BYTES * splat_numbers * own_views * slots if devices > 1 else 0)
         + drawing.residual_bytes
         + drawing.scratch_bytes
         + _LOSS_BYTES * pictures * height * width

@@ -1,5 +1,6 @@
 """Whether a run fits, told from shapes."""
 
+import dataclasses
 import re
 
 import jax
@@ -26,15 +27,39 @@ def test_a_budget_too_large_is_refused_with_about_the_largest_that_fits(capture)
         js.train.check_memory(capture, js.train.Recipe(max_gaussians=int(1.11 * most)))
 
 
+def geometric_loss(rendering, target):
+    geometry = (rendering.depth**2).mean() + (rendering.normal**2).mean()
+    return js.train.photometric_loss(rendering, target) + geometry
+
+
+ALL_OUTPUTS = {"depth": "surface", "normal": True, "strategy": js.train.CloneAndSplit()}
+
+
+@pytest.mark.parametrize("name", ALL_OUTPUTS)
+def test_depth_normals_and_a_probe_each_count_as_the_plan_says(name):
+    plain = js.train.Recipe(options=js.Options(deterministic=True))
+    recipe = dataclasses.replace(plain, **{name: ALL_OUTPUTS[name]})
+    asked = {"probe": True} if name == "strategy" else {name: ALL_OUTPUTS[name]}
+    plans = [js.plan(10**6, 500, 500, options=plain.options, **k) for k in ({}, asked)]
+    before, after = (plan.residual_bytes + plan.scratch_bytes for plan in plans)
+    estimates = [_memory.step_bytes(each, 10**6, 500, 500) for each in (plain, recipe)]
+    # The probe and its gradient are ten floats a slot.
+    assert estimates[1] - estimates[0] == after - before + 40 * 10**6 * (name == "strategy") > 0
+
+
 @pytest.mark.parametrize(
-    ("slots", "side", "strategy"),
-    [(2_000_000, 64, js.train.CloneAndSplit()), (1000, 2000, js.train.Relocation())],
+    ("slots", "side", "views", "changes"),
+    [
+        (2_000_000, 64, 2, {"strategy": js.train.CloneAndSplit()}),
+        (2_000_000, 64, 8, ALL_OUTPUTS | {"loss": geometric_loss, "degree": 0}),
+        (1000, 2000, 2, {}),
+    ],
 )
-def test_the_memory_estimate_covers_the_compiled_step_closely(slots, side, strategy):
-    recipe = js.train.Recipe(max_gaussians=slots, extent=1.0, strategy=strategy, views_per_step=2)
+def test_the_memory_estimate_covers_the_compiled_step_closely(slots, side, views, changes):
+    recipe = js.train.Recipe(max_gaussians=slots, extent=1.0, views_per_step=views, **changes)
     state = jax.eval_shape(lambda: js.train.init(staged.blobs(), recipe))
-    photos, masks = np.zeros((2, side, side, 4), np.uint8), np.ones((2, side, side), bool)
-    targets = js.train.Target(staged.ring(2, height=side, width=side), photos, masks)
+    photos, masks = np.zeros((views, side, side, 4), np.uint8), np.ones((views, side, side), bool)
+    targets = js.train.Target(staged.ring(views, height=side, width=side), photos, masks)
     memory = _fit._compiled_step(recipe).lower(state, 0.0, targets).compile().memory_analysis()
     held = memory.argument_size_in_bytes + memory.temp_size_in_bytes
     assert held <= _memory.step_bytes(recipe, slots, side, side) < 1.8 * held
