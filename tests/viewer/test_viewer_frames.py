@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 from jax.sharding import NamedSharding, PartitionSpec
-from viewer_page import is_like
+from scipy.spatial.transform import Rotation
 from viewer_scene import BACKGROUND, FOV_DEGREES, blobs, camera, rendering, write_capture
 
 import jax_splat as js
@@ -51,10 +51,22 @@ def test_no_size_shape_or_mode_compiles_after_start_up(programs, caplog):
 
 
 def test_normals_are_red_to_the_right_green_upwards_and_blue_to_the_viewer(programs):
-    out = rendering(blobs(), VIEW)
-    x, y, z = np.moveaxis(out.normal, -1, 0)
-    wanted = out.alpha[..., None] * (1 + np.stack([x, -y, -z], axis=-1)) / 2
-    assert is_like(programs.draw(blobs(), request("Normal"), 0) / 255, wanted)
+    # Four discs in a row, before a camera at the origin that has x to its right and y down.
+    facing = {
+        "the viewer": ((0, 0, -1), (0.5, 0.5, 1)),
+        "right": ((0.6, 0, -0.8), (0.8, 0.5, 0.9)),
+        "up": ((0, -0.6, -0.8), (0.5, 0.8, 0.9)),
+        "left and down": ((-0.48, 0.6, -0.64), (0.26, 0.2, 0.82)),
+    }
+    normals, colors = zip(*facing.values(), strict=True)
+    quats = [Rotation.align_vectors(n, (0, 0, 1))[0].as_quat(scalar_first=True) for n in normals]
+    means = np.array([[x, 0, 4] for x in (-1.5, -0.5, 0.5, 1.5)])
+    scales = np.tile([0.2, 0.2, 1e-4], (4, 1))
+    discs = js.Gaussians.from_activated(means, scales, np.array(quats), np.ones(4), np.ones((4, 3)))
+    # A focal length of 200 pixels puts them 50 apart.
+    frame = programs.draw(discs, FrameRequest(np.eye(4), 2 * math.atan(0.5), 320, 200, "Normal"), 0)
+    np.testing.assert_allclose(frame[100, [85, 135, 185, 235]] / 255, colors, atol=0.02)
+    assert not frame[0].any()
 
 
 def test_depth_is_brighter_where_it_is_nearer_and_black_where_there_is_nothing(programs):
