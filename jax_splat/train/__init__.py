@@ -10,6 +10,7 @@ from jax_splat.train._densify.relocation import Relocation
 from jax_splat.train._densify.strategy import Moment, Strategy
 from jax_splat.train._drawing import refined_cameras
 from jax_splat.train._evaluate import Score, evaluate
+from jax_splat.train._export import register_types as _register_types
 from jax_splat.train._fit import Progress, TrainingError, fit
 from jax_splat.train._init import init
 from jax_splat.train._losses import photometric_loss, psnr
@@ -54,6 +55,8 @@ __all__ = [
     "ssim",
     "step",
 ]
+
+_register_types()
 
 # Pickles of 0.1.0 look for public names in these modules, for which this package stands in.
 for _name in ("_clone_and_split", "_layout", "_relocation", "_start", "_strategy"):

@@ -1,0 +1,44 @@
+"""The trainer's types as arguments and results of `jax.export`."""
+
+import pickle
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import staged
+
+import jax_splat as js
+
+RECIPE = js.train.Recipe(10, 16, extent=staged.DISTANCE, degree=0, refine_poses=True)
+LOADING = """
+import pickle, sys
+import jax
+import jax_splat.train
+
+exported, *arguments = pickle.load(sys.stdin.buffer)
+pickle.dump(jax.export.deserialize(exported).call(*arguments), sys.stdout.buffer)
+"""
+
+
+def exported(function, *arguments):
+    export = jax.export.export(jax.jit(function), disabled_checks=js.export_checks())
+    return export(*arguments).serialize()
+
+
+def test_a_fresh_process_runs_an_exported_step():
+    state = js.train.init(staged.blobs(8, seed=1), RECIPE, photos=1)
+    targets = staged.targets(staged.blobs(), staged.ring(1))
+    step = jax.jit(lambda state, targets: js.train.step(state, targets, RECIPE))
+    sent = pickle.dumps((exported(step, state, targets), state, targets))
+    got = pickle.loads(subprocess.check_output([sys.executable, "-c", LOADING], input=sent))
+    assert isinstance(got[0], js.train.State) and got[0].step == 1
+    jax.tree.map(
+        lambda *pair: np.testing.assert_allclose(*pair, atol=1e-5), got, step(state, targets)
+    )
+
+
+def test_a_moment_is_an_argument_and_a_result():
+    moment = js.train.Moment(np.int32(3), 10, 1.0, jax.random.key(0))
+    loaded = jax.export.deserialize(exported(lambda m: m._replace(step=m.step + 1), moment))
+    assert loaded.call(moment).step == 4
