@@ -10,7 +10,7 @@ import tyro
 import jax_splat as js
 from jax_splat._base.arguments import spelled_as_flags
 from jax_splat._base.text import explanation
-from jax_splat.cli._cache import enable_cache, recover
+from jax_splat.cli._cache import enable_cache
 from jax_splat.cli._commands.convert import convert
 from jax_splat.cli._commands.demo import demo
 from jax_splat.cli._commands.doctor import doctor
@@ -46,7 +46,7 @@ def main(args: Sequence[str] | None = None) -> int:
     enable_cache()
     try:
         with warnings.catch_warnings(), spelled_as_flags():
-            warnings.showwarning = lambda message, *_, **__: _warn(str(message))
+            warnings.showwarning = lambda message, *_, **__: report("warning", str(message))
             tyro.extras.subcommand_cli_from_dict(
                 _COMMANDS, prog="jax-splat", description=_DESCRIPTION, args=args
             )
@@ -60,8 +60,3 @@ def main(args: Sequence[str] | None = None) -> int:
             raise
         return exit_status(signal.SIGTERM)
     return 0
-
-
-def _warn(message: str) -> None:
-    if not recover(message):
-        report("warning", message)

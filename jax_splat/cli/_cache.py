@@ -1,18 +1,19 @@
 """Keeps compiled programs on disk with JAX's persistent cache, so that a second run is quick."""
 
 import contextlib
-import glob
 import math
 import os
-import re
+import shutil
 import sys
 from pathlib import Path
 
 import jax
+import zstandard
 
 MAX_BYTES = 256 * 2**20
 
-_FAILURE = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(.*?)': ")
+# Touched by each check of the entries, so that the next one reads only those written since.
+_CHECKED = "checked"
 
 
 def default_folder() -> Path:
@@ -34,6 +35,11 @@ def enable_cache() -> None:
     """Changes only settings, so `jax.distributed.initialize` may follow."""
     if not jax.config.values["jax_enable_compilation_cache"]:
         return
+    # A command's start is many short compilations.
+    _set_default("jax_persistent_cache_min_compile_time_secs", 0.0)
+    # XLA writes these by itself on a GPU, out of reach of `trim`.
+    _set_default("jax_persistent_cache_enable_xla_caches", "none")
+    # A folder that the user chose may serve other programs: nothing in it is ours to delete.
     if jax.config.values["jax_compilation_cache_dir"] is None:
         try:
             folder = default_folder()
@@ -42,11 +48,11 @@ def enable_cache() -> None:
         except (OSError, RuntimeError):  # The second means that there is no home folder.
             return
         trim(folder, MAX_BYTES)
+        remove_damaged(folder)
+        if not os.access(folder, os.W_OK) or shutil.disk_usage(folder).free < MAX_BYTES:
+            # No program is then slow enough to be written, and each failed write would warn.
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", math.inf)
         jax.config.update("jax_compilation_cache_dir", str(folder))
-    # A command's start is many short compilations.
-    _set_default("jax_persistent_cache_min_compile_time_secs", 0.0)
-    # XLA writes these by itself on a GPU, out of reach of `trim` and `recover`.
-    _set_default("jax_persistent_cache_enable_xla_caches", "none")
 
 
 def _set_default(name: str, value: object) -> None:
@@ -69,20 +75,22 @@ def trim(folder: Path, max_bytes: int) -> None:
             excess -= entries[path].st_size
 
 
-def recover(warning: str) -> bool:
-    """Deals with a warning if it is JAX's about the cache, and says whether that settles it."""
-    failure, folder = _FAILURE.match(warning), current_folder()
-    if failure is None or folder is None:
-        return False
-    action, program = failure.groups()
-    if action == "writing":
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", math.inf)
-    # A folder that the user chose may serve other programs: nothing in it is ours to delete.
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
-        return False
-    if action == "reading":
-        # JAX never replaces an entry. It is about to compile this one, and stores it if it is gone.
-        with contextlib.suppress(OSError):
-            for path in Path(folder).glob(f"{glob.escape(program)}-*-cache"):
+def remove_damaged(folder: Path) -> None:
+    """Deletes the entries that a kill or a full disk cut short, which JAX would never replace."""
+    with contextlib.suppress(OSError):
+        mark = folder / _CHECKED
+        since = mark.stat().st_mtime if mark.exists() else 0
+        mark.touch()
+        for path in folder.glob("*-cache"):
+            if path.stat().st_mtime >= since and not _is_whole(path.read_bytes()):
                 path.unlink()
-    return True
+
+
+def _is_whole(entry: bytes) -> bool:
+    """JAX compresses with Zstandard wherever that is installed, as it is with jax-splat."""
+    decoder = zstandard.ZstdDecompressor().decompressobj()
+    try:
+        decoder.decompress(entry)
+    except zstandard.ZstdError:
+        return False
+    return decoder.eof

@@ -1,11 +1,13 @@
 """The command line's compilation cache."""
 
+import math
 import os
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
@@ -35,7 +37,7 @@ assert jax.config.jax_compilation_cache_dir is None
 enable_cache()
 print(current_folder())
 """
-FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+LEAST_SECONDS = "jax_persistent_cache_min_compile_time_secs"
 
 
 class Run(NamedTuple):
@@ -47,14 +49,14 @@ class Run(NamedTuple):
 def python(program, home, **settings):
     inherited = {name: value for name, value in os.environ.items() if "_CACHE" not in name}
     environment = inherited | {"XDG_CACHE_HOME": str(home)} | settings
-    command = [sys.executable, "-B", "-c", program]
+    command = [sys.executable, "-c", program]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result
 
 
-def run(home, prelude="", **settings):
-    result = python(prelude + COUNTING, home, **settings)
+def run(home):
+    result = python(COUNTING, home)
     counts = re.search(r"counts (\d+) (\d+)", result.stdout).groups()
     return Run(*map(int, counts), re.findall("jax-splat: warning: (.*)", result.stderr))
 
@@ -79,24 +81,41 @@ def test_a_second_run_compiles_nothing(first):
     assert folder.stat().st_mode & 0o777 == 0o700
 
 
-def test_entries_that_a_full_disk_cut_short_are_replaced_in_silence(tmp_path):
-    folder = tmp_path / "jax-splat"
-    # On a GPU the compiler itself needs the disk.
-    assert run(tmp_path, FULL_DISK, JAX_PLATFORMS="cpu").warnings == []
-    assert [len(entry) for entry in entries(folder).values()] == [100]
-    second = run(tmp_path, JAX_PLATFORMS="cpu")
-    assert (second.hits, second.warnings) == (0, [])
-    assert run(tmp_path, JAX_PLATFORMS="cpu").hits == second.programs
+@pytest.fixture
+def settings(tmp_path, monkeypatch):
+    """JAX's, as a new process has them. `enable_cache` changes these instead of the real ones."""
+    values = {"jax_enable_compilation_cache": True, "jax_compilation_cache_dir": None}
+    config = SimpleNamespace(values=values, update=values.__setitem__)
+    monkeypatch.setattr(_cache, "jax", SimpleNamespace(config=config))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.delenv(LEAST_SECONDS.upper(), raising=False)
+    return values
 
 
-def test_a_chosen_folder_is_used_and_nothing_in_it_is_deleted(first, tmp_path):
-    chosen = Path(shutil.copytree(first[0], tmp_path / "chosen"))
-    for name in entries(chosen):
-        (chosen / name).write_bytes(b"damaged")
-    result = run(tmp_path, JAX_COMPILATION_CACHE_DIR=str(chosen))
-    assert result.hits == 0 and "Error reading persistent compilation cache" in result.warnings[0]
-    assert set(entries(chosen).values()) == {b"damaged"}
-    assert not (tmp_path / "jax-splat").exists()
+@pytest.mark.parametrize("kept", [0, 100, -1])
+def test_an_entry_that_was_cut_short_is_deleted_and_no_other(first, settings, tmp_path, kept):
+    folder = shutil.copytree(first[0], tmp_path / "jax-splat")
+    whole = entries(folder)
+    _cache.enable_cache()
+    (folder / "cut-cache").write_bytes(max(whole.values(), key=len)[:kept])
+    settings["jax_compilation_cache_dir"] = None
+    _cache.enable_cache()
+    assert entries(folder) == whole
+
+
+@pytest.mark.parametrize(("free", "seconds"), [(2**40, 0), (100, math.inf)])
+def test_nothing_is_written_to_a_full_disk(settings, monkeypatch, free, seconds):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    _cache.enable_cache()
+    assert _cache.current_folder() and settings[LEAST_SECONDS] == seconds
+
+
+def test_a_chosen_folder_is_used_and_nothing_in_it_is_deleted(settings, tmp_path):
+    (tmp_path / "a-cache").write_bytes(b"damaged")
+    settings["jax_compilation_cache_dir"] = str(tmp_path)
+    _cache.enable_cache()
+    assert _cache.current_folder() == str(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["a-cache"]
 
 
 def test_only_the_command_enables_the_cache_and_it_starts_no_backend(tmp_path):
@@ -105,11 +124,14 @@ def test_only_the_command_enables_the_cache_and_it_starts_no_backend(tmp_path):
     assert result.stdout == f"{tmp_path / 'jax-splat'}\n"
 
 
-def test_there_is_no_cache_when_it_is_switched_off_or_has_no_place(tmp_path):
-    assert python(SETTINGS, tmp_path, JAX_ENABLE_COMPILATION_CACHE="false").stdout == "None\n"
-    assert not list(tmp_path.iterdir())
-    (tmp_path / "file").touch()
-    assert python(SETTINGS, tmp_path / "file").stdout == "None\n"
+def test_there_is_no_cache_when_it_is_switched_off_or_has_no_place(settings, tmp_path):
+    settings["jax_enable_compilation_cache"] = False
+    _cache.enable_cache()
+    assert _cache.current_folder() is None and not list(tmp_path.iterdir())
+    settings["jax_enable_compilation_cache"] = True
+    (tmp_path / "jax-splat").touch()
+    _cache.enable_cache()
+    assert _cache.current_folder() is None
 
 
 @pytest.mark.parametrize(
