@@ -38,6 +38,15 @@ def warn(path: Path, message: str) -> None:
     warnings.warn(_about(path, message), stacklevel=level)
 
 
+def warn_of_shift(path: Path, shift: Float[np.ndarray, "3"]) -> None:
+    if shift.any():
+        warn(
+            path,
+            f"its positions are too far out for float32, so {shift.tolist()} was taken off them: "
+            "jax_splat.io.info gives it as the offset.",
+        )
+
+
 def left_out(keep: Bool[np.ndarray, " N"], reason: str) -> str:
     return (
         f"left out {np.count_nonzero(~keep):,} of {len(keep):,} Gaussians "

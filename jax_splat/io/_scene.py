@@ -21,7 +21,7 @@ _WHY_BAD = "with a NaN, an infinity, a zero rotation or a value that cannot be r
 
 
 def load(path: str | os.PathLike[str], *, spz_ply_axes: bool = False) -> Gaussians:
-    """Reads a .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder or its meta.json.
+    """Reads .ply, .compressed.ply, .splat, .spz, .sog or .glb, or a SOG folder or its meta.json.
 
     The result is float32, has `Harmonics` for colours and uses the axes of 3DGS PLY files,
     whatever the format. Bad rows are left out, with a warning.
@@ -69,7 +69,7 @@ def save(
     up: Axis | None = None,
     spz_ply_axes: bool = False,
 ) -> None:
-    """Writes one scene as .ply (lossless), .compressed.ply, .splat or .spz.
+    """Writes one scene as .ply (lossless), .compressed.ply, .splat, .spz, .sog or .glb.
 
     After any failure the file that was there is unchanged. Bad rows are left out, with a
     warning, as is anything else that the format has no room for. Values past a format's
@@ -79,7 +79,8 @@ def save(
         antialias: Marks the scene as one to draw with `Options(antialias=True)`.
         offset: What was taken off the original coordinates, such as a capture's `offset`.
             It is recorded in the header, not added to the means.
-        up: The axis that points up: "x", "-x", "y", "-y", "z" or "-z". It too is only recorded.
+        up: The axis that points up: "x", "-x", "y", "-y", "z" or "-z". It too is recorded,
+            and a .glb, whose y is up, is turned to match.
         spz_ply_axes: As for `load`.
     """
     path = Path(path)

@@ -14,7 +14,7 @@ class SceneInfo:
     """The header of a scene file.
 
     Attributes:
-        format: "ply", "compressed-ply", "splat", "spz" or "sog".
+        format: "ply", "compressed-ply", "splat", "spz", "sog" or "glb".
         count: Rows in the file, bad ones included.
         degree: Of the harmonics in the file. `load` keeps at most degree 3.
         antialias: Whether the scene is meant to be drawn with `Options(antialias=True)`.

@@ -47,7 +47,14 @@ BELOW = {
     "cli": {"viewer", "train", "io", "core"},
 }
 # Helpers that are no part of the interface, and that every layer may use.
-SHARED = ("_base.", "_ffi.adam.", "_ffi.blur.", "_ffi.export.", "_geometry.framing.")
+SHARED = (
+    "_base.",
+    "_ffi.adam.",
+    "_ffi.blur.",
+    "_ffi.export.",
+    "_geometry.framing.",
+    "_geometry.harmonics_rotation.",
+)
 SHARED += ("_geometry.extent.", "_geometry.padding.")
 
 

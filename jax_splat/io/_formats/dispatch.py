@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from jax_splat.io._formats.arrays import SceneArrays
+from jax_splat.io._formats.gltf.reader import GltfReader
+from jax_splat.io._formats.gltf.writer import write_glb
 from jax_splat.io._formats.ply.compressed import (
     CompressedPlyReader,
     is_compressed,
@@ -47,6 +49,7 @@ _READERS: dict[str, Callable[[Path], Reader]] = {
     ".sog": SogReader,
     ".zip": SogReader,
     ".json": SogReader,
+    ".glb": GltfReader,
 }
 # The longer suffix comes first.
 _WRITERS: dict[str, tuple[str, Writer]] = {
@@ -55,11 +58,13 @@ _WRITERS: dict[str, tuple[str, Writer]] = {
     ".splat": ("splat", write_splat),
     ".spz": ("spz", write_spz),
     ".sog": ("sog", write_sog),
+    ".glb": ("glb", write_glb),
 }
 # How a file starts, the suffixes that suit it, and what to say when it has another.
 _SIGNATURES = [
     ((b"ply\n", b"ply\r"), [".ply"], "a PLY file: rename it to end in .ply"),
     ((MAGIC,), [".spz"], "an SPZ file: rename it to end in .spz"),
+    ((b"glTF",), [".glb"], "a binary glTF: rename it to end in .glb"),
     ((b"PK\3\4",), [".sog", ".zip"], "a zip archive: unpack it, or name it .sog if it is SOG"),
     ((GZIP_MAGIC + b"\x08",), [], "compressed with gzip: unpack it first"),
     ((b"version https://git-lfs",), [], "a Git LFS pointer: fetch the file with git lfs pull"),
@@ -80,7 +85,7 @@ def open_reader(path: Path, *, spz_ply_axes: bool = False) -> Reader:
         if suffix not in _READERS:
             raise ValueError(
                 "its suffix names no format that can be read: "
-                "pass .ply, .splat, .spz, .sog, or a SOG folder or its meta.json."
+                "pass .ply, .splat, .spz, .sog, .glb, or a SOG folder or its meta.json."
             )
         if suffix == ".spz":
             return SpzReader(path, ply_axes=spz_ply_axes)

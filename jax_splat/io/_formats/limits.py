@@ -1,4 +1,7 @@
-"""How much of a scene file is kept, and how far a compressed one may expand."""
+"""What a scene keeps of a file, and how far a compressed file may expand."""
+
+import numpy as np
+from jaxtyping import Float64, Num
 
 from jax_splat._base.constants import rest_size
 from jax_splat.io._scene_info import SceneInfo
@@ -7,10 +10,19 @@ MAX_DEGREE = 3
 # Where levels are shared, one wild value must not use them up.
 MAX_LOG_SCALE = 20
 MAX_COLOR = 8
+# From here on float32 steps by 8 mm or more, if the unit is a metre.
+_SURVEY_DISTANCE = 2.0**16
 
 # Trained scenes expand 10 to 30 times. Small files may expand further, as synthetic ones do.
 _MAX_EXPANSION = 200
 _ALWAYS_ALLOWED_BYTES = 2**28
+
+
+def survey_shift(points: Num[np.ndarray, "N 3"]) -> Float64[np.ndarray, "3"]:
+    """A round point among these if they are too far out for float32, or else the origin."""
+    points = points[np.isfinite(points.astype(np.float32)).all(axis=1)]
+    middle = np.median(points, axis=0) if len(points) else np.zeros(3)
+    return np.round(middle) if np.abs(middle).max() >= _SURVEY_DISTANCE else np.zeros(3)
 
 
 def loaded_bytes(info: SceneInfo) -> int:

@@ -9,6 +9,8 @@ from jax_splat._base.constants import FIRST_HARMONIC
 
 # Keeps the logits of opacities 0 and 1 finite, so that a loaded scene can be trained further.
 _OPACITY_MARGIN = 1e-6
+# Where scales are stored as they are, these bounds keep them and their logarithms finite.
+_LEAST_SCALE, _MOST_SCALE = np.finfo(np.float32).tiny, np.finfo(np.float32).max
 # Row i lists the components of a quaternion other than i.
 _OTHERS = np.array([[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]])
 
@@ -36,6 +38,20 @@ def logit_from_byte(opacity: Integer[np.ndarray, "*shape"]) -> Float[np.ndarray,
 
 def byte_from_logit(logit: Float[np.ndarray, "*shape"]) -> UInt8[np.ndarray, "*shape"]:
     return to_byte(127.5 + 127.5 * np.tanh(logit / 2))
+
+
+def log_from_scale(scales: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
+    return np.log(np.where(scales == 0, _LEAST_SCALE, scales))
+
+
+def scale_from_log(log_scales: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
+    return np.minimum(np.exp(log_scales), _MOST_SCALE)
+
+
+def log_scale_range(log_scales: Float[np.ndarray, "N 3"]) -> tuple[np.ndarray, float, float]:
+    """For `clipped`, beside `scale_from_log`. A scale that underflows to 0 is no loss."""
+    least, most = math.log(_LEAST_SCALE), math.log(_MOST_SCALE)
+    return np.maximum(log_scales, least), least, most
 
 
 def between(low: np.ndarray, high: np.ndarray, fraction: np.ndarray) -> np.ndarray:

@@ -20,8 +20,6 @@ _ROW = np.dtype(
     ]
 )
 _SAMPLED_ROWS = 1024
-# Scales are stored as they are. These bounds keep them and their logarithms finite.
-_SCALE_RANGE = (np.finfo(np.float32).tiny, np.finfo(np.float32).max)
 
 
 class SplatReader:
@@ -48,9 +46,8 @@ class SplatReader:
         with self._path.open("rb") as file:
             for _, block in scene.blocks():
                 rows = np.frombuffer(file.read(len(block.means) * _ROW.itemsize), _ROW)
-                scales = rows["scale"]
                 block.means[:] = rows["mean"]
-                block.log_scales[:] = np.log(np.where(scales == 0, _SCALE_RANGE[0], scales))
+                block.log_scales[:] = quantization.log_from_scale(rows["scale"])
                 block.quats[:] = _quats(rows)
                 block.opacity_logits[:] = quantization.logit_from_byte(rows["opacity"])
                 block.base[:] = quantization.base_from_color(rows["color"] / 255)
@@ -63,17 +60,15 @@ def write_splat(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str
     for _, block in scene.blocks():
         rows = np.empty(len(block.means), _ROW)
         rows["mean"] = block.means
-        rows["scale"] = np.minimum(np.exp(block.log_scales), _SCALE_RANGE[1])
+        rows["scale"] = quantization.scale_from_log(block.log_scales)
         rows["color"] = quantization.to_byte(255 * quantization.color_from_base(block.base))
         rows["opacity"] = quantization.byte_from_logit(block.opacity_logits)
         rows["quat"] = quantization.to_byte(128 * quantization.unit_quats(block.quats) + 128)
         file.write(rows.tobytes())
     notes = no_room(info, flag=info.antialias, harmonics=bool(scene.rest.any()))
-    least, most = np.log(_SCALE_RANGE)
     return notes + clipped(
         {
-            # A scale too small for float32 is 0, which the format holds.
-            "log-scales": (np.maximum(scene.log_scales, least), least, most),
+            "log-scales": quantization.log_scale_range(scene.log_scales),
             "colours": (quantization.color_from_base(scene.base), 0, 1),
         }
     )

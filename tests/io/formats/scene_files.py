@@ -17,7 +17,7 @@ from scipy.special import expit
 import jax_splat as js
 
 Y0 = 0.28209479177387814
-SUFFIXES = [".ply", ".compressed.ply", ".splat", ".spz", ".sog"]
+SUFFIXES = [".ply", ".compressed.ply", ".splat", ".spz", ".sog", ".glb"]
 
 
 def random_fields(count=20, degree=1, seed=0):
@@ -206,3 +206,63 @@ def write_zip(path, contents, prefix="", compression=zipfile.ZIP_DEFLATED):
         for name, data in contents.items():
             archive.writestr(zipfile.ZipInfo(prefix + name), data, compression)
     return path
+
+
+KHR = "KHR_gaussian_splatting"
+
+
+class Gltf:
+    """Builds a .glb from the texts of glTF 2.0 and of its extension, one primitive at a time."""
+
+    def __init__(self, **document):
+        self.json = {"asset": {"version": "2.0"}, "extensionsUsed": [KHR], "meshes": []}
+        self.json |= {"accessors": [], "bufferViews": [], **document}
+        self.data = b""
+
+    def view(self, data, **fields):
+        place = {"buffer": 0, "byteOffset": len(self.data), "byteLength": len(data)}
+        self.json["bufferViews"].append(place | fields)
+        self.data += data + bytes(-len(data) % 4)
+        return len(self.json["bufferViews"]) - 1
+
+    def accessor(self, rows, **fields):
+        """Each row has a gap of four bytes or more before it, as when attributes interleave."""
+        rows = np.ascontiguousarray(rows).reshape(len(rows), -1)
+        padded = np.pad(rows.view("u1"), [(0, 0), (4, -rows[0].nbytes % 4)], constant_values=255)
+        codes = {"i1": 5120, "u1": 5121, "i2": 5122, "u2": 5123, "u4": 5125, "f4": 5126}
+        accessor = {
+            "bufferView": self.view(padded.tobytes(), byteStride=padded.shape[1]),
+            "byteOffset": 4,
+            "componentType": codes[rows.dtype.str[1:]],
+            "count": len(rows),
+            "type": {1: "SCALAR", 3: "VEC3", 4: "VEC4"}[rows.shape[1]],
+        }
+        self.json["accessors"].append(accessor | fields)
+        return len(self.json["accessors"]) - 1
+
+    def mesh(self, fields):
+        """Stores the fields in glTF's own axes, and returns the primitive."""
+        arrays = {
+            "POSITION": fields["means"],
+            f"{KHR}:SCALE": np.exp(fields["log_scales"]),
+            f"{KHR}:ROTATION": fields["quats"][:, [1, 2, 3, 0]],
+            f"{KHR}:OPACITY": expit(fields["opacity_logits"]),
+            f"{KHR}:SH_DEGREE_0_COEF_0": fields["base"],
+        }
+        for k in range(1, fields["rest"].shape[1] + 1):
+            degree = int(k**0.5)
+            arrays[f"{KHR}:SH_DEGREE_{degree}_COEF_{k - degree**2}"] = fields["rest"][:, k - 1]
+        primitive = {
+            "attributes": {name: self.accessor(rows) for name, rows in arrays.items()},
+            "mode": 0,
+            "extensions": {KHR: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}},
+        }
+        self.json["meshes"].append({"primitives": [primitive]})
+        return primitive
+
+    def write(self, path):
+        text = json.dumps({"buffers": [{"byteLength": len(self.data)}]} | self.json).encode()
+        chunks = [(b"JSON", text + b" " * (-len(text) % 4)), (b"BIN\0", self.data)]
+        body = b"".join(struct.pack("<I", len(data)) + kind + data for kind, data in chunks if data)
+        path.write_bytes(struct.pack("<4sII", b"glTF", 2, 12 + len(body)) + body)
+        return path

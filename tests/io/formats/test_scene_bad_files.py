@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scene_files import (
+    Gltf,
     assert_refused,
     columns_of,
     loaded,
@@ -30,13 +31,15 @@ import jax_splat as js
 pytestmark = pytest.mark.filterwarnings("error", "ignore::UserWarning")
 
 NAMES = ["a.ply", "text.ply", "a.compressed.ply", "a.splat", "a.spz", "v4.spz", "a.sog", "v1.sog"]
+NAMES += ["a.glb"]
+ODD_VALUES = [None, -1, 0, 1e400, 10**400, "x", [], [[1], 2], ["", "\ud800"], {}, True]
 SEEDED = settings(max_examples=80, derandomize=True, deadline=None, database=None)
 
 
 @pytest.fixture(scope="module")
 def samples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("samples")
-    for name in ["a.ply", "a.compressed.ply", "a.splat", "a.spz"]:
+    for name in ["a.ply", "a.compressed.ply", "a.splat", "a.spz", "a.glb"]:
         js.io.save(folder / name, scene_of(random_fields(5, degree=int(name != "a.splat"))))
     write_ply(folder / "text.ply", columns_of(random_fields(5)), text=True)
     (folder / "v4.spz").write_bytes(spz_bytes(spz_streams(), version=4))
@@ -102,11 +105,28 @@ def test_any_value_in_any_field_of_a_sog_meta_loads_or_gives_one_line(tmp_path, 
     groups = [meta, *(value for value in meta.values() if isinstance(value, dict))]
     for group, key in [(fields, name) for fields in groups for name in fields]:
         original = group[key]
-        for value in [None, -1, 0, 1e400, 10**400, "x", [], [[1], 2], ["", "\ud800"], {}, True]:
+        for value in ODD_VALUES:
             group[key] = value
             (tmp_path / "meta.json").write_text(json.dumps(meta))
             assert_loads_or_is_refused(tmp_path)
         group[key] = original
+
+
+def test_any_value_in_any_field_of_a_gltf_loads_or_gives_one_line(tmp_path):
+    node = {"mesh": 0, "scale": [1, 2, 3], "rotation": [0, 1, 0, 0], "translation": [1, 2, 3]}
+    parent = {"children": [0], "matrix": np.eye(4).ravel().tolist()}
+    gltf = Gltf(scene=0, scenes=[{"nodes": [1]}], nodes=[node, parent])
+    primitive = gltf.mesh(random_fields(3, degree=0))
+    primitive["indices"] = gltf.accessor(np.uint8([2, 0]))
+    accessors, views = gltf.json["accessors"], gltf.json["bufferViews"]
+    groups = [gltf.json, node, parent, primitive, primitive["attributes"], *gltf.json["scenes"]]
+    groups += [accessors[0], accessors[-1], views[0], node["scale"], node["rotation"]]
+    for group in groups:
+        for key in list(group) if isinstance(group, dict) else [1]:
+            original = group[key]
+            for group[key] in [*ODD_VALUES, 1, 2**62, 1e38]:
+                assert_loads_or_is_refused(gltf.write(tmp_path / "a.glb"))
+            group[key] = original
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -138,10 +158,16 @@ def test_a_count_larger_than_the_file_reserves_no_memory(samples, tmp_path, name
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".splat", ".spz", ".sog", ".bin"])
+@pytest.mark.parametrize("suffix", [".ply", ".splat", ".spz", ".sog", ".glb", ".bin"])
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [("a.ply", "a PLY file"), ("a.spz", "an SPZ"), ("v4.spz", "an SPZ"), ("a.sog", "a zip")],
+    [
+        ("a.ply", "a PLY file"),
+        ("a.spz", "an SPZ"),
+        ("v4.spz", "an SPZ"),
+        ("a.sog", "a zip"),
+        ("a.glb", "a binary glTF"),
+    ],
 )
 def test_a_mislabelled_scene_is_called_what_it_is(samples, tmp_path, name, kind, suffix):
     if not name.endswith(suffix):
@@ -150,7 +176,7 @@ def test_a_mislabelled_scene_is_called_what_it_is(samples, tmp_path, name, kind,
         assert_refused(tmp_path / f"b{suffix}", f"it is {kind}")
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".splat", ".spz", ".sog", ".json"])
+@pytest.mark.parametrize("suffix", [".ply", ".splat", ".spz", ".sog", ".glb", ".json"])
 @pytest.mark.parametrize(
     ("data", "cause"),
     [

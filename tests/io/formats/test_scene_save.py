@@ -31,6 +31,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 # gathers the errors of the other three.
 HALF_STEPS = {
     ".ply": {},
+    ".glb": {},
     ".compressed.ply": {
         "means": 1 / 1023,
         "log_scales": 1.5 / 1023,
@@ -122,7 +123,7 @@ def test_a_stray_row_does_not_cost_the_others_their_precision(tmp_path, suffix, 
     assert_survives(loaded(tmp_path / f"a{suffix}"), take(fields, np.arange(20) != 4), suffix)
 
 
-@pytest.mark.parametrize("suffix", SUFFIXES[1:])
+@pytest.mark.parametrize("suffix", SUFFIXES[1:-1])
 def test_valid_infinities_and_huge_values_saturate(tmp_path, suffix):
     fields = fields_for(suffix, count=600)
     fields["opacity_logits"][:2] = [np.inf, -np.inf]
@@ -198,7 +199,7 @@ def test_a_scene_with_no_gaussians(tmp_path, suffix):
     assert_equal(loaded(tmp_path / f"a{suffix}"), random_fields(0))
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".compressed.ply", ".sog"])
+@pytest.mark.parametrize("suffix", [".ply", ".compressed.ply", ".sog", ".glb"])
 @pytest.mark.parametrize("up", ["x", "-x", "y", "-y", "z", "-z"])
 def test_the_header_comes_back_exactly(tmp_path, suffix, up):
     offset = np.array([512_345.678901234, -5.4e6, 1e-7])
@@ -269,6 +270,7 @@ def test_what_cannot_be_saved_is_refused_and_changes_nothing(tmp_path):
         (lambda: js.io.save(path, scene, up=np.array([0, 0, 1])), "not an axis"),
         (lambda: js.io.save(path, scene_of(random_fields(0))), "no Gaussians"),
         (lambda: js.io.save(tmp_path / "a.sog", scene_of(random_fields(0))), "holds 1 to"),
+        (lambda: js.io.save(tmp_path / "a.glb", scene_of(random_fields(0))), "no Gaussians"),
         (lambda: js.io.save(path, jax.tree.map(lambda x: x * np.nan, scene)), "nothing was saved"),
     ]:
         with pytest.raises(ValueError, match=cause):

@@ -5,17 +5,17 @@ import itertools
 from typing import BinaryIO
 
 import numpy as np
-from jaxtyping import Float64, Num
+from jaxtyping import Num
 
 from jax_splat._base.constants import rest_size
 from jax_splat.io._formats.arrays import SceneArrays
 from jax_splat.io._formats.comments import comments_for, with_comments
-from jax_splat.io._formats.limits import MAX_DEGREE
+from jax_splat.io._formats.limits import MAX_DEGREE, survey_shift
 from jax_splat.io._formats.ply import dialects, layout
 from jax_splat.io._formats.ply.elements import column_indices, read_blocks
 from jax_splat.io._formats.ply.header import Element, Header, header_bytes
 from jax_splat.io._formats.quantization import base_from_color
-from jax_splat.io._messages import warn
+from jax_splat.io._messages import warn, warn_of_shift
 from jax_splat.io._scene_info import SceneInfo
 
 _MEANS = ["x", "y", "z"]
@@ -29,8 +29,6 @@ _LINEAR_OPACITY = "opacity_linear"
 
 # The thickness given to 2DGS discs, which store two scales: nothing, yet finite.
 _FLAT_LOG_SCALE = -20.0
-# From here on float32 steps by 8 mm or more, if the unit is a metre.
-_SURVEY_DISTANCE = 2.0**16
 
 
 class PlyReader:
@@ -56,7 +54,8 @@ class PlyReader:
         )
         _check_not_quantized(self._vertex)
         first = _first_rows(header)
-        self._shift = self._survey_shift(first[:, self._columns[0]])
+        is_precise = header.is_ascii or scalars["x"].name == "float64"
+        self._shift = survey_shift(first[:, self._columns[0]]) if is_precise else np.zeros(3)
         read = [*itertools.chain(*fields), *layout.rest_names(degree), "opacity"]
         # Most trainers write normals of zero, which are no loss.
         read += [n for i, n in enumerate(scalars) if n in _NORMALS and not first[:, i].any()]
@@ -108,20 +107,7 @@ class PlyReader:
         if self._is_flat:
             scene.log_scales[:, 2] = _FLAT_LOG_SCALE
             warn(path, "it has two scales, as in 2DGS: loaded as flat Gaussians.")
-        if self._shift.any():
-            warn(
-                path,
-                f"its positions are too far out for float32, so {self._shift.tolist()} was taken "
-                "off them: jax_splat.io.info gives it as the offset.",
-            )
-
-    def _survey_shift(self, means: Num[np.ndarray, "N 3"]) -> Float64[np.ndarray, "3"]:
-        """A round point near the first rows, where the file is more precise than float32."""
-        if not self._header.is_ascii and self._vertex.scalars["x"].name != "float64":
-            return np.zeros(3)
-        means = means[np.isfinite(means.astype(np.float32)).all(axis=1)]
-        middle = np.median(means, axis=0) if len(means) else np.zeros(3)
-        return np.round(middle) if np.abs(middle).max() >= _SURVEY_DISTANCE else np.zeros(3)
+        warn_of_shift(path, self._shift)
 
 
 def write_ply(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str]:

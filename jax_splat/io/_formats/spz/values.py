@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, UInt8
 
 from jax_splat.io._formats import quantization
 from jax_splat.io._formats.arrays import SceneArrays
+from jax_splat.io._formats.axes import flip
 from jax_splat.io._formats.spz import container
 from jax_splat.io._messages import TOO_FAR_OUT, clipped, left_out, no_room
 from jax_splat.io._scene_info import SceneInfo
@@ -26,8 +27,6 @@ _QUAT_LEVELS = 2**9 - 1
 
 _AXES_EXTENSION = 0xADBE0003
 _RIGHT_UP_BACK, _RIGHT_DOWN_FORWARD = 4, 6
-# The axes in which each harmonic of degree 1 to 3 is odd.
-_ODD_AXES = ["y", "z", "x", "xy", "yz", "", "xz", "", "y", "xyz", "y", "z", "x", "z", "x"]
 
 _Bytes = UInt8[np.ndarray, "N row_bytes"]
 
@@ -57,7 +56,7 @@ class SpzReader:
             block.opacity_logits[:] = quantization.logit_from_byte(opacities[:, 0])
             block.base[:] = (colors / 255 - 0.5) / _COLOR_SCALE
             block.rest[:] = (rest[:, : block.rest[0].size] / 128 - 1).reshape(block.rest.shape)
-            _flip(block, signs)
+            flip(block, signs)
         return scene
 
 
@@ -90,7 +89,7 @@ def write_spz(
     for rows, block in scene.blocks():
         kept = block.take(fits[rows])
         if not ply_axes:
-            _flip(kept, _axis_signs(_RIGHT_UP_BACK))
+            flip(kept, _axis_signs(_RIGHT_UP_BACK))
         for stream, values in zip(streams, _encoded(kept, fraction_bits), strict=True):
             stream.append(values.tobytes())
     flags = container.ANTIALIASED if info.antialias else 0
@@ -161,11 +160,3 @@ def _axis_signs(code: int) -> Float[np.ndarray, "3"]:
         )
     right, up, forward = (bool((code - 1) >> bit & 1) for bit in range(3))
     return np.where([right, not up, forward], 1, -1).astype(np.float32)
-
-
-def _flip(block: SceneArrays, signs: Float[np.ndarray, "3"]) -> None:
-    """Reverses axes, in place."""
-    parities = [math.prod(signs["xyz".index(axis)] for axis in axes) for axes in _ODD_AXES]
-    block.means[:] *= signs
-    block.quats[:, 1:] *= signs * signs.prod()
-    block.rest[:] *= np.array(parities[: block.rest.shape[1]], np.float32)[:, None]

@@ -1,0 +1,1 @@
+"""Binary glTF with the Khronos extension KHR_gaussian_splatting."""
