@@ -2,6 +2,7 @@
 
 import math
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
@@ -17,24 +18,17 @@ _UNIFORM_TOLERANCE = 1e-5
 
 def flip(rows: SceneArrays, signs: Float[np.ndarray, "3"]) -> None:
     """Reverses the axes that have -1, exactly."""
-    parities = [math.prod(signs["xyz".index(axis)] for axis in axes) for axes in _ODD_AXES]
     rows.means[:] *= signs
     rows.quats[:, 1:] *= signs * signs.prod()
-    rows.rest[:] *= np.array(parities[: rows.rest.shape[1]], np.float32)[:, None]
+    rows.rest[:] *= _parities(signs)[: rows.rest.shape[1], None]
 
 
 def map_linearly(rows: SceneArrays, matrix: Float[np.ndarray, "3 3"]) -> None:
     """A covariance becomes `matrix · Σ · matrixᵀ`. Harmonics follow the matrix's rotation."""
-    if np.array_equal(np.abs(matrix), np.eye(3)):
-        flip(rows, np.diag(matrix))
-        return
     left, stretches, right = np.linalg.svd(matrix)
     turn = left @ right
     is_uniform = np.ptp(stretches) < _UNIFORM_TOLERANCE * stretches[0]
-    mixing = np.empty((0, 0), np.float32)
-    if size := rows.rest.shape[1]:
-        # Each coefficient alone, turned.
-        mixing = np.asarray(turned_rest(np.eye(size, dtype=np.float32), np.float32(turn)))
+    mixing = _harmonics_matrix(turn, rows.rest.shape[1])
     for _, block in rows.blocks():
         block.means[:] = block.means @ matrix.T
         block.rest[:] = mixing @ block.rest
@@ -43,6 +37,18 @@ def map_linearly(rows: SceneArrays, matrix: Float[np.ndarray, "3 3"]) -> None:
             block.log_scales[:] += math.log(stretches.mean())
         else:
             _stretch_shapes(block, matrix)
+
+
+def _parities(signs: Float[np.ndarray, "3"]) -> Float[np.ndarray, "15"]:
+    products = [math.prod(signs["xyz".index(axis)] for axis in axes) for axes in _ODD_AXES]
+    return np.array(products, np.float32)
+
+
+def _harmonics_matrix(turn: Float[np.ndarray, "3 3"], size: int) -> Float[np.ndarray, "size size"]:
+    # The usual half turn is exact, and compiles nothing.
+    if size == 0 or np.array_equal(np.abs(turn), np.eye(3)):
+        return np.diag(_parities(np.diag(turn))[:size])
+    return np.asarray(turned_rest(jnp.eye(size), jnp.asarray(turn)))
 
 
 def _turn_shapes(rows: SceneArrays, turn: Float[np.ndarray, "3 3"]) -> None:

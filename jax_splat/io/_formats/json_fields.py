@@ -57,9 +57,9 @@ class JsonFields:
         return [value for value in map(self.get, self.paths(field)) if isinstance(value, str)]
 
     def integer(self, field: str, default: int | None = None) -> int:
-        value = self.get(field)
-        if value is None and default is not None:
+        if default is not None and not self.has(field):
             return default
+        value = self.get(field)
         if type(value) not in (int, float) or not 0 <= value < 2**63 or value % 1 != 0:
             raise self.wrong(field, "a whole number")
         return int(value)
