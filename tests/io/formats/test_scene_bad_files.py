@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import lzma
 import re
+import shutil
 import tracemalloc
 
 import numpy as np
@@ -196,6 +198,32 @@ def test_what_a_failed_download_leaves_is_refused(tmp_path, suffix, data, cause)
 def test_lines_of_text_are_not_taken_for_a_splat_file(tmp_path, suffix):
     (tmp_path / f"a{suffix}").write_bytes(b"0.125 0.250 0.375 0.500 0.62500\n" * 10)
     assert_refused(tmp_path / f"a{suffix}", "it is not a")
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "cause"),
+    [
+        ("a.KSPLAT", b"\0\1" + bytes(4094), r"a \.ksplat file.*splat-transform IN OUT\.ply"),
+        ("a.lcc", b"{}", "an LCC scene.*splat-transform"),
+        ("a.gltf", b"{}", r"glTF as text.*\.glb"),
+        ("a.pt", b"PK\3\4", "checkpoint.* as PLY"),
+        ("a.usdz", b"PK\3\4", "a USD scene.* as PLY"),
+        ("a.ply.gz", gzip.compress(b"ply\n"), "gzip: unpack"),
+        ("a.ply.xz", lzma.compress(b"ply\n"), "packed: unpack"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_another_format_is_named_with_a_way_out(tmp_path, name, data, cause):
+    (tmp_path / name).write_bytes(data)
+    assert_refused(tmp_path / name, cause)
+
+
+@pytest.mark.parametrize("name", ["a.ply", "b.SPZ", "point_cloud/iteration_7000/point_cloud.ply"])
+def test_a_scene_inside_an_archive_or_a_folder_is_named(tmp_path, name):
+    archive = write_zip(tmp_path / "a.zip", {name: b"", "__MACOSX/._a.ply": b"", "notes.txt": b""})
+    assert_refused(archive, f"a zip archive that holds '{name}': unpack it")
+    shutil.unpack_archive(archive, tmp_path / "run")
+    assert_refused(tmp_path / "run", f"a folder that holds '{name}': pass the scene file")
 
 
 def test_a_missing_file_is_an_os_error(tmp_path):

@@ -39,6 +39,7 @@ def test_the_antialias_flag_is_read_and_unknown_extensions_are_skipped(path, ver
     record = struct.pack("<II5s", 0x12340001, 5, b"hello")
     assert_equal(read(path, streams, version=version, flags=1, extensions=record), plain)
     assert js.io.info(path).antialias
+    assert js.io.info(path).unread == ("extension 0x12340001",)
 
 
 @pytest.mark.parametrize("version", [3, 4])

@@ -14,6 +14,7 @@ from jaxtyping import UInt8
 from PIL import Image, PngImagePlugin, WebPImagePlugin
 from PIL.ImageFile import ImageFile
 
+from jax_splat.io._formats.advice import scenes_among
 from jax_splat.io._formats.json_fields import check_json_size
 from jax_splat.io._formats.limits import check_expansion
 
@@ -60,6 +61,8 @@ class Archive:
         metas = [name for name in self._members if name.name == META_NAME]
         if PurePosixPath(META_NAME) in metas:
             metas = [PurePosixPath(META_NAME)]
+        if not metas and (scenes := scenes_among(map(str, self._members))):
+            raise ValueError(f"it is a zip archive that holds {scenes}: unpack it and pass that.")
         if len(metas) != 1:
             raise ValueError(
                 f"it holds {len(metas)} files named {META_NAME}, but a SOG archive holds one: "

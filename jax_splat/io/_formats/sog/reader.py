@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from jax_splat._base.constants import rest_size
+from jax_splat.io._formats.advice import scenes_among
 from jax_splat.io._formats.arrays import SceneArrays
 from jax_splat.io._formats.comments import with_comments
 from jax_splat.io._formats.json_fields import JsonFields
@@ -146,6 +147,10 @@ def _files_at(path: Path) -> Folder | Archive:
     for name in (META_NAME, "lod-meta.json"):
         if (path / name).is_file():
             return Folder(path / name)
+    # The second is where the original trainer and most of its descendants write.
+    inside = [*path.glob("*"), *path.glob("point_cloud/*/*")]
+    if scenes := scenes_among(file.relative_to(path).as_posix() for file in inside):
+        raise ValueError(f"it is a folder that holds {scenes}: pass the scene file itself.")
     raise ValueError(f"it is a folder with no {META_NAME}, so not a SOG scene: pass a scene file.")
 
 

@@ -18,7 +18,7 @@ from jax_splat.io._scene_info import SceneInfo
 MAGIC = b"NGSP"
 GZIP_MAGIC = b"\x1f\x8b"
 ANTIALIASED = 0x1
-_HAS_EXTENSIONS = 0x2
+HAS_EXTENSIONS = 0x2
 
 _HEADER = struct.Struct("<4sIIBBBB")
 _ZSTD_TABLE_OFFSET = struct.Struct("<I12x")
@@ -95,9 +95,9 @@ def read_contents(path: Path, header: Header) -> Contents:
             streams = [_read_exactly(unpacked, size) for size in header.stream_bytes]
             # Reaching the end is what makes gzip test its checksum.
             extensions = unpacked.read(_MAX_EXTENSION_BYTES + 1)
-            if extensions and not header.flags & _HAS_EXTENSIONS:
+            if extensions and not header.flags & HAS_EXTENSIONS:
                 raise _damaged(f"more data than {header.rows:,} Gaussians take")
-        has_extensions = header.flags & _HAS_EXTENSIONS
+        has_extensions = header.flags & HAS_EXTENSIONS
         return Contents(streams, _extension_records(extensions) if has_extensions else {})
 
 

@@ -1,5 +1,6 @@
 """The values in an SPZ file. Its axes are right, up, back; ours are right, down, forward."""
 
+import dataclasses
 import math
 from pathlib import Path
 from typing import BinaryIO
@@ -37,6 +38,10 @@ class SpzReader:
         self._usual_axes = _RIGHT_DOWN_FORWARD if ply_axes else _RIGHT_UP_BACK
         self._header = container.read_header(path)
         self.info = self._header.info
+        if self._header.flags & container.HAS_EXTENSIONS:
+            kinds = container.read_contents(path, self._header).extensions
+            unread = [f"extension {kind:#x}" for kind in kinds if kind != _AXES_EXTENSION]
+            self.info = dataclasses.replace(self.info, unread=tuple(unread))
 
     def read(self) -> SceneArrays:
         header = self._header
