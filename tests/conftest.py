@@ -44,9 +44,9 @@ def pytest_configure(config):
 
 
 def pytest_sessionstart():
-    if unknown := REQUIRED - {"browser", "cuda", "data"}:
+    if unknown := REQUIRED - {"browser", "cuda", "data", "splat-transform"}:
         raise pytest.UsageError(
-            f"JAX_SPLAT_REQUIRE names {sorted(unknown)}: use browser, cuda or data"
+            f"JAX_SPLAT_REQUIRE names {sorted(unknown)}: use browser, cuda, data or splat-transform"
         )
     if "cuda" in REQUIRED and jax.default_backend() != "gpu":
         raise pytest.UsageError("JAX_SPLAT_REQUIRE names cuda, but JAX runs on the CPU")
