@@ -5,7 +5,7 @@
 playbot came from a SOG, so its values already lie on codebooks and a palette, and saving it needs
 no clustering. The second case moves every value off them, as in a scene fresh from training.
 
-splat-transform takes hours for that on a CPU. So on a GPU the last line scores its method in its
+splat-transform is too slow for that on a CPU. So on a GPU the last line scores its method in its
 place: ten rounds of exact k-means from random rows, with every other value left as it is.
 """
 
@@ -23,10 +23,10 @@ import jax_splat as js
 
 
 def unquantized(scene: js.Gaussians) -> js.Gaussians:
-    """Adds about a step of noise, and blends each row's harmonics with its neighbours'."""
+    """Adds noise of a step or a few, and blends each row's harmonics with its neighbours'."""
     rng = np.random.default_rng(0)
     *fields, rest = map(np.asarray, jax.tree.leaves(scene))
-    deviations = [2e-5, 0.02, 0.003, 0.03, 0.02]
+    deviations = [1e-4, 0.02, 0.003, 0.03, 0.02]
     *geometry, base = (
         field + deviation * rng.standard_normal(field.shape, np.float32)
         for field, deviation in zip(fields, deviations, strict=True)

@@ -9,7 +9,7 @@ from jax_splat.io._formats.gltf import container as gltf
 from jax_splat.io._formats.spz import container as spz
 
 _SCENE_SUFFIXES = (".ply", ".splat", ".spz", ".sog", ".glb", ".ksplat")
-_CONVERT = "which cannot be read: convert it with `splat-transform IN OUT.ply`"
+_CONVERT = "which cannot be read: convert it to PLY with npm's @playcanvas/splat-transform"
 _EXPORT = "export the scene as PLY from the program that wrote it"
 
 # How a file starts, the suffixes that suit it, and what to say when it has another.

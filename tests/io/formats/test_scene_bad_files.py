@@ -203,7 +203,7 @@ def test_lines_of_text_are_not_taken_for_a_splat_file(tmp_path, suffix):
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
-        ("a.KSPLAT", b"\0\1" + bytes(4094), r"a \.ksplat file.*splat-transform IN OUT\.ply"),
+        ("a.KSPLAT", b"\0\1" + bytes(4094), r"a \.ksplat file.* to PLY with .*splat-transform"),
         ("a.lcc", b"{}", "an LCC scene.*splat-transform"),
         ("a.gltf", b"{}", r"glTF as text.*\.glb"),
         ("a.pt", b"PK\3\4", "checkpoint.* as PLY"),

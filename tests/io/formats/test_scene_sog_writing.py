@@ -54,6 +54,11 @@ def test_the_palette_is_as_good_as_exact_k_means(monkeypatch):
     assert errors[0] < 1.1 * errors[1]
 
 
+def test_three_gaussians_share_two_entries(path):
+    fields = random_fields(3)
+    assert len(np.unique(round_trip(path, fields)["rest"], axis=0)) == 2
+
+
 def test_the_palette_favours_what_shows(path):
     fields = random_fields(300)
     is_faint = np.arange(300) % 3 == 0
