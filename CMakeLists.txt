@@ -29,7 +29,8 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-fno-strict-aliasing;-fno-math-errno;-fno-trapping-math>")
 
 add_library(binding OBJECT
-  kernels/binding/call.cc kernels/binding/operations.cc kernels/binding/training.cc)
+  kernels/binding/call.cc kernels/binding/operations.cc kernels/binding/table.cc
+  kernels/binding/training.cc)
 
 add_subdirectory(kernels/cpu)
 

@@ -19,7 +19,7 @@ import jax_splat as js
 _STAGES = {
     "project_backward_kernel": "project backward",
     "blend_backward_kernel": "blend backward",
-    "repeatable_backward_kernel": "blend backward, two walks",
+    "deterministic_backward_kernel": "blend backward, two walks",
     "IntegerSums": "integers to floats",
     "FoldArguments": "camera parts",
     "SumViewsArguments": "camera parts",

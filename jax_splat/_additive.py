@@ -11,9 +11,9 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jax_splat._base.checks import kernel_operand
 from jax_splat._ffi.operands import corner_operand, small_operand
-from jax_splat._ffi.operations import additive_operation
+from jax_splat._ffi.outputs import Outputs
+from jax_splat._ffi.request import Request
 from jax_splat._options import Options
-from jax_splat._plan import Request
 from jax_splat._window import Window
 
 
@@ -47,10 +47,12 @@ def render_additive(
     count = len(shapes)
     centers, values = operand("coords", coords, (count, 2)), operand("colors", colors, (count, "C"))
     options = Options(capacity=capacity)
-    request = Request.checked(count, values.shape[1], (height, width), window, None, False, options)
-    return additive_operation(request)(
-        corner_operand(window), shapes, centers, values, _dmax_operand(dmax)
-    )[0]
+    request = Request(count, values.shape[1], height, width, options, Outputs(), window)
+    operation = request.operation("additive")
+    rows = {"sigmas": shapes, "coords": centers, "colors": values}
+    return operation(rows | {"window": corner_operand(window), "dmax": _dmax_operand(dmax)})[
+        "image"
+    ]
 
 
 def _dmax_operand(dmax: Any) -> Float[Array, ""]:

@@ -1,5 +1,6 @@
 """Cameras: x right, y down, z forward."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import equinox as eqx
@@ -9,9 +10,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jax_splat._base.checks import MAX_SIDE, as_leaf, check_trailing_shape, static_int
 from jax_splat._geometry import conventions, poses
-
-# In the order of `Lens` in kernels/math/lens.h.
-MODELS = ("pinhole", "orthographic", "fisheye")
+from jax_splat._geometry.lenses import lens_of
 
 
 class Camera(eqx.Module):
@@ -46,8 +45,7 @@ class Camera(eqx.Module):
         check_trailing_shape("camera_from_world", self.camera_from_world, (4, 4))
         check_trailing_shape("focal", self.focal, (2,))
         check_trailing_shape("center", self.center, (2,))
-        if model not in MODELS:
-            raise ValueError(f"model is {model!r}: pass one of {', '.join(map(repr, MODELS))}.")
+        lens_of(model)
 
     @classmethod
     def from_matrices(
@@ -114,15 +112,16 @@ class Camera(eqx.Module):
             raise ValueError("eye equals target, so the camera faces nowhere: move one of them.")
         if _known(jnp.any(jnp.all(upward == 0, axis=-1))):
             raise ValueError("up is zero: pass the direction that points up, such as (0, -1, 0).")
-        is_narrow = fov <= 180 if model == "fisheye" else fov < 180
+        lens = lens_of(model)
+        is_narrow = fov <= 180 if lens.reaches_90_degrees else fov < 180
         if _known(~jnp.all((fov > 0) & is_narrow)):
             raise ValueError(f"fov_degrees is {fov_degrees}: pass an angle between 0 and 180.")
 
         rotation = poses.facing(poses.normalized(aim - position), poses.normalized(upward))
         translation = -jnp.sum(rotation * position[..., None, :], axis=-1)
         half_angle = 0.5 * jnp.radians(fovs[..., :2])
-        focal = 0.5 * height / (half_angle if model == "fisheye" else jnp.tan(half_angle))
-        if model == "orthographic":
+        focal = 0.5 * height / lens.radius(half_angle)
+        if not lens.is_central:
             focal = focal / jnp.linalg.norm(aim - position, axis=-1, keepdims=True)
         center = jnp.broadcast_to(jnp.array([width / 2, height / 2], jnp.float32), focal.shape)
         return cls(poses.affine(rotation, translation), focal, center, height, width, model)
@@ -142,7 +141,7 @@ class Camera(eqx.Module):
             jnp.broadcast_to(pair, jnp.broadcast_shapes(pair.shape, (*batch, 2)))
             for pair in (self.focal, self.center)
         )
-        return Camera(pose, focal, center, self.height, self.width, self.model)
+        return dataclasses.replace(self, camera_from_world=pose, focal=focal, center=center)
 
     def _affine_pose(self) -> Float[Array, "*batch 4 4"]:
         # The bottom row is ignored everywhere, so it may hold anything.

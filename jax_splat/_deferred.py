@@ -12,14 +12,15 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jax_splat._base.checks import as_leaf, static_int
 from jax_splat._camera import Camera
+from jax_splat._ffi.draw import Background, draw_scene
 from jax_splat._ffi.kernel import vary_alike
 from jax_splat._ffi.operands import window_corner
+from jax_splat._ffi.outputs import PICTURES, Outputs
+from jax_splat._ffi.views import check_views, is_per_view
 from jax_splat._gaussians import Gaussians
 from jax_splat._options import DEFAULT_OPTIONS, Options
-from jax_splat._render import Background, render_widened
 from jax_splat._results import Rendering
 from jax_splat._sharding.explicit import batch_sharding, on_mesh_of, resharded, unsharded, ways
-from jax_splat._views import check_views, is_per_view
 from jax_splat._window import Window
 
 _Pictures = dict[str, Float[Array, "..."]]
@@ -35,8 +36,7 @@ class _Inputs(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class _Settings:
     patch_size: int | None
-    depth: str | None
-    normal: bool
+    outputs: Outputs
     options: Options
 
 
@@ -66,9 +66,9 @@ def render_deferred(
     if isinstance(window, Window):
         window = Window(*window_corner(window), window.height, window.width)
     inputs = _Inputs(gaussians, cameras, as_leaf(background), window)
-    keywords = {"depth": depth, "normal": normal, "window": window, "options": options}
-    check_views(gaussians, cameras, inputs.background, **keywords)
-    return _compiled(_Settings(patch_size, depth, normal, options), inputs)
+    outputs = Outputs(depth, normal)
+    check_views(gaussians, cameras, inputs.background, outputs, window, None, options)
+    return _compiled(_Settings(patch_size, outputs, options), inputs)
 
 
 # Outside `jax.jit`, a bare loop would compile again at every call.
@@ -105,8 +105,8 @@ def _render_view(
 ) -> Rendering:
     camera, own_background = view
     background = inputs.background if own_background is None else own_background
-    outputs = settings.depth, settings.normal, inputs.window
-    return render_widened(stored, inputs.gaussians, camera, background, *outputs, settings.options)
+    how = settings.outputs, inputs.window, None, settings.options
+    return draw_scene(inputs.gaussians, camera, background, *how, stored=stored)
 
 
 def _forward(settings: _Settings, inputs: _Inputs) -> Rendering:
@@ -128,15 +128,13 @@ def _backward(
     varied, fixed = kept
     used = {
         name: cotangent
-        for name in ("image", "alpha", "depth", "normal")
+        for name in PICTURES
         if not isinstance(cotangent := getattr(cotangents, name), SymbolicZero | None)
     }
     views, height, width = cotangents.alpha.shape
     if not used or not views:
         return (None,)
-    settings = dataclasses.replace(
-        settings, depth=settings.depth if "depth" in used else None, normal="normal" in used
-    )
+    settings = dataclasses.replace(settings, outputs=settings.outputs.only(used))
     side = settings.patch_size or max(height, width)
     size = min(side, height), min(side, width)
     grid = views, -(-height // side), -(-width // side)

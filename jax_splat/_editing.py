@@ -1,5 +1,6 @@
 """Selects, joins and moves scenes. All of it is differentiable and works under `jax.vmap`."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from jax_splat._base.constants import FIRST_HARMONIC
 from jax_splat._camera import Camera
 from jax_splat._gaussians import Gaussians, Harmonics
 from jax_splat._geometry.harmonics_rotation import turned_rest
+from jax_splat._geometry.lenses import lens_of
 
 _Item = TypeVar("_Item", Camera, Gaussians)
 
@@ -113,9 +115,8 @@ def _carried_camera(
     turned = _product(pose[..., :3, :3], matrix.T)
     origin = factor * pose[..., :3, 3] - _product(turned, shift)
     pose = pose.at[..., :3, :3].set(turned).at[..., :3, 3].set(origin)
-    # Only an orthographic focal length is in pixels per unit of the world.
-    focal = camera.focal / factor if camera.model == "orthographic" else camera.focal
-    return Camera(pose, focal, camera.center, camera.height, camera.width, camera.model)
+    focal = camera.focal if lens_of(camera.model).is_central else camera.focal / factor
+    return dataclasses.replace(camera, camera_from_world=pose, focal=focal)
 
 
 def _check_single(name: str, scene: Gaussians) -> None:

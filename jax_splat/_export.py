@@ -8,4 +8,4 @@ from jax_splat._ffi import native
 def export_checks() -> tuple[jax.export.DisabledSafetyCheck, ...]:
     """The `disabled_checks` that let `jax.export.export` keep calls to jax-splat's kernels."""
     allow = jax.export.DisabledSafetyCheck.custom_call
-    return tuple(allow(native.versioned(name)) for name in native.cpu().handlers)
+    return tuple(map(allow, native.cpu().handlers))

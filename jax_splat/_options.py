@@ -6,9 +6,8 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.core
-import numpy as np
 
-from jax_splat._base.checks import static_int
+from jax_splat._base.checks import static_bool, static_int
 
 
 class Options(eqx.Module):
@@ -63,12 +62,6 @@ def _static_float(name: str, value: Any) -> float:
         return float(value)
     except (TypeError, ValueError):
         raise TypeError(f"{name} is {value!r}: pass a Python float.") from None
-
-
-def static_bool(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} is {value!r}: pass True or False.")
-    return bool(value)
 
 
 DEFAULT_OPTIONS = Options()

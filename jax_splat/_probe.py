@@ -1,14 +1,11 @@
 """Screen-space statistics, which leave the renderer as the gradient of a dummy input."""
 
-import functools
-
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jax_splat._base.checks import MAX_VIEWS, check_instance, kernel_operand, static_int
+from jax_splat._base.checks import MAX_VIEWS, static_int
 from jax_splat._base.constants import MAX_COUNT
-from jax_splat._plan import Request
 
 
 class Probe(eqx.Module):
@@ -33,21 +30,3 @@ class Probe(eqx.Module):
         batch = () if views is None else (static_int("views", views, 0, MAX_VIEWS),)
         shape = (*batch, static_int("count", count, 0, MAX_COUNT))
         return cls(*(jnp.zeros(shape + row, jnp.float32) for row in ((2,), (2,), ())))
-
-
-def probe_operands(probe: Probe | None, request: Request) -> list[Array]:
-    if probe is None:
-        return []
-    check_instance("probe", probe, Probe)
-    if request.is_wide:
-        raise ValueError(
-            f"a probe needs 3 channels, but colors has {request.channels}: other numbers are drawn "
-            "in several passes, whose absolute gradients do not add up. Probe a render of three "
-            "channels, and draw the others without a probe."
-        )
-    operand = functools.partial(kernel_operand, batch_of="probes")
-    return [
-        operand("probe.means", probe.means, (request.count, 2)),
-        operand("probe.absolute_means", probe.absolute_means, (request.count, 2)),
-        operand("probe.radii", probe.radii, (request.count,)),
-    ]

@@ -11,15 +11,16 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jax_splat._base.checks import as_leaf
 from jax_splat._camera import Camera
+from jax_splat._ffi.draw import Background, draw_splats, project_scene
+from jax_splat._ffi.outputs import PICTURES, Outputs
+from jax_splat._ffi.views import check_views
 from jax_splat._gaussians import Gaussians
 from jax_splat._options import DEFAULT_OPTIONS, Options
 from jax_splat._probe import Probe
-from jax_splat._render import Background, project, rasterize
 from jax_splat._results import Rendering, Splats, Stats
 from jax_splat._shard import only_axis, padded_count, placed
 from jax_splat._sharding.exchange import Layout, exchange, gather_views
 from jax_splat._stack import pad_rows
-from jax_splat._views import check_views
 from jax_splat._window import Window
 
 # Sent as the opacity of a bad row. That of a culled row is 0, so radii and flags need not be sent.
@@ -56,10 +57,9 @@ def render_sharded(
             "outside, or use render for each device's own views."
         )
     background = as_leaf(background)
-    views = check_views(
-        gaussians, cameras, background, probe, depth=depth, normal=normal, options=options
-    )
-    settings = _Settings(mesh, views, depth, normal, options)
+    outputs = Outputs(depth, normal)
+    views = check_views(gaussians, cameras, background, outputs, None, probe, options)
+    settings = _Settings(mesh, views, outputs, options)
     return _compiled(settings, gaussians, cameras, background, probe)
 
 
@@ -67,17 +67,12 @@ def render_sharded(
 class _Settings:
     mesh: Mesh
     views: int
-    depth: str | None
-    normal: bool
+    outputs: Outputs
     options: Options
 
     @property
     def layout(self) -> Layout:
         return Layout(only_axis(self.mesh), self.mesh.size, self.views)
-
-    @property
-    def keywords(self) -> dict[str, Any]:
-        return {"depth": self.depth, "normal": self.normal, "options": self.options}
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -116,7 +111,8 @@ def _draw_share(
     probe: Probe | None,
 ) -> Rendering:
     layout, height, width = settings.layout, cameras.height, cameras.width
-    splats = jax.vmap(lambda camera: project(rows, camera, **settings.keywords))(cameras)
+    outputs, options = settings.outputs, settings.options
+    splats = jax.vmap(lambda camera: project_scene(rows, camera, outputs, options))(cameras)
     splats, probe = _exchanged(settings, splats, probe)
     if background is not None:
         background = layout.own(jnp.broadcast_to(background, (layout.views, background.shape[-1])))
@@ -124,10 +120,11 @@ def _draw_share(
     if layout.windows > 1:
         step = layout.window_height(height)
         window = Window(jax.lax.axis_index(layout.axis) % layout.windows * step, 0, step, width)
-    draw = functools.partial(rasterize, height=height, width=width, window=window)
-    own = jax.vmap(functools.partial(draw, **settings.keywords))(
-        splats, background=background, probe=probe
-    )
+
+    def draw(splats: Splats, background: Array | None, probe: Probe | None) -> Rendering:
+        return draw_splats(splats, (height, width), background, outputs, window, probe, options)
+
+    own = jax.vmap(draw)(splats, background, probe)
     return own if layout.is_even else _joined(layout, own, height)
 
 
@@ -139,7 +136,7 @@ def _exchanged(
     fields |= {"opacities": jnp.where(splats.invalid, _INVALID, splats.opacities)}
     del fields["radii"], fields["invalid"]
     # Where depths only set the order, they have no gradient.
-    fixed = {} if settings.depth else {"depths": fields.pop("depths")}
+    fixed = {} if settings.outputs.depth else {"depths": fields.pop("depths")}
     probe = jax.tree.map(jnp.float32, probe)
     fields, fixed, probe = exchange(settings.layout, fields, fixed, probe)
     opacities = fields["opacities"]
@@ -154,12 +151,12 @@ def _joined(layout: Layout, own: Rendering, height: int) -> Rendering:
     def whole(windows: Float[Array, "V windows h *rest"]) -> Float[Array, "V H *rest"]:
         return jax.lax.collapse(windows, 1, 3)[:, :height]
 
-    pictures = gather_views(layout, (own.image, own.alpha, own.depth, own.normal))
+    pictures = gather_views(layout, {name: getattr(own, name) for name in PICTURES})
     counts = gather_views(layout, jnp.stack(jax.tree.leaves(own.stats), axis=-1))
     visible, invalid, wanted = jnp.unstack(counts, axis=-1)
     # Every window counts the Gaussians of the whole view, but only its own list entries.
     stats = Stats(visible[:, 0], invalid[:, 0], _saturating_sum(wanted))
-    return Rendering(*jax.tree.map(whole, pictures), stats=stats)
+    return Rendering(**jax.tree.map(whole, pictures), stats=stats)
 
 
 def _saturating_sum(counts: Int[Array, "V windows"]) -> Int[Array, " V"]:

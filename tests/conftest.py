@@ -6,6 +6,7 @@ import sys
 import zlib  # noqa: F401  pycolmap corrupts the heap unless zlib is loaded before it.
 from pathlib import Path
 
+import compiling
 import jax
 import pytest
 
@@ -20,6 +21,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("JAX_SPLAT_POISON", "1")
 # For tests/sharding. Other tests use the first, and the programs that they start get only one.
 jax.config.update("jax_num_cpu_devices", 4)
+# Most tests spend their time compiling, here and in programs started here. See `optimized`.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"
+jax.config.update("jax_disable_most_optimizations", True)
 # The command line must leave the user's compilation cache alone, here and in programs started here.
 os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
 jax.config.update("jax_enable_compilation_cache", False)
@@ -77,6 +81,13 @@ def shared():
     if not HAS_DATA:
         pytest.skip(NO_DATA)
     return SHARED
+
+
+@pytest.fixture
+def optimized():
+    """For tests of what XLA's optimised code does, or that run for longer than they compile."""
+    with compiling.optimized():
+        yield
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import contextlib
 import functools
 from typing import NamedTuple
 
+import compiling
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -127,7 +128,7 @@ def blend(splats, background, view, cotangents, *, only=None, window=None, round
         seeds = {name: np.zeros(shape) for name, shape in shapes.items()}
         seeds |= {name: _padded(np.float64(x[at]), *shapes[name]) for name, x in cotangents.items()}
         places = _padded(chunk + np.array([top, left]), step)
-        with float64():
+        with float64(), compiling.optimized():
             values, unsure, (to_splats, to_background) = jax.device_get(
                 _blend_chunk(
                     padded, behind, places, seeds, _settings(view), float(rounding), median

@@ -12,6 +12,9 @@ from reference import ROW_FIELDS
 import jax_splat as js
 
 VIEW = scenes.View(depth="surface", normal=True)
+# Normals must come out of two programs with the same bits, as users compile them.
+pytestmark = pytest.mark.usefixtures("optimized")
+
 PER_VIEW = (*scenes.CAMERA_FIELDS, "background")
 
 

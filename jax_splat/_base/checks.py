@@ -93,3 +93,9 @@ def static_int(name: str, value: Any, low: int, high: int | None = None) -> int:
     if high is not None and number > high:
         raise ValueError(f"{name} is {number:,}, past the limit: pass at most {high:,}.")
     return number
+
+
+def static_bool(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} is {value!r}: pass True or False.")
+    return bool(value)

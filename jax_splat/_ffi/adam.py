@@ -9,6 +9,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from jax_splat._ffi import native
 
 _Rows = Float[Array, "N *row"]
+_NAMES = {
+    "operands": "values firsts seconds gradient is_used step",
+    "results": "new_values new_firsts new_seconds",
+}
 
 
 class AdamStep(NamedTuple):
@@ -37,9 +41,9 @@ def adam_rows(
     rate, epsilon = rate * spread / (1 - first_decay**number), epsilon * spread
     numbers = jnp.stack([rate, first_decay, second_decay, epsilon, columns])
     values, firsts, seconds = jax.ffi.ffi_call(
-        native.versioned("jax_splat_adam"),
+        native.versioned("adam"),
         [jax.typeof(values)] * 3,
         input_output_aliases={0: 0, 1: 1, 2: 2},
         vmap_method="sequential",
-    )(values, firsts, seconds, gradient, is_used, numbers)
+    )(values, firsts, seconds, gradient, is_used, numbers, **_NAMES)
     return values, firsts, seconds

@@ -7,8 +7,7 @@ shared operands with an axis of size 1, which lets the backward kernel do the su
 
 import dataclasses
 import functools
-import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import jax
@@ -20,111 +19,101 @@ from jax.sharding import NamedSharding
 from jaxtyping import Array
 
 from jax_splat._ffi.kernel import (
-    Kernel,
     batch_shape,
     call_kernel,
     check_batch,
-    presence,
-    present,
-    put_back,
     result_aval,
     run_eagerly,
     vary_alike,
     with_batch_axis,
 )
+from jax_splat._ffi.table import Attributes, Buffer, Role, gradient_name
 from jax_splat._sharding.explicit import batch_sharding, resharded, unsharded
 
 
 @dataclasses.dataclass(frozen=True)
 class Operation:
-    """A pair of kernels, with shapes for one view.
+    """A forward and a backward kernel, and the table of their buffers."""
 
-    Forward takes the operands and gives the outputs, then the residuals. Backward takes the saved
-    values, then the cotangents of the float outputs, and gives the operands' gradients. Any operand
-    or output may be None.
-    """
+    name: str
+    attributes: Attributes
+    buffers: tuple[Buffer, ...]
+    # Types to read some inputs in, which keep their own type for the gradient.
+    stored_types: tuple[tuple[str, Any], ...] = ()
 
-    forward: Kernel
-    backward: Kernel
-    float_outputs: tuple[jax.ShapeDtypeStruct | None, ...]
-    other_outputs: tuple[jax.ShapeDtypeStruct, ...]
-    residuals: tuple[jax.ShapeDtypeStruct, ...]
-    saved_operands: tuple[int, ...]
-    saved_outputs: tuple[int, ...]
-    # Types to read the first operands in, which keep their own type for the gradient.
-    stored_types: tuple[Any, ...] = ()
-    # Operands from this position on exist only to get a gradient, so forward does not read them.
-    first_unread: int | None = None
+    def having(self, roles: Role) -> dict[str, Buffer]:
+        return {buffer.name: buffer for buffer in self.buffers if buffer.roles & roles}
 
-    @property
-    def outputs(self) -> tuple[jax.ShapeDtypeStruct | None, ...]:
-        return self.float_outputs + self.other_outputs
-
-    def __call__(self, *operands: Array | None) -> list[Any]:
-        call = _Call(self, presence(operands), batch_rank=0)
-        outputs = _operation_p.bind(
-            *vary_alike([unsharded(x) for x in present(operands)]), call=call
-        )
-        return put_back(outputs, presence(self.outputs))
+    def __call__(self, inputs: Mapping[str, Array | None]) -> dict[str, Array]:
+        """Gives the outputs. An input that is None is left out."""
+        given = {name: unsharded(x) for name, x in inputs.items() if x is not None}
+        call = _Call(self, tuple(given), batch_rank=0)
+        outputs = _operation_p.bind(*vary_alike(list(given.values())), call=call)
+        return dict(zip(self.having(Role.OUTPUT), outputs, strict=True))
 
 
 @dataclasses.dataclass(frozen=True)
 class _Call:
-    """Its methods take and give only the operands and outputs that are present."""
+    """Its methods take the operands in the order of `names`, and give outputs in the table's."""
 
     operation: Operation
-    is_present: tuple[bool, ...]
+    names: tuple[str, ...]
     batch_rank: int
 
-    def shapes(self, operands: Sequence[Any], specs: Sequence[Any]) -> list[Any]:
+    def shapes(self, operands: Sequence[Any], roles: Role) -> dict[str, jax.ShapeDtypeStruct]:
         batch = batch_shape(operands, self.batch_rank)
         check_batch(batch)
-        return jax.tree.map(lambda s: jax.ShapeDtypeStruct(batch + s.shape, s.dtype), list(specs))
+        buffers = self.operation.having(roles).items()
+        return {name: jax.ShapeDtypeStruct(batch + b.shape, b.dtype) for name, b in buffers}
 
     def outputs(self, *operands: Array) -> list[Array]:
-        return present(self._run(operands, self.operation.outputs))
+        values = self._run_forward(operands, Role.OUTPUT)
+        return [values[name] for name in self.operation.having(Role.OUTPUT)]
 
-    def forward(self, operands: Sequence[Array]) -> tuple[list[Any], list[Any]]:
+    def forward(self, operands: Sequence[Array]) -> tuple[list[Array], dict[str, Array]]:
         """The outputs, and what backward reads."""
-        operation, slots = self.operation, self._slots(operands)
-        values = self._run(operands, operation.outputs + operation.residuals)
-        outputs, residuals = values[: len(operation.outputs)], values[len(operation.outputs) :]
-        saved = [slots[i] for i in operation.saved_operands]
-        return present(outputs), saved + [outputs[i] for i in operation.saved_outputs] + residuals
+        values = self._run_forward(operands, Role.OUTPUT | Role.RESIDUALS)
+        saved = {name: values[name] for name in self.operation.having(Role.SAVED) if name in values}
+        return [values[name] for name in self.operation.having(Role.OUTPUT)], saved
 
     def backward(
-        self,
-        wanted: Sequence[Any],
-        saved: Sequence[Array | None],
-        cotangents: Sequence[Any],
+        self, wanted: dict[str, Any], saved: dict[str, Array], cotangents: Sequence[Any]
     ) -> tuple[Array | None, ...]:
-        used = [None if isinstance(value, SymbolicZero) else value for value in cotangents]
-        operands = [*saved, *put_back(used, presence(self.operation.float_outputs))]
-        results = put_back(wanted, self.is_present)
-        gradients = call_kernel(self.operation.backward, operands, results, self.batch_rank)
-        pairs = zip(itertools.compress(gradients, self.is_present), wanted, strict=True)
-        return tuple(None if g is None else resharded(g, aval.sharding) for g, aval in pairs)
+        """`wanted` has the type of each input that gets a gradient."""
+        outputs = zip(self.operation.having(Role.OUTPUT), cotangents, strict=True)
+        used = {
+            gradient_name(name): cotangent
+            for name, cotangent in outputs
+            if not isinstance(cotangent, SymbolicZero) and cotangent.dtype != jax.dtypes.float0
+        }
+        results = {gradient_name(name): aval for name, aval in wanted.items()}
+        found = self._run("backward", saved | used, results)
+        gradients = {n: resharded(found[gradient_name(n)], a.sharding) for n, a in wanted.items()}
+        return tuple(map(gradients.get, self.names))
 
-    def _slots(self, operands: Sequence[Array]) -> list[Array | None]:
-        pairs = itertools.zip_longest(
-            put_back(operands, self.is_present), self.operation.stored_types
-        )
-        return [slot if dtype is None else slot.astype(dtype) for slot, dtype in pairs]
-
-    def _run(self, operands: Sequence[Array], specs: Sequence[Any]) -> list[Array | None]:
-        slots, results = self._slots(operands), self.shapes(operands, specs)
+    def _run_forward(self, operands: Sequence[Array], roles: Role) -> dict[str, Array]:
+        """The inputs, and the buffers with these roles."""
+        inputs = dict(zip(self.names, operands, strict=True))
+        inputs |= {name: inputs[name].astype(dtype) for name, dtype in self.operation.stored_types}
+        unread = self.operation.having(Role.UNREAD)
+        read = {name: value for name, value in inputs.items() if name not in unread}
         # The results carry the batch's shape, but only operands can carry its sharding.
-        read = slots[: self.operation.first_unread]
-        if self._sharding(read) == self._sharding(slots):
-            slots = read
-        return call_kernel(self.operation.forward, slots, results, self.batch_rank)
+        if self._sharding(read) != self._sharding(inputs):
+            read = inputs
+        return inputs | self._run("forward", read, self.shapes(operands, roles))
 
-    def _sharding(self, slots: Sequence[Array | None]) -> NamedSharding:
-        return batch_sharding([jax.typeof(slot) for slot in present(slots)], self.batch_rank)
+    def _run(
+        self, way: str, operands: dict[str, Array], results: dict[str, Any]
+    ) -> dict[str, Array]:
+        target, attributes = f"{self.operation.name}_{way}", self.operation.attributes
+        return call_kernel(target, attributes, operands, results, self.batch_rank)
+
+    def _sharding(self, operands: dict[str, Array]) -> NamedSharding:
+        return batch_sharding([jax.typeof(x) for x in operands.values()], self.batch_rank)
 
 
 def _abstract_eval(*operands: Any, call: _Call) -> list[Any]:
-    shapes = call.shapes(operands, present(call.operation.outputs))
+    shapes = call.shapes(operands, Role.OUTPUT).values()
     return [result_aval(operands, shape.shape, shape.dtype, call.batch_rank) for shape in shapes]
 
 
@@ -142,7 +131,7 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, call: _Call) -> t
         for i, tangent in enumerate(tangents)
         if not isinstance(tangent, ad.Zero) and jnp.issubdtype(primals[i].dtype, jnp.floating)
     ]
-    wanted = [jax.typeof(primal) if i in varied else None for i, primal in enumerate(primals)]
+    wanted = {call.names[i]: jax.typeof(primals[i]) for i in varied}
     function = jax.custom_vjp(call.outputs)
     function.defvjp(
         lambda *operands: call.forward([operand.value for operand in operands]),

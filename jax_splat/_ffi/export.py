@@ -42,22 +42,23 @@ def _write_static(cls: type, auxiliary: Any) -> bytes:
         jax.tree_util.default_registry, (cls, auxiliary), children
     ).unflatten([])
     static = {name: getattr(item, name) for name in _field_names(cls, static=True)}
-    return json.dumps({"interface": native._INTERFACE_VERSION, "static": static}).encode()
+    return json.dumps({"interface": native.INTERFACE_VERSION, "static": static}).encode()
 
 
 def _read_static(serialized: bytes) -> dict[str, Any]:
     saved = json.loads(serialized)
-    if saved["interface"] != native._INTERFACE_VERSION:
+    if saved["interface"] > native.INTERFACE_VERSION:
         raise ValueError(
             f"This function was exported for version {saved['interface']} of jax-splat's kernel "
-            f"interface, but version {native._INTERFACE_VERSION} is installed: export it again, "
-            "or install the jax-splat that exported it."
+            f"interface, but version {native.INTERFACE_VERSION} is installed: upgrade jax-splat, "
+            "or export it again."
         )
     return saved["static"]
 
 
 def _assemble(cls: type, aux_data: dict[str, Any], children: Sequence[Any]) -> Any:
-    # The children are placeholders, which a constructor would refuse.
+    # The children are placeholders, which a constructor would refuse. An older export lacks
+    # the last fields, which keep their class's defaults.
     item = object.__new__(cls)
-    vars(item).update(zip(_field_names(cls, static=False), children, strict=True), **aux_data)
+    vars(item).update(zip(_field_names(cls, static=False), children, strict=False), **aux_data)
     return item

@@ -7,7 +7,7 @@ operand is shared along an axis of size 1, and a result is summed along it.
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import jax
@@ -20,72 +20,38 @@ from jaxtyping import Array
 
 from jax_splat._base.checks import MAX_VIEWS
 from jax_splat._ffi import native
+from jax_splat._ffi.table import Attributes, scratch_bytes
 from jax_splat._sharding.explicit import Results, Shape, batch_sharding, on_own_views, sharding_of
 
-Attributes = tuple[tuple[str, Any], ...]
-
-# Equal to kMaxBatchRank in kernels/common/batch.h.
+# Equal to kMaxBatchRank in kernels/stages/batch.h.
 _MAX_BATCH_RANK = 8
 
 
 @dataclasses.dataclass(frozen=True)
-class Kernel:
-    """A handler and all that is static about a call to it."""
+class _Kernel:
+    """All that is static about a call: its handler, and the names of its buffers in order."""
 
     target: str
     attributes: Attributes
-    # From the number of views and each result's batch size (0 if absent). Unlike a closure, it
-    # must compare equal to its like, or every eager call would compile again.
-    scratch_bytes: Callable[[int, Sequence[int]], int] | None
-
-
-@dataclasses.dataclass(frozen=True)
-class _Bound:
-    """A kernel, and which of its buffers one call has."""
-
-    kernel: Kernel
-    has_operand: tuple[bool, ...]
-    has_result: tuple[bool, ...]
-
-    def attributes(self) -> dict[str, Any]:
-        present = {"operands": _as_bits(self.has_operand), "results": _as_bits(self.has_result)}
-        return dict(self.kernel.attributes) | present
-
-    def scratch_bytes(self, views: int, result_items: Sequence[int]) -> int:
-        if self.kernel.scratch_bytes is None:
-            return 0
-        items = put_back(result_items, self.has_result)
-        return self.kernel.scratch_bytes(views, [count or 0 for count in items])
+    operands: tuple[str, ...]
+    results: tuple[str, ...]
 
 
 def call_kernel(
-    kernel: Kernel,
-    operands: Sequence[Array | None],
-    results: Sequence[jax.ShapeDtypeStruct | None],
+    target: str,
+    attributes: Attributes,
+    operands: Mapping[str, Array],
+    results: Mapping[str, Any],
     batch_rank: int,
-) -> list[Array | None]:
-    """Runs a kernel. An operand or result that is None is left out, and costs nothing."""
+) -> dict[str, Array]:
+    """`results` have a shape and a dtype. A buffer that is left out costs nothing."""
     values = _kernel_p.bind(
-        *vary_alike(present(operands)),
-        bound=_Bound(kernel, presence(operands), presence(results)),
-        results=tuple((result.shape, result.dtype) for result in present(results)),
+        *vary_alike(list(operands.values())),
+        kernel=_Kernel(target, attributes, tuple(operands), tuple(results)),
+        results=tuple((result.shape, result.dtype) for result in results.values()),
         batch_rank=batch_rank,
     )
-    return put_back(values, presence(results))
-
-
-def presence(items: Sequence[Any]) -> tuple[bool, ...]:
-    return tuple(item is not None for item in items)
-
-
-def present(items: Sequence[Any]) -> list[Any]:
-    return [item for item in items if item is not None]
-
-
-def put_back(items: Sequence[Any], is_present: Sequence[bool]) -> list[Any]:
-    """Undoes `present`."""
-    remaining = iter(items)
-    return [next(remaining) if here else None for here in is_present]
+    return dict(zip(results, values, strict=True))
 
 
 def batch_shape(arrays: Sequence[Any], batch_rank: int) -> Shape:
@@ -133,11 +99,7 @@ def run_eagerly(primitive: Primitive) -> None:
     primitive.def_impl(run)
 
 
-def _as_bits(flags: Sequence[bool]) -> np.int64:
-    return np.int64(sum(flag << slot for slot, flag in enumerate(flags)))
-
-
-def _abstract_eval(*operands: Any, bound: _Bound, results: Results, batch_rank: int) -> list[Any]:
+def _abstract_eval(*operands: Any, kernel: _Kernel, results: Results, batch_rank: int) -> list[Any]:
     avals = [result_aval(operands, shape, dtype, batch_rank) for shape, dtype in results]
     check_batch(batch_shape([*operands, *avals], batch_rank))
     return avals
@@ -155,7 +117,7 @@ def _batch(
     operands: Sequence[Array],
     axes: Sequence[int | None],
     *,
-    bound: _Bound,
+    kernel: _Kernel,
     results: Results,
     batch_rank: int,
 ) -> tuple[Sequence[Array], list[int]]:
@@ -164,7 +126,7 @@ def _batch(
     size = batch_shape(operands, 1)
     values = _kernel_p.bind(
         *operands,
-        bound=bound,
+        kernel=kernel,
         results=tuple((size + shape, dtype) for shape, dtype in results),
         batch_rank=batch_rank + 1,
     )
@@ -172,7 +134,7 @@ def _batch(
 
 
 def _lower(
-    platform: str, ctx: Any, *operands: Any, bound: _Bound, results: Any, batch_rank: int
+    platform: str, ctx: Any, *operands: Any, kernel: _Kernel, results: Any, batch_rank: int
 ) -> Sequence[Any]:
     views = math.prod(batch_shape([*ctx.avals_in, *ctx.avals_out], batch_rank))
     if views == 0:
@@ -182,7 +144,7 @@ def _lower(
 
         def run(own: Sequence[Array], shares: Results) -> Sequence[Array]:
             return _kernel_p.bind(
-                *vary_alike(own), bound=bound, results=shares, batch_rank=batch_rank
+                *vary_alike(own), kernel=kernel, results=shares, batch_rank=batch_rank
             )
 
         return mlir.lower_fun(lambda *whole: on_own_views(run, whole, results, batch))(
@@ -190,13 +152,17 @@ def _lower(
         )
     native.require(platform)
     # Scratch is an extra result that nothing reads, so XLA reuses its memory at once.
-    scratch_bytes = bound.scratch_bytes(views, [math.prod(s[:batch_rank]) for s, _ in results])
-    scratch = [jax.core.ShapedArray((scratch_bytes,), np.uint8)] if scratch_bytes else []
-    values = jax.ffi.ffi_lowering(native.versioned(bound.kernel.target))(
+    buffers = zip(kernel.operands + kernel.results, [*ctx.avals_in, *ctx.avals_out], strict=True)
+    batches = {name: aval.shape[:batch_rank] for name, aval in buffers}
+    size = scratch_bytes(kernel.target, kernel.attributes, batches)
+    scratch = [jax.core.ShapedArray((size,), np.uint8)] if size else []
+    values = jax.ffi.ffi_lowering(native.versioned(kernel.target))(
         ctx.replace(avals_out=[*ctx.avals_out, *scratch]),
         *operands,
         batch_rank=np.int64(batch_rank),
-        **bound.attributes(),
+        operands=" ".join(kernel.operands),
+        results=" ".join(kernel.results),
+        **dict(kernel.attributes),
     )
     return list(values)[: len(results)]
 

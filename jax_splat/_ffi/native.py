@@ -7,8 +7,8 @@ from types import ModuleType
 
 import jax
 
-# Equal to kInterfaceVersion in kernels/binding/module.h.
-_INTERFACE_VERSION = 3
+# Equal to kInterfaceVersion in kernels/binding/targets.h.
+INTERFACE_VERSION = 4
 
 _OLDEST_CARD = (7, 5)
 _REINSTALL = "pip install --force-reinstall --no-deps --no-cache-dir ."
@@ -20,8 +20,8 @@ def _rebuild(settings: str = "") -> str:
 
 
 def versioned(target: str) -> str:
-    """A handler's name in XLA, which keeps an exported function from other versions' kernels."""
-    return f"{target}_v{_INTERFACE_VERSION}"
+    """A target's name in XLA. Earlier versions stay registered, for exported functions."""
+    return f"jax_splat_{target}_v{INTERFACE_VERSION}"
 
 
 def _load(name: str, platform: str, remedy: str) -> ModuleType:
@@ -31,10 +31,10 @@ def _load(name: str, platform: str, remedy: str) -> ModuleType:
         is_missing = isinstance(error, ModuleNotFoundError) and error.name == name
         cause = "are not installed" if is_missing else f"do not load ({error})"
         raise ImportError(f"jax-splat's {platform.upper()} kernels {cause}: {remedy}") from None
-    if module.interface_version != _INTERFACE_VERSION:
+    if module.interface_version != INTERFACE_VERSION:
         raise ImportError(f"{name} was built from another version of jax-splat: {remedy}")
     for target, handler in module.handlers.items():
-        jax.ffi.register_ffi_target(versioned(target), handler, platform=platform)
+        jax.ffi.register_ffi_target(target, handler, platform=platform)
     return module
 
 

@@ -9,32 +9,48 @@ from jaxtyping import Array
 
 from jax_splat._base.checks import MAX_SIDE, ShapeSpec, check_instance, kernel_operand
 from jax_splat._camera import Camera
+from jax_splat._ffi.differentiable import Operation
+from jax_splat._ffi.outputs import Outputs
+from jax_splat._ffi.request import Request
 from jax_splat._gaussians import Gaussians, Harmonics, check_rest_size
-from jax_splat._plan import Request
+from jax_splat._options import Options
+from jax_splat._probe import Probe
 from jax_splat._results import Splats
 from jax_splat._window import Window
+
+CAMERA_SHAPES = {"camera_from_world": (4, 4), "focal": (2,), "center": (2,)}
 
 _splat_operand = functools.partial(kernel_operand, batch_of="sets of splats")
 
 
-def scene_operands(gaussians: Gaussians) -> tuple[list[Array], Array, Array | None, int]:
-    """The geometry, the colours or first harmonics, the other harmonics, and how many in all."""
+def scene_operands(gaussians: Gaussians) -> dict[str, Array]:
+    """With spherical harmonics, `colors` is the first coefficient and `rest` the others."""
     check_instance("gaussians", gaussians, Gaussians)
     operand = functools.partial(kernel_operand, batch_of="scenes")
     means = operand("gaussians.means", gaussians.means, ("N", 3))
     count = len(means)
-    geometry = [
-        means,
-        operand("gaussians.log_scales", gaussians.log_scales, (count, 3)),
-        operand("gaussians.quats", gaussians.quats, (count, 4)),
-        operand("gaussians.opacity_logits", gaussians.opacity_logits, (count,)),
-    ]
+    operands = {"means": means}
+    for name, row in {"log_scales": (3,), "quats": (4,), "opacity_logits": ()}.items():
+        operands[name] = operand(f"gaussians.{name}", getattr(gaussians, name), (count, *row))
     if not isinstance(gaussians.colors, Harmonics):
-        return geometry, operand("gaussians.colors", gaussians.colors, (count, "C")), None, 0
+        return operands | {"colors": operand("gaussians.colors", gaussians.colors, (count, "C"))}
     base = operand("gaussians.colors.base", gaussians.colors.base, (count, 3))
     rest = operand("gaussians.colors.rest", gaussians.colors.rest, (count, "K-1", 3))
     check_rest_size("gaussians.colors.rest", rest)
-    return geometry, base, rest if rest.shape[1] else None, rest.shape[1] + 1
+    return operands | {"colors": base} | ({"rest": rest} if rest.shape[1] else {})
+
+
+def scene_request(
+    gaussians: Gaussians, camera: Camera, outputs: Outputs, window: Window | None, options: Options
+) -> tuple[Request, dict[str, Array]]:
+    """With the operands of the scene and of the camera."""
+    operands = scene_operands(gaussians) | _camera_operands(camera)
+    colors = gaussians.colors
+    coefficients = colors.rest.shape[1] + 1 if isinstance(colors, Harmonics) else 0
+    count, channels = operands["colors"].shape
+    size = camera.height, camera.width
+    request = Request(count, channels, *size, options, outputs, window, coefficients, camera.model)
+    return request, operands
 
 
 def small_operand(name: str, value: Any, spec: ShapeSpec, batch_of: str) -> Array:
@@ -42,13 +58,12 @@ def small_operand(name: str, value: Any, spec: ShapeSpec, batch_of: str) -> Arra
     return kernel_operand(name, value, spec, batch_of=batch_of).astype(jnp.float32)
 
 
-def camera_operands(camera: Camera) -> list[Array]:
+def _camera_operands(camera: Camera) -> dict[str, Array]:
     check_instance("camera", camera, Camera)
-    return [
-        small_operand("camera.camera_from_world", camera.camera_from_world, (4, 4), "cameras"),
-        small_operand("camera.focal", camera.focal, (2,), "cameras"),
-        small_operand("camera.center", camera.center, (2,), "cameras"),
-    ]
+    return {
+        name: small_operand(f"camera.{name}", getattr(camera, name), shape, "cameras")
+        for name, shape in CAMERA_SHAPES.items()
+    }
 
 
 def window_corner(window: Window) -> tuple[Array, Array]:
@@ -76,26 +91,40 @@ def splat_colors(splats: Splats) -> Array:
     return _splat_operand("splats.colors", splats.colors, (len(means), "C"))
 
 
-def splat_operands(splats: Splats, request: Request) -> tuple[list[Array | None], Array | None]:
-    """The operands, and the flags of the rows that were already found invalid."""
+def field_operands(name: str, module: Any, operation: Operation, batch_of: str) -> dict[str, Array]:
+    """The fields of `module` that the operation lists, as `name.field`."""
+    operands = {}
+    for buffer in operation.buffers:
+        owner, _, field = buffer.name.partition(".")
+        if owner != name:
+            continue
+        if (value := getattr(module, field)) is None and name == "splats":
+            raise ValueError(
+                f"{buffer.name} is None: pass the keywords for outputs, such as depth and normal, "
+                "to project as well."
+            )
+        dtype = None if buffer.dtype == np.float32 else buffer.dtype
+        operands[buffer.name] = kernel_operand(
+            buffer.name, value, buffer.shape, batch_of=batch_of, dtype=dtype
+        )
+    return operands
 
-    def field(name: str, *row: int, dtype: Any = None) -> Array:
-        value = getattr(splats, name)
-        return _splat_operand(f"splats.{name}", value, (request.count, *row), dtype=dtype)
 
-    def optional(name: str, width: int, is_needed: bool, keyword: str) -> Array | None:
-        if is_needed and getattr(splats, name) is None:
-            raise ValueError(f"splats.{name} is None: pass {keyword} to project as well.")
-        return field(name, width) if is_needed else None
+def invalid_rows(splats: Splats, count: int) -> Array | None:
+    """The flags of the rows that `project` found invalid."""
+    if splats.invalid is None:
+        return None
+    return _splat_operand("splats.invalid", splats.invalid, (count,), dtype=jnp.bool_)
 
-    operands = [
-        field("means", 2),
-        field("conics", 3),
-        field("opacities"),
-        field("colors", request.channels),
-        field("depths"),
-        optional("depth_slopes", 2, request.is_sloped, f"depth={request.depth!r}"),
-        optional("normals", 3, request.normal, "normal=True"),
-        field("radii", 2, dtype=jnp.int32),
-    ]
-    return operands, None if splats.invalid is None else field("invalid", dtype=jnp.bool_)
+
+def probe_operands(probe: Probe | None, operation: Operation, channels: int) -> dict[str, Array]:
+    if probe is None:
+        return {}
+    check_instance("probe", probe, Probe)
+    if channels != 3:
+        raise ValueError(
+            f"a probe needs 3 channels, but colors has {channels}: other numbers are drawn "
+            "in several passes, whose absolute gradients do not add up. Probe a render of three "
+            "channels, and draw the others without a probe."
+        )
+    return field_operands("probe", probe, operation, "probes")

@@ -1,67 +1,61 @@
-// One custom call's buffers and attributes, checked and given types.
+// One custom call: its attributes and its buffers, each found by name.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include "common/arrays.h"
-#include "xla/ffi/api/ffi.h"
+#include "math/precision.h"
 
 namespace jax_splat {
 
-namespace ffi = xla::ffi;
+struct Buffer {
+  static constexpr int64_t kUnknown = -1;  // The size of a buffer that is only being planned.
 
-// Handlers take buffers in a fixed order. The attributes `operands` and `results` have a bit for
-// each one, clear where Python left it out. Scratch is the last result and has no batch axes.
+  std::string_view name;
+  char* data;
+  int64_t bytes;
+  const int64_t* shape;
+  int64_t rank;
+  Precision precision;  // If it holds floats.
+};
+
 // Whatever does not fit throws std::invalid_argument.
-// The first operand is always the window's corner, which goes into the job.
 class Call {
  public:
-  Call(ffi::RemainingArgs operands, ffi::RemainingRets results, ffi::Dictionary attributes);
+  static constexpr int kMaxBuffers = 64;
 
-  const Job& job() const { return job_; }
+  using Attributes = std::function<std::optional<double>(std::string_view name)>;
 
-  template <class T>
-  T attribute(std::string_view name) const {
-    const ffi::ErrorOr<T> value = attributes_.get<T>(name);
-    if (!value.has_value()) refuse(name, "is missing");
-    return *value;
-  }
+  explicit Call(Attributes attributes) : attributes_(std::move(attributes)) {}
 
-  enum class Side { kOperand, kResult };
+  // One that is missing is 0, so a new attribute must leave old calls as they were at 0.
+  double attribute(std::string_view name) const { return attributes_(name).value_or(0); }
+  int32_t attribute(std::string_view name, int64_t low, int64_t high) const;
 
-  // `elements` is the size of one item of the batch.
-  template <class T>
-  Batched<T> take(Side side, std::string_view name, int64_t elements) {
-    const Batched<char> found = next(side, name, elements * sizeof(T));
-    return {reinterpret_cast<T*>(found.data), elements, found.axes};
-  }
+  void add(const Buffer& buffer);
+  const Buffer* begin() const { return buffers_; }
+  const Buffer* end() const { return buffers_ + count_; }
 
-  Floats take_floats(Side side, std::string_view name, int64_t numbers);
+  // Null if the call has no buffer of that name. A gradient's name has the prefix "d_".
+  const Buffer* find(std::string_view name, std::string_view prefix = "");
+  const Buffer& operator[](std::string_view name);
 
-  void* scratch(int64_t bytes) const;
+  // So that no buffer is silently ignored.
+  void check_all_found() const;
 
- private:
-  static constexpr int kMaxBuffers = 32;
-
-  struct Buffers {
-    std::optional<ffi::AnyBuffer> items[kMaxBuffers];
-    int taken = 0;
-  };
+  // A result that has no batch axes and that nothing reads. It may be larger than is needed.
+  Buffer scratch{};
+  void* take_scratch(int64_t bytes) const;
 
   [[noreturn]] static void refuse(std::string_view name, const std::string& problem);
-  template <class Get>
-  void collect(Buffers& buffers, std::string_view attribute_name, Get get);
-  void find_batch();
-  Buffers& buffers_on(Side side) { return side == Side::kOperand ? operands_ : results_; }
-  Batched<char> next(Side side, std::string_view name, int64_t item_bytes);
 
-  ffi::Dictionary attributes_;
-  Buffers operands_, results_;
-  std::optional<ffi::AnyBuffer> scratch_;
-  int64_t batch_rank_;
-  int64_t dimension_of_axis_[kMaxBatchRank];
-  Job job_{};
+ private:
+  Attributes attributes_;
+  Buffer buffers_[kMaxBuffers];
+  bool is_found_[kMaxBuffers] = {};
+  int count_ = 0;
 };
 
 }  // namespace jax_splat

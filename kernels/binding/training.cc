@@ -1,60 +1,58 @@
-// The trainer's calls, with buffers in the order of jax_splat/_ffi/adam.py and jax_splat/_ffi/blur.py.
-#include <stdexcept>
-
-#include "binding/operations.h"
+// The trainer's calls. They draw nothing, so they have no job.
+#include "binding/targets.h"
+#include "stages/stages.h"
 
 namespace jax_splat {
 namespace {
 
-void require(bool holds) {
-  if (!holds)
-    throw std::invalid_argument("The Python package and its kernels disagree: reinstall it.");
+void adam(Device& device, Call& call) {
+  const int64_t rows = call["is_used"].bytes, bytes = call["values"].bytes;
+  if (bytes == 0) return;
+  if (rows == 0 || bytes % (rows * sizeof(float)) != 0) Call::refuse("is_used", "has other rows");
+  if (call["step"].bytes != sizeof(AdamStep)) Call::refuse("step", "has another size");
+  const auto floats = [&](std::string_view name, bool is_updated) {
+    const Buffer &given = call[name], *result = call.find(name, "new_");
+    if (given.bytes != bytes) Call::refuse(name, "has another size");
+    if (is_updated && (!result || result->data != given.data))
+      Call::refuse(name, "is not in place");
+    return reinterpret_cast<float*>(given.data);
+  };
+  for_each_row(device, AdamArguments{floats("values", true), floats("firsts", true),
+                                     floats("seconds", true), floats("gradient", false),
+                                     reinterpret_cast<const bool*>(call["is_used"].data),
+                                     reinterpret_cast<const AdamStep*>(call["step"].data), rows,
+                                     static_cast<uint32_t>(bytes / sizeof(float) / rows)});
+}
+
+void blur_planes(Device& device, Call& call, const Buffer& input, const Buffer& output,
+                 int margin) {
+  if (input.rank < 2 || input.bytes == 0 || input.precision != Precision::kFloat32)
+    Call::refuse(input.name, "holds no float32 planes");
+  const int32_t rows = input.shape[input.rank - 2], columns = input.shape[input.rank - 1];
+  const BlurArguments a{reinterpret_cast<const float*>(input.data),
+                        reinterpret_cast<float*>(output.data),
+                        input.bytes / (int64_t{sizeof(float)} * rows * columns),
+                        rows,
+                        columns,
+                        call.attribute("channels", 1, kMaxBlurChannels),
+                        margin};
+  if (output.bytes != int64_t{sizeof(float)} * a.planes * a.output_rows() * a.output_columns())
+    Call::refuse(output.name, "has another size");
+  blur(device, a);
+}
+
+// Version 3 runs its backward pass through this too, with a margin.
+void blur_forward(Device& device, Call& call) {
+  blur_planes(device, call, call["planes"], call["blurred"],
+              call.attribute("margin", 0, kTaps - 1));
+}
+
+void blur_backward(Device& device, Call& call) {
+  blur_planes(device, call, call["d_blurred"], call["d_planes"], kTaps - 1);
 }
 
 }  // namespace
 
-void adam(Device& device, ffi::RemainingArgs operands, ffi::RemainingRets results,
-          ffi::Dictionary) {
-  require(operands.size() == 6 && results.size() == 3);
-  const auto operand = [&](size_t slot) { return *operands.get<ffi::AnyBuffer>(slot); };
-  const int64_t rows = operand(4).size_bytes(), numbers = operand(0).element_count();
-  if (numbers == 0) return;
-  require(rows > 0 && numbers % rows == 0 && operand(5).size_bytes() == sizeof(AdamStep));
-
-  float* arrays[4];
-  for (size_t slot = 0; slot < 4; ++slot) {
-    arrays[slot] = static_cast<float*>(operand(slot).untyped_data());
-    require(operand(slot).size_bytes() == numbers * sizeof(float));
-    require(slot == 3 || (*results.get<ffi::AnyBuffer>(slot))->untyped_data() == arrays[slot]);
-  }
-  for_each_row(device, AdamArguments{arrays[0], arrays[1], arrays[2], arrays[3],
-                                     static_cast<const bool*>(operand(4).untyped_data()),
-                                     static_cast<const AdamStep*>(operand(5).untyped_data()), rows,
-                                     static_cast<uint32_t>(numbers / rows)});
-}
-
-void blur_planes(Device& device, ffi::RemainingArgs operands, ffi::RemainingRets results,
-                 ffi::Dictionary attributes) {
-  const auto channels = attributes.get<int32_t>("channels"),
-             margin = attributes.get<int32_t>("margin");
-  require(operands.size() == 1 && results.size() == 1 && channels.has_value() &&
-          margin.has_value());
-  const ffi::AnyBuffer input = *operands.get<ffi::AnyBuffer>(0),
-                       output = **results.get<ffi::AnyBuffer>(0);
-  const auto shape = input.dimensions();
-  require(shape.size() >= 2 && input.element_type() == ffi::DataType::F32 &&
-          input.element_count() > 0);
-  const int64_t rows = shape[shape.size() - 2], columns = shape.back();
-  const BlurArguments a{static_cast<const float*>(input.untyped_data()),
-                        static_cast<float*>(output.untyped_data()),
-                        static_cast<int64_t>(input.element_count()) / (rows * columns),
-                        static_cast<int32_t>(rows),
-                        static_cast<int32_t>(columns),
-                        *channels,
-                        *margin};
-  require(a.channels <= kMaxBlurChannels &&
-          output.size_bytes() == sizeof(float) * a.planes * a.output_rows() * a.output_columns());
-  blur(device, a);
-}
+const Target kAdam{adam}, kBlurForward{blur_forward}, kBlurBackward{blur_backward};
 
 }  // namespace jax_splat

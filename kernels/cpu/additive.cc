@@ -1,50 +1,11 @@
-// The additive sum. A vector lane owns a pixel. Forward, a task owns a patch, whose sums stay in
-// the L1 cache. Backward, it owns a run of Gaussians and reads the cotangent under each, so it
-// needs no lists and no locks.
+// The additive sum's derivative. A task owns a run of Gaussians and reads the cotangent under each,
+// so it needs no lists and no locks. A vector lane owns a pixel.
 #include "cpu/additive.h"
 
-#include "cpu/patch_walk.h"
+#include "cpu/lanes.h"
 
 namespace jax_splat {
 namespace {
-
-// value_at(lane) in each lane.
-template <class Vector, class ValueAt>
-SPLAT_INLINE Vector by_lane(ValueAt value_at) {
-  decltype(value_at(0)) values[kLanes];
-  for (int lane = 0; lane < kLanes; ++lane) values[lane] = value_at(lane);
-  Vector vector;
-  memcpy(&vector, values, sizeof(vector));
-  return vector;
-}
-
-template <int kColors>
-void sum_pass(const BlendArguments& a, uint32_t view, const Patch& patch) {
-  using P = Pass<kColors, 0>;
-  Bits bits[kVectors];
-  for (int i = 0; i < kVectors; ++i) {
-    bits[i] = by_lane<Bits>([&](int lane) { return 1u << (i * kLanes + lane); });
-  }
-  PatchWalk<P, Pixel> walk(a, view, patch);
-  // Nothing dims the light, so no pixel ever stops.
-  walk.start([](int, int) { return Pixel<P, float>{1, 0, {}}; });
-  walk.for_each_splat([&](uint32_t, const Record& stored, Values<P> colors,
-                          uint32_t tiles) SPLAT_LAMBDA {
-    const auto record = same_bits<AdditiveRecord>(stored);
-    walk.for_each_tile(tiles, [&](Corner tile, Pixel<P, Lanes>* pixels, const Lanes* columns,
-                                  const Lanes* rows) SPLAT_LAMBDA {
-      const uint32_t inside = record.pixels_in_tile(tile.left, tile.top);
-      const CenteredSplat near = record.relative_to(tile.left, tile.top & -kAnchorSide);
-      for (int i = 0; inside && i < kVectors; ++i) {
-        const Lanes exponent = log2_alpha(near, offset_at(near, columns[i], rows[i]));
-        add_weighted(pixels[i].sums, power_of_two(exponent), (bits[i] & inside) != 0, colors.at);
-      }
-    });
-  });
-  walk.finish([&](int column, int row, const Pixel<P, float>& pixel) {
-    a.store_pixel(view, walk.viewport, column, row, pixel);
-  });
-}
 
 // A vector of pixels from `first` on, channel by channel. Lanes past `last` repeat it.
 template <int kColors>
@@ -60,7 +21,7 @@ SPLAT_INLINE void load_pixels(const float* image, int32_t first, int32_t last, C
   } else {
     for (int lane = 0; lane < kLanes; ++lane) {
       float pixel[kColors];
-      load_channels<kColors>(image, lesser(first + lane, last), channels, pixel);
+      load_channels<kColors>(image, min(first + lane, last), channels, pixel);
       for (int c = 0; c < kColors; ++c) planes[c][lane] = pixel[c];
     }
   }
@@ -68,22 +29,22 @@ SPLAT_INLINE void load_pixels(const float* image, int32_t first, int32_t last, C
 }
 
 template <int kColors>
-AdditiveSums<kColors, float> gather(const Stamp<kColors>& stamp, const float* d_image,
+AdditiveSums<kColors, float> gather(const BoxedSplat<kColors>& splat, const float* d_image,
                                     ImageSize size, Channels channels) {
   const Lanes lanes = by_lane<Lanes>([](int lane) -> float { return lane; });
   AdditiveSums<kColors, Lanes> sums{};
-  for (int row = 0; row < stamp.rows; ++row) {
-    for (int column = 0; column < stamp.columns; column += kLanes) {
+  for (int row = 0; row < splat.rows; ++row) {
+    for (int column = 0; column < splat.columns; column += kLanes) {
       const Lanes columns = lanes + static_cast<float>(column);
-      const Offset<Lanes> at = offset_at(stamp.splat, columns, all<Lanes>(row));
-      const Lanes exponent = log2_alpha(stamp.splat, at);
+      const Offset<Lanes> at = splat.shape.offset_at(columns, broadcast<Lanes>(row));
+      const Lanes exponent = splat.shape.log2_alpha(at);
       const auto is_drawn =
-          (columns < static_cast<float>(stamp.columns)) & (exponent >= kLog2MinWeight);
+          (columns < static_cast<float>(splat.columns)) & (exponent >= kLog2MinWeight);
       Lanes d_pixels[kColors];
-      load_pixels(d_image, stamp.first_pixel + row * size.width + column,
+      load_pixels(d_image, splat.first_pixel + row * size.width + column,
                   size.width * size.height - 1, channels, d_pixels);
       for (Lanes& d : d_pixels) d = is_drawn ? d : Lanes{};
-      sums.add(power_of_two(exponent), at, stamp.colors, d_pixels);
+      sums.add(exp2(exponent), at, splat.colors, d_pixels);
     }
   }
   AdditiveSums<kColors, float> totals;
@@ -94,19 +55,13 @@ AdditiveSums<kColors, float> gather(const Stamp<kColors>& stamp, const float* d_
 }  // namespace
 
 template <>
-void sum_patch<kLanes>(const BlendArguments& a, uint32_t view, const Patch& patch) {
-  with_color_count(a.job, a.job.channels - a.first_channel,
-                   [&](auto colors) { sum_pass<decltype(colors)::value>(a, view, patch); });
-}
-
-template <>
 void gather_rows<kLanes>(const AdditiveBackwardArguments& a, uint32_t group, uint32_t begin,
                          uint32_t end) {
-  with_color_count(a.job, a.job.channels, [&](auto colors) {
+  with_colors(a.job.is_wide(), a.job.channels, [&](auto colors) {
     for (uint32_t row = begin; row < end; ++row) {
-      a.run_row<decltype(colors)::value>(
-          group, row, [&](const auto& stamp, const float* d_image, Channels channels) {
-            return gather(stamp, d_image, a.job.window, channels);
+      a.run_row<decltype(colors)::kChannels>(
+          group, row, [&](const auto& splat, const float* d_image, Channels channels) {
+            return gather(splat, d_image, a.job.window, channels);
           });
     }
   });

@@ -1,8 +1,7 @@
 // Binning. A task owns one slice of one view's rows and has its own counter for every cell, so
 // there are no atomics in the lists, and each list comes out in the order of the indices.
-#include "common/lists.h"
-#include "common/plan.h"
 #include "cpu/device.h"
+#include "stages/lists.h"
 
 namespace jax_splat {
 namespace {
@@ -25,33 +24,33 @@ void for_each_slice(Device& device, const BinArguments& a, const Work& work) {
 }
 
 void survey(const BinArguments& a, const Slice& slice) {
-  Tally tally{};
+  Counts counts{};
   uint32_t single_cell_from[kLevels] = {};
   for (uint32_t row = slice.begin; row < slice.end; ++row) {
     const Box box = a.scratch.boxes[slice.view][row];
-    tally.visible += box.fate() == Fate::kVisible;
-    tally.invalid += box.fate() == Fate::kInvalid;
+    counts.visible += box.status() == CullStatus::kVisible;
+    counts.invalid += box.status() == CullStatus::kInvalid;
     if (box.is_empty()) continue;
     int level = 0;
     for (uint32_t cells; (cells = cells_of(box, level).count()) > 1; ++level) {
-      tally.entries[level] += cells;
+      counts.entries[level] += cells;
     }
     ++single_cell_from[level];
   }
-  Tally& total = *a.scratch.tallies[slice.view];
-  __atomic_fetch_add(&total.visible, tally.visible, __ATOMIC_RELAXED);
-  __atomic_fetch_add(&total.invalid, tally.invalid, __ATOMIC_RELAXED);
+  Counts& total = *a.scratch.view_counts[slice.view];
+  __atomic_fetch_add(&total.visible, counts.visible, __ATOMIC_RELAXED);
+  __atomic_fetch_add(&total.invalid, counts.invalid, __ATOMIC_RELAXED);
   uint32_t singles = 0;
   for (int level = 0; level < kLevels; ++level) {
     singles += single_cell_from[level];
-    __atomic_fetch_add(&total.entries[level], tally.entries[level] + singles, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&total.entries[level], counts.entries[level] + singles, __ATOMIC_RELAXED);
   }
 }
 
 // Counts each cell's entries or, once the counters hold positions, writes them.
 template <bool kWrite>
 void visit_cells(const BinArguments& a, const Slice& slice) {
-  const int level = choose_level(*a.scratch.tallies[slice.view], a.job.capacity);
+  const int level = choose_level(*a.scratch.view_counts[slice.view], a.job.capacity);
   const int columns = cells_of(a.job.grid, level).columns;
   for (uint32_t row = slice.begin; row < slice.end; ++row) {
     const Box box = a.scratch.boxes[slice.view][row];
@@ -67,22 +66,22 @@ void visit_cells(const BinArguments& a, const Slice& slice) {
   }
 }
 
-void order_patches(ImageSize size, int level, const Tally& tally, const uint32_t* starts,
+void order_patches(ImageSize size, int level, const Counts& counts, const uint32_t* starts,
                    Patch* patches) {
   const uint32_t count = cells_of(size, 0).count();
   uint32_t next[kLengthClasses + 1] = {};
   for (uint32_t i = 0; i < count; ++i)
-    ++next[length_class(make_patch(size, i, level, tally, starts)) + 1];
+    ++next[length_class(make_patch(size, i, level, counts, starts)) + 1];
   for (int i = 0; i < kLengthClasses; ++i) next[i + 1] += next[i];
   for (uint32_t i = 0; i < count; ++i) {
-    const Patch patch = make_patch(size, i, level, tally, starts);
+    const Patch patch = make_patch(size, i, level, counts, starts);
     patches[next[length_class(patch)]++] = patch;
   }
 }
 
 void lay_out_lists(const BinArguments& a, uint32_t view) {
-  const Tally& tally = *a.scratch.tallies[view];
-  const int level = choose_level(tally, a.job.capacity);
+  const Counts& counts = *a.scratch.view_counts[view];
+  const int level = choose_level(counts, a.job.capacity);
   const int64_t slices = slice_count(a.job.count), patches = a.job.patches();
   const uint32_t cells = cells_of(a.job.grid, level).count();
   uint32_t* starts = a.scratch.starts[view];
@@ -97,8 +96,8 @@ void lay_out_lists(const BinArguments& a, uint32_t view) {
     }
   }
   starts[cells] = position;
-  order_patches(a.job.grid, level, tally, starts, a.drawing.patches[view]);
-  store_stats(a.stats, view, tally);
+  order_patches(a.job.grid, level, counts, starts, a.binned.patches[view]);
+  store_stats(a.stats, view, counts);
 }
 
 }  // namespace

@@ -32,7 +32,7 @@ void for_each_patch(Device& device, const Arguments& a,
                     void (*work)(const Arguments&, uint32_t, const Patch&)) {
   parallel_for(device, int64_t{a.job.views} * a.job.patches(), [&](int64_t item) {
     const uint32_t view = a.job.first_view + item % a.job.views;
-    work(a, view, a.drawing.patches.at(a.job.batch, view)[item / a.job.views]);
+    work(a, view, a.binned.patches.at(a.job.batch, view)[item / a.job.views]);
   });
 }
 
@@ -71,10 +71,6 @@ void blend(Device& device, const BlendArguments& a) {
 void blend_backward(Device& device, const BlendBackwardArguments& a) {
   with_lanes(
       [&](auto lanes) { for_each_patch(device, a, blend_patch_backward<decltype(lanes)::value>); });
-}
-
-void sum_additive(Device& device, const BlendArguments& a) {
-  with_lanes([&](auto lanes) { for_each_patch(device, a, sum_patch<decltype(lanes)::value>); });
 }
 
 void sum_additive_backward(Device& device, const AdditiveBackwardArguments& a) {

@@ -8,10 +8,10 @@
 namespace jax_splat {
 namespace {
 
-SPLAT_INLINE void add_repeatably(const BlendBackwardArguments& a, float* sum, float term) {
+SPLAT_INLINE void add_deterministically(const BlendBackwardArguments& a, float* sum, float term) {
   uint32_t& bound = *IntegerSums::bound_of(sum);
-  if (a.adding == Adding::kBounds) {
-    bound = greater(bound, magnitude_bits(term));
+  if (a.accumulation == Accumulation::kBounds) {
+    bound = max(bound, magnitude_bits(term));
   } else {
     *a.integer_sums.integer_of(sum) += FixedPoint(bound, a.integer_sums.bits).encode(term);
   }
@@ -37,10 +37,10 @@ SPLAT_INLINE void add_locked(const BlendBackwardArguments& a, const SumWriter<P>
       for (int j = 0; quad && j < 4; ++j) add(quad->at + j, totals[4 * i + j]);
     }
   };
-  if (a.adding == Adding::kFloats) {
+  if (a.accumulation == Accumulation::kFloats) {
     add_each([](float* sum, float term) SPLAT_LAMBDA { *sum += term; });
   } else {
-    add_each([&](float* sum, float term) SPLAT_LAMBDA { add_repeatably(a, sum, term); });
+    add_each([&](float* sum, float term) SPLAT_LAMBDA { add_deterministically(a, sum, term); });
   }
   __atomic_clear(lock, __ATOMIC_RELEASE);
 }
@@ -54,7 +54,7 @@ void blend_pass(const BlendArguments& a, uint32_t view, const Patch& patch) {
   });
   walk.for_each_splat(
       [&](uint32_t, const Record& record, Values<P> values, uint32_t tiles) SPLAT_LAMBDA {
-        walk.cover(record.splat, tiles,
+        walk.cover(record, tiles,
                    [&](Pixel<P, Lanes>& pixels, Lanes raw_alpha, Offset<Lanes> at)
                        SPLAT_LAMBDA { pixels.blend(raw_alpha, at, values, rules); });
       });
@@ -74,12 +74,12 @@ void blend_pass_backward(const BlendBackwardArguments& a, uint32_t view, const P
                           uint32_t tiles) SPLAT_LAMBDA {
     __builtin_prefetch(writer.quad(index, 0), 1), __builtin_prefetch(writer.quad(index, 2), 1);
     MomentSums<P, Lanes> sums{};
-    walk.cover(record.splat, tiles,
+    walk.cover(record, tiles,
                [&](PixelGradient<P, Lanes>& pixels, Lanes raw_alpha, Offset<Lanes> at)
                    SPLAT_LAMBDA {
-                     const LayerGradient<Lanes> d = pixels.blend(raw_alpha, at, values, rules);
+                     const LayerGradient<P, Lanes> d = pixels.blend(raw_alpha, at, values, rules);
                      sums.add_row(d.log_alpha, d.log_alpha * at.u, d.log_alpha * at.u * at.u, at.v);
-                     sums.add_values(d.weight, at, pixels.d_sums, rules);
+                     sums.add_values(d, at, pixels.d_sums, rules);
                      sums.add_absolute(d, at, record.splat.whitening, values, pixels.d_sums, rules);
                    });
     add_locked(a, writer, index, sums);

@@ -1,7 +1,7 @@
 // Blending one patch. blend_patch.cc defines these once for each vector width.
 #pragma once
 
-#include "common/blending.h"
+#include "stages/sum_writer.h"
 
 namespace jax_splat {
 

@@ -12,7 +12,7 @@ void blur_chunk(const BlurArguments& a, int64_t plane, int32_t row, int32_t firs
   const int32_t channels = a.channels, length = count + (kTaps - 1) * channels;
   // The line starts at this column of the input, and is inside it from `begin` to `end`.
   const int32_t start = first - a.margin * channels;
-  const int32_t begin = greater(-start, 0), end = lesser(a.columns - start, length);
+  const int32_t begin = max(-start, 0), end = min(a.columns - start, length);
 
   const float* sources[kTaps];
   for (int tap = 0; tap < kTaps; ++tap) {
@@ -36,7 +36,7 @@ void blur(Device& device, const BlurArguments& a) {
   parallel_for_rows(device, a.planes, a.output_rows(), kTaskRows,
                     [&](int64_t plane, int32_t begin, int32_t end) {
                       for (int32_t first = 0; first < a.output_columns(); first += kChunk) {
-                        const int32_t count = lesser(kChunk, a.output_columns() - first);
+                        const int32_t count = min(kChunk, a.output_columns() - first);
                         for (int32_t row = begin; row < end; ++row)
                           blur_chunk(a, plane, row, first, count);
                       }

@@ -43,7 +43,7 @@ class Items {
 }  // namespace
 
 void run_items(Device& device, int64_t count, void (*run)(const void*, int64_t), const void* work) {
-  const int64_t threads = lesser(count, device.pool->num_threads());
+  const int64_t threads = min(count, device.pool->num_threads());
   if (threads <= 1) {
     for (int64_t item = 0; item < count; ++item) run(work, item);
     return;

@@ -1,7 +1,7 @@
 // Work on XLA's thread pool.
 #pragma once
 
-#include "common/stages.h"
+#include "stages/stages.h"
 
 namespace xla::ffi {
 class ThreadPool;
@@ -31,7 +31,7 @@ void parallel_for_rows(Device& device, int64_t groups, int64_t rows, int64_t chu
   const int64_t chunks = divide_up(rows, chunk);
   parallel_for(device, groups * chunks, [&](int64_t item) {
     const int64_t begin = item % chunks * chunk;
-    work(item / chunks, begin, lesser(begin + chunk, rows));
+    work(item / chunks, begin, min(begin + chunk, rows));
   });
 }
 

@@ -2,8 +2,8 @@
 // owns a pixel. The list is read once, and each splat goes to the tiles that its mask names.
 #pragma once
 
-#include "common/blending.h"
 #include "cpu/lanes.h"
+#include "stages/blending.h"
 
 namespace jax_splat {
 // As in lanes.h, each vector width keeps its own copy.
@@ -25,13 +25,15 @@ class PatchWalk {
       lane_of(columns_[pixel / kLanes], pixel % kLanes) = pixel % kTileWidth;
       lane_of(rows_[pixel / kLanes], pixel % kLanes) = pixel / kTileWidth;
     }
+    for (int i = 0; i < kVectors; ++i)
+      bits_[i] = by_lane<Bits>([&](int lane) { return 1u << (i * kLanes + lane); });
   }
 
   // Sets each pixel to state_at(column, row).
   template <class StateAt>
   SPLAT_INLINE void start(StateAt state_at) {
     for_each_pixel([&](Lanes* fields, int lane, int column, int row) {
-      const auto numbers = same_bits<Numbers<kFields>>(state_at(column, row));
+      const auto numbers = bit_cast<Numbers<kFields>>(state_at(column, row));
       for (int i = 0; i < kFields; ++i) lane_of(fields[i], lane) = numbers.at[i];
     });
   }
@@ -42,7 +44,7 @@ class PatchWalk {
     for_each_pixel([&](Lanes* fields, int lane, int column, int row) {
       Numbers<kFields> numbers;
       for (int i = 0; i < kFields; ++i) numbers.at[i] = lane_of(fields[i], lane);
-      take(column, row, same_bits<State<P, float>>(numbers));
+      take(column, row, bit_cast<State<P, float>>(numbers));
     });
   }
 
@@ -50,7 +52,7 @@ class PatchWalk {
   // stopped.
   template <class Draw>
   SPLAT_INLINE void for_each_splat(Draw draw) {
-    const Entry* entries = a_.drawing.entries.at(a_.job.batch, view_);
+    const Entry* entries = a_.binned.entries.at(a_.job.batch, view_);
     const SplatReader<P> reader(a_, view_);
     const Corner corner{viewport.origin.left + patch_.left, viewport.origin.top + patch_.top};
     uint32_t blocks = 0;
@@ -59,43 +61,35 @@ class PatchWalk {
     uint32_t live = ~stopped_among(~0u), touched = 0;
     for (uint32_t position = patch_.begin; position < patch_.end && live; ++position) {
       const Record& ahead =
-          reader.record(entries[lesser(position + kPrefetchDistance, patch_.end - 1)].index);
-      __builtin_prefetch(&ahead.splat), __builtin_prefetch(&ahead.paint.slope);
+          reader.record(entries[min(position + kPrefetchDistance, patch_.end - 1)].index);
+      __builtin_prefetch(&ahead.splat), __builtin_prefetch(&ahead.values.slope);
       const Entry entry = entries[position];
       const Record& record = reader.record(entry.index);
       uint32_t tiles = entry.mask & blocks;
       if (tiles && patch_.level > 0) tiles = Reach(record.splat, corner).block_mask(0);
       if ((tiles &= live)) draw(entry.index, record, reader.values(entry.index, record), tiles);
       touched |= tiles;
-      if (position % kEntriesPerStopCheck == 0) {
+      if (P::Footprint::kOccludes && position % kEntriesPerStopCheck == 0) {
         live &= ~stopped_among(touched);
         touched = 0;
       }
     }
   }
 
-  // Calls visit(corner in the image, pixels, columns, rows) for each of `tiles`. The last three
-  // hold `kVectors` vectors each, and count from the tile's anchor.
-  template <class Visit>
-  SPLAT_INLINE void for_each_tile(uint32_t tiles, Visit visit) {
-    for (; tiles; tiles &= tiles - 1) {
-      const int tile = __builtin_ctz(tiles);
-      visit(Corner{viewport.origin.left + left_of(tile), viewport.origin.top + top_of(tile)},
-            pixels_[tile], columns_, rows_ + top_of(tile) % kAnchorSide / kTileHeight * kVectors);
-    }
-  }
-
   // Calls blend(pixels, raw alpha, offset) for each vector of pixels in `tiles`.
   template <class Blend>
-  SPLAT_INLINE void cover(Splat splat, uint32_t tiles, Blend blend) {
-    for_each_tile(tiles, [&](Corner tile, State<P, Lanes>* pixels, const Lanes* columns,
-                             const Lanes* rows) SPLAT_LAMBDA {
-      const TileSplat near = relative_to(splat, tile.left, tile.top & -kAnchorSide);
+  SPLAT_INLINE void cover(Record record, uint32_t tiles, Blend blend) {
+    for (; tiles; tiles &= tiles - 1) {
+      const int tile = __builtin_ctz(tiles);
+      const auto splat = P::InTile::of(
+          record, {viewport.origin.left + left_of(tile), viewport.origin.top + top_of(tile)});
+      if (splat.is_hidden()) continue;
+      const Lanes* rows = rows_ + top_of(tile) % kAnchorSide / kTileHeight * kVectors;
       for (int i = 0; i < kVectors; ++i) {
-        const auto at = offset_at(near, columns[i], rows[i]);
-        blend(pixels[i], power_of_two(log2_alpha(near, at)), at);
+        const auto at = splat.offset_at(columns_[i], rows[i]);
+        blend(pixels_[tile][i], splat.clipped(exp2(splat.log2_alpha(at)), bits_[i]), at);
       }
-    });
+    }
   }
 
   const Viewport viewport;
@@ -124,9 +118,10 @@ class PatchWalk {
     uint32_t stopped = 0;
     for (; tiles; tiles &= tiles - 1) {
       const int tile = __builtin_ctz(tiles);
-      Lanes light = pixels_[tile][0].light;
-      for (int i = 1; i < kVectors; ++i) light = greater(light, pixels_[tile][i].light);
-      stopped |= uint32_t{greatest_of(light) <= kMinTransmittance} << tile;
+      Lanes transmittance = pixels_[tile][0].transmittance;
+      for (int i = 1; i < kVectors; ++i)
+        transmittance = max(transmittance, pixels_[tile][i].transmittance);
+      stopped |= uint32_t{greatest_of(transmittance) <= kMinTransmittance} << tile;
     }
     return stopped;
   }
@@ -135,6 +130,7 @@ class PatchWalk {
   const uint32_t view_;
   const Patch patch_;
   Lanes columns_[2 * kVectors], rows_[2 * kVectors];  // Of an anchor's pixels.
+  Bits bits_[kVectors];                               // Of a tile's pixels.
   State<P, Lanes> pixels_[kTiles][kVectors];
 };
 

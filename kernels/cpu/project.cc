@@ -66,7 +66,7 @@ void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t g
       EllipsoidGradient d_ellipsoid{};
       project_backward(input.gaussian, activate(input.gaussian), camera, a.job.size, a.job.options,
                        d, d_ellipsoid, d_camera);
-      add_color_gradient(a.scene, input.base, rest_of<K>(a.scene, batch, view, row), camera,
+      add_color_gradient(a, input.base, rest_of<K>(a.scene, batch, view, row), camera,
                          input.gaussian.mean - eye, d.color(), d_row.colors, d_ellipsoid.mean,
                          d_camera);
       d_row.gaussian = d_row.gaussian + activate_backward(input.gaussian, d_ellipsoid);
@@ -89,10 +89,10 @@ void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t g
 template <class Sink>
 void project(Device& device, const ProjectArguments<Sink>& a) {
   // A small scene shares its cameras out among tasks.
-  const int64_t chunks = divide_up<int64_t>(greater(a.job.count, 1u), kChunkRows);
+  const int64_t chunks = divide_up<int64_t>(max(a.job.count, 1u), kChunkRows);
   const auto pieces =
       ViewPieces::of(a, [&](int64_t runs) { return divide_up(kTasksToFill, runs * chunks); });
-  with_coefficients(a.scene.coefficients, [&](auto k) {
+  with_coefficients(a.job.coefficients, [&](auto k) {
     parallel_for_rows(device, pieces.count(), a.job.count, kChunkRows,
                       [&](uint32_t piece, uint32_t begin, uint32_t end) {
                         project_rows<decltype(k)::value>(a, pieces.at(a.job, piece), begin, end);
@@ -106,7 +106,7 @@ void project_backward(Device& device, const ProjectBackwardArguments<Source>& a)
   // No two tasks may start in the same part of the camera's gradient.
   const int64_t least = a.part_stride ? CameraParts::kRows : 16;
   const int64_t chunk = clamp<int64_t>(groups * a.job.count / kTasksToFill, least, kChunkRows);
-  with_coefficients(a.scene.coefficients, [&](auto k) {
+  with_coefficients(a.job.coefficients, [&](auto k) {
     parallel_for_rows(device, groups, a.job.count, chunk,
                       [&](uint32_t group, uint32_t begin, uint32_t end) {
                         project_rows_backward<decltype(k)::value>(a, group, begin, end);
@@ -114,7 +114,7 @@ void project_backward(Device& device, const ProjectBackwardArguments<Source>& a)
   });
 }
 
-template void project(Device&, const ProjectArguments<ToDrawing>&);
+template void project(Device&, const ProjectArguments<ToRecords>&);
 template void project(Device&, const ProjectArguments<ToSplatArrays>&);
 template void project_backward(Device&, const ProjectBackwardArguments<FromMoments>&);
 template void project_backward(Device&, const ProjectBackwardArguments<FromSplatArrays>&);

@@ -2,8 +2,8 @@
 // sort by depth also breaks ties rightly.
 #include <algorithm>
 
-#include "common/lists.h"
 #include "cpu/device.h"
+#include "stages/lists.h"
 
 namespace jax_splat {
 namespace {
@@ -19,8 +19,8 @@ const SortKey* sorted(SortKey* keys, SortKey* spare, uint32_t length) {
   if (length < kMinRadixLength) return std::sort(keys, keys + length), keys;
   uint32_t least = UINT32_MAX, most = 0;
   for (uint32_t i = 0; i < length; ++i) {
-    least = lesser(least, depth_of(keys[i]));
-    most = greater(most, depth_of(keys[i]));
+    least = min(least, depth_of(keys[i]));
+    most = max(most, depth_of(keys[i]));
   }
   for (int shift = 0; shift < 32 && (most - least) >> shift; shift += kDigitBits) {
     const auto digit = [&](SortKey key) { return ((depth_of(key) - least) >> shift) % kDigits; };
@@ -38,15 +38,15 @@ const SortKey* sorted(SortKey* keys, SortKey* spare, uint32_t length) {
 void sort(Device& device, const BinArguments& a) {
   parallel_for(device, int64_t{a.job.views} * a.job.patches(), [&](int64_t item) {
     const uint32_t view = a.job.first_view + item % a.job.views;
-    const Patch patch = a.drawing.patches[view][item / a.job.views];
+    const Patch patch = a.binned.patches[view][item / a.job.views];
     if (!starts_cell(patch)) return;
     const uint32_t length = patch.end - patch.begin;
-    Entry* entries = a.drawing.entries[view] + patch.begin;
+    Entry* entries = a.binned.entries[view] + patch.begin;
     const SortKey* keys =
         sorted(a.scratch.keys[view] + patch.begin, reinterpret_cast<SortKey*>(entries), length);
-    const EntryMaker make_entry(a.job, a.drawing, view, patch);
+    const EntryMaker make_entry(a.job, a.binned, view, patch);
     for (uint32_t i = 0; i < length; ++i) {
-      __builtin_prefetch(&make_entry.record(keys[lesser(i + kPrefetchDistance, length - 1)]));
+      __builtin_prefetch(&make_entry.record(keys[min(i + kPrefetchDistance, length - 1)]));
       entries[i] = make_entry(keys[i], make_entry.record(keys[i]).splat);
     }
   });

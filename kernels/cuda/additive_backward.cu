@@ -3,9 +3,9 @@
 // A block owns up to 128 Gaussians. A lane prepares one and later writes its gradient. In between,
 // a warp takes a Gaussian at a time and its lanes run along the rows of the box, so that they read
 // the cotangent coalesced and none waits for a larger neighbour. A large box takes the whole block.
-#include "common/additive.h"
 #include "cuda/device.h"
 #include "cuda/warp.h"
+#include "stages/additive.h"
 
 namespace jax_splat {
 namespace {
@@ -26,35 +26,35 @@ template <int kColors>
 struct Shared {
   static constexpr int kNumbers = AdditiveSums<kColors, float>::kNumbers;
 
-  Stamp<kColors> stamps[kThreads];
+  BoxedSplat<kColors> splats[kThreads];
   float sums[kThreads][kNumbers | 1];  // An odd stride has no bank conflicts.
   float parts[kWarps][kNumbers];
 };
 
-// This lane's share of a stamp's sums, as the lane at `place` in a team of `kTeam`. Whole warps
+// This lane's share of a splat's sums, as the lane at `place` among `kLaneCount`. Whole warps
 // must call it.
-template <int kTeam, int kColors>
-SPLAT_DEVICE AdditiveSums<kColors, float> sum_share(const Stamp<kColors>& stamp, int place,
+template <int kLaneCount, int kColors>
+SPLAT_DEVICE AdditiveSums<kColors, float> sum_share(const BoxedSplat<kColors>& splat, int place,
                                                     const float* d_image, int image_width,
                                                     Channels channels) {
   constexpr int kPixelsInFlight = kColors <= 4 ? 2 : 1;
   // Exact: the quotients are small, and never nearer to a whole number than 0.5/columns.
-  const float columns = stamp.columns, rows = stamp.rows, per_column = reciprocal(columns);
-  const int first_row = (place + 0.5f) * per_column, row_step = (kTeam + 0.5f) * per_column;
-  const int gap = image_width - stamp.columns, pixel_step = kTeam + row_step * gap;
-  const float column_step = kTeam - row_step * stamp.columns;
-  float column = place - first_row * stamp.columns, row = first_row;
-  uint32_t pixel = stamp.first_pixel + place + first_row * gap;
+  const float columns = splat.columns, rows = splat.rows, per_column = reciprocal(columns);
+  const int first_row = (place + 0.5f) * per_column, row_step = (kLaneCount + 0.5f) * per_column;
+  const int gap = image_width - splat.columns, pixel_step = kLaneCount + row_step * gap;
+  const float column_step = kLaneCount - row_step * splat.columns;
+  float column = place - first_row * splat.columns, row = first_row;
+  uint32_t pixel = splat.first_pixel + place + first_row * gap;
 
   AdditiveSums<kColors, float> sums{};
   SPLAT_NO_UNROLL
-  for (int left = stamp.columns * stamp.rows; left > 0; left -= kPixelsInFlight * kTeam) {
+  for (int left = splat.columns * splat.rows; left > 0; left -= kPixelsInFlight * kLaneCount) {
     Offset<float> offsets[kPixelsInFlight];
     float weights[kPixelsInFlight], d_pixels[kPixelsInFlight][kColors] = {};
     SPLAT_UNROLL
     for (int i = 0; i < kPixelsInFlight; ++i) {
-      offsets[i] = offset_at(stamp.splat, column, row);
-      const float exponent = log2_alpha(stamp.splat, offsets[i]);
+      offsets[i] = splat.shape.offset_at(column, row);
+      const float exponent = splat.shape.log2_alpha(offsets[i]);
       if ((row < rows) & (exponent >= kLog2MinWeight))
         load_channels<kColors>(d_image, pixel, channels, d_pixels[i]);
       weights[i] = exp2f(exponent);
@@ -64,7 +64,7 @@ SPLAT_DEVICE AdditiveSums<kColors, float> sum_share(const Stamp<kColors>& stamp,
     __syncwarp();  // Or the compiler waits for one pixel before it asks for the next.
     SPLAT_UNROLL
     for (int i = 0; i < kPixelsInFlight; ++i)
-      sums.add(weights[i], offsets[i], stamp.colors, d_pixels[i]);
+      sums.add(weights[i], offsets[i], splat.colors, d_pixels[i]);
   }
   return sums;
 }
@@ -95,30 +95,33 @@ SPLAT_DEVICE void store_warp_sums(const float (&numbers)[kCount], float* totals)
   if (lane_id() % kLanesEach == 0 && number < kCount) totals[number] = own[0];
 }
 
-// Each lane brings a stamp and gets its sums, unless it is empty. Only the first `count` lanes may
+// Each lane brings a splat and gets its sums, unless it is empty. Only the first `count` lanes may
 // bring one that is not.
 template <int kColors>
-SPLAT_DEVICE AdditiveSums<kColors, float> gather(Shared<kColors>& shared, const Stamp<kColors>& own,
-                                                 int count, const float* d_image, int image_width,
+SPLAT_DEVICE AdditiveSums<kColors, float> gather(Shared<kColors>& shared,
+                                                 const BoxedSplat<kColors>& own, int count,
+                                                 const float* d_image, int image_width,
                                                  Channels channels) {
-  const auto is_large = [](const Stamp<kColors>& s) { return s.columns * s.rows >= kLargeBox; };
+  const auto is_large = [](const BoxedSplat<kColors>& s) {
+    return s.columns * s.rows >= kLargeBox;
+  };
   const int warp = warp_id();
   // Or its base and its view are added up again for each pixel.
-  d_image = reinterpret_cast<const float*>(pinned(reinterpret_cast<uintptr_t>(d_image)));
-  shared.stamps[threadIdx.x] = own;
+  d_image = reinterpret_cast<const float*>(in_register(reinterpret_cast<uintptr_t>(d_image)));
+  shared.splats[threadIdx.x] = own;
   const bool has_large = __syncthreads_or(is_large(own));
 
   for (int slot = warp; slot < count; slot += kWarps) {
-    const Stamp<kColors> stamp = shared.stamps[slot];
-    if (stamp.rows == 0 || is_large(stamp)) continue;
-    const auto share = sum_share<kWarp>(stamp, lane_id(), d_image, image_width, channels);
+    const BoxedSplat<kColors> splat = shared.splats[slot];
+    if (splat.rows == 0 || is_large(splat)) continue;
+    const auto share = sum_share<kWarp>(splat, lane_id(), d_image, image_width, channels);
     store_warp_sums(share.at, shared.sums[slot]);
   }
 
   for (int slot = 0; has_large && slot < count; ++slot) {
-    const Stamp<kColors> stamp = shared.stamps[slot];
-    if (!is_large(stamp)) continue;
-    const auto share = sum_share<kThreads>(stamp, threadIdx.x, d_image, image_width, channels);
+    const BoxedSplat<kColors> splat = shared.splats[slot];
+    if (!is_large(splat)) continue;
+    const auto share = sum_share<kThreads>(splat, threadIdx.x, d_image, image_width, channels);
     store_warp_sums(share.at, shared.parts[warp]);
     __syncthreads();
     if (threadIdx.x < shared.kNumbers) {
@@ -145,16 +148,16 @@ __global__ void __launch_bounds__(kThreads, kColors <= 4 ? kFewChannelsBlocks : 
     additive_backward_kernel(const __grid_constant__ AdditiveBackwardArguments a, uint32_t chunks,
                              uint32_t block_rows) {
   __shared__ Shared<kColors> shared;
-  const uint32_t run_length = lesser(block_rows, kRunLength), chunk = blockIdx.x % chunks;
+  const uint32_t run_length = min(block_rows, kRunLength), chunk = blockIdx.x % chunks;
   const uint32_t row =
       threadIdx.x < block_rows
           ? (threadIdx.x / kRunLength * chunks + chunk) * run_length + threadIdx.x % kRunLength
           : UINT32_MAX;
-  a.run_row<kColors>(blockIdx.x / chunks, row,
-                     [&](const Stamp<kColors>& stamp, const float* d_image, Channels channels) {
-                       return gather(shared, stamp, block_rows, d_image, a.job.window.width,
-                                     channels);
-                     });
+  a.run_row<kColors>(
+      blockIdx.x / chunks, row,
+      [&](const BoxedSplat<kColors>& splat, const float* d_image, Channels channels) {
+        return gather(shared, splat, block_rows, d_image, a.job.window.width, channels);
+      });
 }
 
 }  // namespace
@@ -165,9 +168,9 @@ void sum_additive_backward(Device& device, const AdditiveBackwardArguments& a) {
   uint32_t block_rows = kThreads;
   while (block_rows > 1 && a.job.count / block_rows < wanted_chunks) block_rows /= 2;
   const uint32_t chunks = divide_up(a.job.count, block_rows);
-  with_color_count(a.job, a.job.channels, [&](auto colors) {
-    launch(device, additive_backward_kernel<decltype(colors)::value>, groups * chunks, kThreads, a,
-           chunks, block_rows);
+  with_colors(a.job.is_wide(), a.job.channels, [&](auto colors) {
+    launch(device, additive_backward_kernel<decltype(colors)::kChannels>, groups * chunks, kThreads,
+           a, chunks, block_rows);
   });
 }
 

@@ -1,10 +1,9 @@
 // Binning: choose each view's cell size, count each cell's entries, place the lists, and fill them.
 #include <cub/block/block_scan.cuh>
 
-#include "common/lists.h"
-#include "common/plan.h"
 #include "cuda/device.h"
 #include "cuda/sorting.h"
+#include "stages/lists.h"
 
 namespace jax_splat {
 namespace {
@@ -13,7 +12,7 @@ constexpr uint32_t kThreads = 256;
 constexpr uint32_t kSurveyRowsPerLane = 8, kSurveyRows = kThreads * kSurveyRowsPerLane;
 constexpr uint32_t kLayOutThreads = 1024;
 
-// A block owns a run of one view's boxes, and adds what each level would need to the view's tally.
+// A block owns a run of one view's boxes, and adds what each level would need to the view's counts.
 __global__ void __launch_bounds__(kThreads)
     survey_kernel(const __grid_constant__ BinArguments a, uint32_t chunks) {
   constexpr int kListed = kLevels, kVisible = kLevels + 1, kInvalid = kLevels + 2,
@@ -28,7 +27,7 @@ __global__ void __launch_bounds__(kThreads)
   SPLAT_UNROLL
   for (uint32_t i = 0; i < kSurveyRowsPerLane; ++i) {
     const uint32_t row = first + i * kThreads;
-    boxes[i] = row < a.job.count ? a.scratch.boxes[view][row] : Box::empty(Fate::kCulled);
+    boxes[i] = row < a.job.count ? a.scratch.boxes[view][row] : Box::empty(CullStatus::kCulled);
   }
   const auto add = [&](int sum, auto count_of) {
     uint32_t count = 0;
@@ -39,20 +38,20 @@ __global__ void __launch_bounds__(kThreads)
     return count;
   };
   const uint32_t listed = add(kListed, [](Box box) { return !box.is_empty(); });
-  add(kVisible, [](Box box) { return box.fate() == Fate::kVisible; });
-  add(kInvalid, [](Box box) { return box.fate() == Fate::kInvalid; });
+  add(kVisible, [](Box box) { return box.status() == CullStatus::kVisible; });
+  add(kInvalid, [](Box box) { return box.status() == CullStatus::kInvalid; });
   // Entries beyond one for each box. Once there are none, coarser levels have none either.
   for (int level = 0; listed && level < kLevels; ++level) {
     if (!add(level, [&](Box box) { return cells_of(box, level).count() - !box.is_empty(); })) break;
   }
   __syncthreads();
 
-  Tally& tally = *a.scratch.tallies[view];
+  Counts& counts = *a.scratch.view_counts[view];
   if (threadIdx.x < kLevels) {
-    atomicAdd(&tally.entries[threadIdx.x], block_sums[threadIdx.x] + block_sums[kListed]);
+    atomicAdd(&counts.entries[threadIdx.x], block_sums[threadIdx.x] + block_sums[kListed]);
   }
-  if (threadIdx.x == kVisible) atomicAdd(&tally.visible, block_sums[kVisible]);
-  if (threadIdx.x == kInvalid) atomicAdd(&tally.invalid, block_sums[kInvalid]);
+  if (threadIdx.x == kVisible) atomicAdd(&counts.visible, block_sums[kVisible]);
+  if (threadIdx.x == kInvalid) atomicAdd(&counts.invalid, block_sums[kInvalid]);
 }
 
 // Counts this lane's entry into its cell or, once the counters hold positions, writes it there.
@@ -91,10 +90,10 @@ __global__ void __launch_bounds__(kThreads)
   const uint32_t row =
       (threadIdx.x / kWarp * chunks + blockIdx.x - item * chunks) * kWarp + lane_id();
   const bool has_row = row < a.job.count;
-  const Box box = has_row ? a.scratch.boxes[view][row] : Box::empty(Fate::kCulled);
+  const Box box = has_row ? a.scratch.boxes[view][row] : Box::empty(CullStatus::kCulled);
   const SortKey key =
       kWrite && !box.is_empty() ? sort_key(a.scratch.depth_keys[view][row], row) : 0;
-  const int level = choose_level(*a.scratch.tallies[view], a.job.capacity);
+  const int level = choose_level(*a.scratch.view_counts[view], a.job.capacity);
   const uint32_t columns = cells_of(a.job.grid, level).columns;
   const CellRange range = cells_of(box, level);
   const Spread own{range.top * columns + range.left, static_cast<uint32_t>(range.columns), key};
@@ -114,7 +113,7 @@ __global__ void __launch_bounds__(kThreads)
     const Spread spread = spreads[owner];
     const uint32_t step = other - first_others[owner] + 1;
     // Exact: the quotient is at most 513, and at least 1/1026 from a whole number.
-    const uint32_t down = __fdividef(step + 0.5f, greater(spread.columns, 1u));
+    const uint32_t down = __fdividef(step + 0.5f, max(spread.columns, 1u));
     place<kWrite>(counters, keys, other < total,
                   spread.first_cell + step + down * (columns - spread.columns), spread.key);
   }
@@ -127,9 +126,9 @@ __global__ void __launch_bounds__(kLayOutThreads)
   __shared__ typename Scan::TempStorage scan_storage;
 
   const uint32_t view = a.job.first_view + blockIdx.x;
-  const Tally& tally = *a.scratch.tallies[view];
-  const int level = choose_level(tally, a.job.capacity);
-  if (threadIdx.x == 0) store_stats(a.stats, view, tally);
+  const Counts& counts = *a.scratch.view_counts[view];
+  const int level = choose_level(counts, a.job.capacity);
+  if (threadIdx.x == 0) store_stats(a.stats, view, counts);
 
   const CellRange grid = cells_of(a.job.grid, level);
   const uint32_t cells = grid.count();
@@ -170,7 +169,7 @@ void bin(Device& device, const BinArguments& a) {
   const uint32_t survey_chunks = divide_up(a.job.count, kSurveyRows);
   const uint32_t chunks = divide_up(a.job.count, kThreads);
   const Grid grid{views * chunks,
-                  lesser<int64_t>(shares_to_fill(views * greater(chunks, 1u)), a.job.patches())};
+                  min<int64_t>(shares_to_fill(views * max(chunks, 1u)), a.job.patches())};
   launch(device, survey_kernel, views * survey_chunks, kThreads, a, survey_chunks);
   launch(device, entries_kernel<false>, grid, kThreads, a, chunks);
   launch(device, lay_out_kernel, views, kLayOutThreads, a);

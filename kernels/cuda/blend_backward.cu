@@ -15,7 +15,7 @@ constexpr int kLayerPadding = 2;
 template <class P>
 struct Storage {
   WalkStorage<P> walk;
-  alignas(16) LayerGradient<float> layers[kWarp / 2 * (kTilePixels + kLayerPadding)];
+  alignas(16) LayerGradient<P, float> layers[kWarp / 2 * (kTilePixels + kLayerPadding)];
   alignas(16) float d_sums[P::kChannels][P::kValues == 3 ? 2 * kTilePixels : kTilePixels];
 };
 
@@ -23,10 +23,10 @@ struct Storage {
 // anchor.
 template <class P>
 SPLAT_DEVICE MomentSums<P, float> sum_rows(const Storage<P>& storage, const Drawable<P>& drawable,
-                                           const LayerGradient<float>* layers, int row,
+                                           const LayerGradient<P, float>* layers, int row,
                                            float anchor_row, BlendRules rules) {
   const auto four = [](const void* address) { return *static_cast<const Quad*>(address); };
-  const TileSplat& splat = drawable.splat;
+  const auto& splat = drawable.splat;
   MomentSums<P, float> sums{};
   SPLAT_UNROLL
   for (int down = 0; down < kRowsPerLane; ++down) {
@@ -41,18 +41,18 @@ SPLAT_DEVICE MomentSums<P, float> sum_rows(const Storage<P>& storage, const Draw
       SPLAT_UNROLL
       for (int step = 0; step < 4; ++step) {
         const float* layer = pairs[step / 2].at + step % 2 * 2;
-        const auto at = offset_at<float>(splat, column + step, anchor_row + down);
+        const auto at = splat.template offset_at<float>(column + step, anchor_row + down);
         const float weighted = layer[0] * at.u;
-        g += layer[0], gu += weighted, guu = fused(weighted, at.u, guu);
+        g += layer[0], gu += weighted, guu = fma(weighted, at.u, guu);
         float d_sums[P::kChannels];
         SPLAT_UNROLL
         for (int c = 0; c < P::kChannels; ++c) d_sums[c] = d_quads[c].at[step];
-        sums.add_values(layer[1], at, d_sums, rules);
+        sums.add_values({layer[0], layer[1]}, at, d_sums, rules);
         sums.add_absolute({layer[0], layer[1]}, at, splat.whitening, drawable.values, d_sums,
                           rules);
       }
     }
-    sums.add_row(g, gu, guu, offset_at<float>(splat, 0, anchor_row + down).v);
+    sums.add_row(g, gu, guu, splat.template offset_at<float>(0, anchor_row + down).v);
   }
   return sums;
 }
@@ -95,9 +95,10 @@ SPLAT_DEVICE void add_sums(const SumWriter<P>& writer, uint32_t index,
 // Integer atomics take one number each. So the sums are transposed again, through `staged`, until
 // neighbouring lanes hold neighbouring numbers and an instruction touches few memory sectors.
 template <int kSplats, class P>
-SPLAT_DEVICE void add_sums_repeatably(const BlendBackwardArguments& a, const SumWriter<P>& writer,
-                                      const uint32_t* indices, int count,
-                                      const MomentSums<P, float>& sums, Quad* staged) {
+SPLAT_DEVICE void add_sums_deterministically(const BlendBackwardArguments& a,
+                                             const SumWriter<P>& writer, const uint32_t* indices,
+                                             int count, const MomentSums<P, float>& sums,
+                                             Quad* staged) {
   constexpr int kQuads = SumWriter<P>::kQuads, kNumbers = SumWriter<P>::kNumbers;
   constexpr int kRounds = divide_up(kSplats * kNumbers, kWarp);
   static_assert(kSplats * kQuads * sizeof(Quad) <= sizeof(Storage<P>::layers));
@@ -114,15 +115,15 @@ SPLAT_DEVICE void add_sums_repeatably(const BlendBackwardArguments& a, const Sum
   SPLAT_UNROLL
   for (int i = 0; i < kRounds; ++i) {
     const uint32_t item = i * kWarp + lane_id(), number = item % kNumbers;
-    const int splat = lesser<uint32_t>(item / kNumbers, kSplats - 1);
+    const int splat = min<uint32_t>(item / kNumbers, kSplats - 1);
     Quad* quad = writer.quad(indices[splat], number / 4);
-    const bool is_wanted = item < kSplats * kNumbers && splat < count && (!P::kIsWide || quad);
+    const bool is_wanted = item < kSplats * kNumbers && splat < count && quad;
     const float term = reinterpret_cast<const float*>(staged + splat * kQuads)[number];
     terms[i] = is_wanted ? term : 0;
     targets[i] = reinterpret_cast<float*>(quad) + number % 4;
   }
 
-  if (a.adding == Adding::kBounds) {
+  if (a.accumulation == Accumulation::kBounds) {
     SPLAT_UNROLL
     for (int i = 0; i < kRounds; ++i) {
       if (terms[i] != 0) atomicMax(IntegerSums::bound_of(targets[i]), magnitude_bits(terms[i]));
@@ -141,7 +142,7 @@ SPLAT_DEVICE void add_sums_repeatably(const BlendBackwardArguments& a, const Sum
   }
 }
 
-template <bool kIsRepeatable, class P, class Tiles>
+template <bool kIsDeterministic, class P, class Tiles>
 SPLAT_DEVICE void blend_tiles(const BlendBackwardArguments& a, const WarpPlace& place, Tiles tiles,
                               Storage<P>& storage) {
   constexpr int kSplats = kWarp * kRowsPerLane / Tiles::kHeight;
@@ -177,9 +178,9 @@ SPLAT_DEVICE void blend_tiles(const BlendBackwardArguments& a, const WarpPlace& 
       __syncwarp();
       const auto sums = sum_rows(storage, gathered.without_tail(first + own),
                                  storage.layers + own * kPitch, row, anchor_row, a.rules());
-      if constexpr (kIsRepeatable) {
-        add_sums_repeatably<kSplats>(a, writer, gathered.indices + first, count - first, sums,
-                                     reinterpret_cast<Quad*>(storage.layers));
+      if constexpr (kIsDeterministic) {
+        add_sums_deterministically<kSplats>(a, writer, gathered.indices + first, count - first,
+                                            sums, reinterpret_cast<Quad*>(storage.layers));
       } else {
         add_sums<kSplats>(writer, gathered.indices[first + own], sums, first + own < count);
       }
@@ -191,13 +192,13 @@ SPLAT_DEVICE void blend_tiles(const BlendBackwardArguments& a, const WarpPlace& 
 template <class P>
 constexpr int kResidentBlocks = P::kValues <= 4 ? 12 : 6;
 
-template <class P, bool kIsRepeatable>
+template <class P, bool kIsDeterministic>
 SPLAT_DEVICE void blend_own_tiles(const BlendBackwardArguments& a) {
   __shared__ Storage<P> storage[kBlendWarps];
   const WarpPlace place(a);
   if (place.patch.begin == place.patch.end) return;
   Storage<P>& own = warp_element(storage);
-  with_tiles<P>(place, [&](auto tiles) { blend_tiles<kIsRepeatable>(a, place, tiles, own); });
+  with_tiles<P>(place, [&](auto tiles) { blend_tiles<kIsDeterministic>(a, place, tiles, own); });
 }
 
 template <class P>
@@ -209,7 +210,7 @@ __global__ void __launch_bounds__(kBlendThreads, kResidentBlocks<P>)
 // One kernel makes both walks, so that they round their terms alike.
 template <class P>
 __global__ void __launch_bounds__(kBlendThreads, kResidentBlocks<P>)
-    repeatable_backward_kernel(const __grid_constant__ BlendBackwardArguments a) {
+    deterministic_backward_kernel(const __grid_constant__ BlendBackwardArguments a) {
   blend_own_tiles<P, true>(a);
 }
 
@@ -219,7 +220,8 @@ void blend_backward(Device& device, const BlendBackwardArguments& a) {
   a.with_backward_pass([&](auto pass) {
     using P = decltype(pass);
     launch(device,
-           a.adding == Adding::kFloats ? blend_backward_kernel<P> : repeatable_backward_kernel<P>,
+           a.accumulation == Accumulation::kFloats ? blend_backward_kernel<P>
+                                                   : deterministic_backward_kernel<P>,
            blend_blocks(a.job), kBlendThreads, a);
   });
 }

@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "common/stages.h"
+#include "stages/stages.h"
 
 namespace jax_splat {
 

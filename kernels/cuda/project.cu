@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(kThreads)
                    [&](uint32_t step) { return views.begin + step; });
     const Projection projection =
         project(input.gaussian, ellipsoid, placed.camera, job.size, options);
-    rests.request(rest_source, rows.has_own() && projection.fate == Fate::kVisible);
+    rests.request(rest_source, rows.has_own() && projection.status == CullStatus::kVisible);
     const Vec3 ray = ellipsoid.mean - placed.position;
     const void* rest = rests.wait();
     if (rows.has_own())
@@ -51,10 +51,10 @@ void project(Device& device, const ProjectArguments<Sink>& a) {
   // A small scene shares its cameras out among blocks.
   const auto pieces =
       ViewPieces::of(a, [&](int64_t runs) { return shares_to_fill(runs * chunks); });
-  with_coefficients(a.scene.coefficients, [&](auto k) {
+  with_coefficients(a.job.coefficients, [&](auto k) {
     constexpr int K = decltype(k)::value;
     // The public `project` is bound by its stores, so it gains nothing from a kernel of its own.
-    constexpr bool kHasBasic = std::is_same_v<Sink, ToDrawing>;
+    constexpr bool kHasBasic = std::is_same_v<Sink, ToRecords>;
     launch(device,
            a.job.options.is_basic() ? project_kernel<K, kHasBasic, Sink>
                                     : project_kernel<K, false, Sink>,
@@ -62,7 +62,7 @@ void project(Device& device, const ProjectArguments<Sink>& a) {
   });
 }
 
-template void project(Device&, const ProjectArguments<ToDrawing>&);
+template void project(Device&, const ProjectArguments<ToRecords>&);
 template void project(Device&, const ProjectArguments<ToSplatArrays>&);
 
 }  // namespace jax_splat

@@ -10,17 +10,22 @@ namespace {
 
 constexpr uint32_t kThreads = 128;
 
-// Each sum goes to a lane of its own, so that one atomic instruction adds them all.
+// Each sum goes to a lane of its own, so that one atomic instruction adds 32 of them.
 SPLAT_DEVICE void add_from_warp(const CameraArrays& d_cameras, const Batch& batch, uint32_t view,
                                 const Camera& d_camera, int64_t offset) {
   float* own_address = nullptr;
   float own_sum = 0;
   int next_lane = 0;
+  const auto flush = [&] {
+    if (own_address) atomicAdd(own_address + offset, own_sum);
+    own_address = nullptr, next_lane = 0;
+  };
   add_camera(d_cameras, batch, view, d_camera, [&](float* address, float value) {
+    if (next_lane == kWarp) flush();
     const float sum = warp_sum(value);
     if (lane_id() == next_lane++) own_address = address, own_sum = sum;
   });
-  if (own_address) atomicAdd(own_address + offset, own_sum);
+  flush();
 }
 
 // What a kernel may assume. The more it may, the fewer registers it needs.
@@ -85,7 +90,7 @@ __global__ void __launch_bounds__(kThreads,
                        d_ellipsoid, d_camera);
     const void* rest = rests.wait();
     if (matters) {
-      add_color_gradient(a.scene, input.base, rest, placed.camera, ellipsoid.mean - placed.position,
+      add_color_gradient(a, input.base, rest, placed.camera, ellipsoid.mean - placed.position,
                          d.color(), d_row.colors, d_ellipsoid.mean, d_camera);
     }
     if constexpr (!kIsBasic) {
@@ -113,7 +118,7 @@ template <class Source>
 void project_backward(Device& device, const ProjectBackwardArguments<Source>& a) {
   const uint32_t chunks = divide_up(a.job.count, kThreads);
   const bool is_basic = a.job.options.is_basic() && !a.d_cameras && !(a.scene.axes() & ~a.kept);
-  with_coefficients(a.scene.coefficients, [&](auto k) {
+  with_coefficients(a.job.coefficients, [&](auto k) {
     constexpr int K = decltype(k)::value;
     // The public `project` is seldom used one view at a time, so it goes without that kernel.
     constexpr Case kAlone = std::is_same_v<Source, FromMoments> ? Case::kOneView : Case::kBasic;

@@ -6,9 +6,9 @@
 
 #include <cuda_pipeline.h>
 
-#include "common/floats.h"
 #include "cuda/warp.h"
 #include "math/harmonics.h"
+#include "stages/floats.h"
 
 namespace jax_splat {
 
@@ -119,7 +119,7 @@ struct WarpRows {
   SPLAT_DEVICE WarpRows(uint32_t rows, uint32_t chunks)
       : item(blockIdx.x < chunks ? 0 : blockIdx.x / chunks),
         first((blockIdx.x - item * chunks) * kThreads + warp_id() * kWarp),
-        count(lesser<int32_t>(kWarp, rows - first)) {}
+        count(min<int32_t>(kWarp, rows - first)) {}
 
   SPLAT_DEVICE bool has_own() const { return lane_id() < count; }
   // A lane with no row gets one that is safe to read.

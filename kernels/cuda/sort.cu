@@ -7,9 +7,8 @@
 // with many equal depths, a sorting network takes over.
 #include <cub/block/block_scan.cuh>
 
-#include "common/lists.h"
-#include "common/plan.h"
 #include "cuda/sorting.h"
+#include "stages/lists.h"
 
 namespace jax_splat {
 namespace {
@@ -47,8 +46,8 @@ class Estimate {
       : bins_(shared.bins) {
     uint32_t greatest = 0, least_inverted = 0;
     for_each_own(length, [&](uint32_t slot) {
-      greatest = greater(greatest, depth_of(keys[slot]));
-      least_inverted = greater(least_inverted, ~depth_of(keys[slot]));
+      greatest = max(greatest, depth_of(keys[slot]));
+      least_inverted = max(least_inverted, ~depth_of(keys[slot]));
     });
     greatest = warp_max(greatest), least_inverted = warp_max(least_inverted);
     if (lane_id() == 0) {
@@ -58,7 +57,7 @@ class Estimate {
     __syncthreads();
 
     least_ = ~shared.least_depth_inverted;
-    stretch_ = UINT32_MAX / greater(shared.greatest_depth - least_, 1u);
+    stretch_ = UINT32_MAX / max(shared.greatest_depth - least_, 1u);
     for_each_own(length,
                  [&](uint32_t slot) { atomicAdd(&shared.bins[stretched(keys[slot]) >> 24], 1); });
     __syncthreads();
@@ -88,8 +87,7 @@ SPLAT_DEVICE bool place_buckets(Shared& shared) {
   uint32_t* own = shared.buckets + threadIdx.x * kEntriesPerLane;
   uint32_t total = 0, largest = 0;
   SPLAT_UNROLL
-  for (uint32_t i = 0; i < kEntriesPerLane; ++i)
-    total += own[i], largest = greater(largest, own[i]);
+  for (uint32_t i = 0; i < kEntriesPerLane; ++i) total += own[i], largest = max(largest, own[i]);
   uint32_t begin;
   Scan(shared.scan).ExclusiveSum(total, begin);
   SPLAT_UNROLL
@@ -145,12 +143,12 @@ SPLAT_DEVICE void sort_in_shared(Shared& shared, const SortKey* from, Entry* to,
 SPLAT_DEVICE void order_patches(Shared& shared, const BinArguments& a, uint32_t view) {
   static_assert(kLengthClasses <= kBins);
   uint32_t* next_in_class = shared.bins;
-  const Tally& tally = *a.scratch.tallies[view];
-  const int level = choose_level(tally, a.job.capacity);
+  const Counts& counts = *a.scratch.view_counts[view];
+  const int level = choose_level(counts, a.job.capacity);
   const auto for_each_patch = [&](auto visit) {
     __syncthreads();
     for (uint32_t i = threadIdx.x; i < a.job.patches(); i += kSortThreads) {
-      const Patch patch = make_patch(a.job.grid, i, level, tally, a.scratch.starts[view]);
+      const Patch patch = make_patch(a.job.grid, i, level, counts, a.scratch.starts[view]);
       visit(patch, atomicAdd(&next_in_class[length_class(patch)], 1));
     }
     __syncthreads();
@@ -162,7 +160,7 @@ SPLAT_DEVICE void order_patches(Shared& shared, const BinArguments& a, uint32_t 
   Scan(shared.scan).ExclusiveSum(has_class ? next_in_class[threadIdx.x] : 0, first);
   if (has_class) next_in_class[threadIdx.x] = first;
   for_each_patch(
-      [&](const Patch& patch, uint32_t place) { a.drawing.patches[view][place] = patch; });
+      [&](const Patch& patch, uint32_t place) { a.binned.patches[view][place] = patch; });
 }
 
 // The first blocks own a view's patches each.
@@ -175,8 +173,8 @@ __global__ void __launch_bounds__(kSortThreads, 2)
     // The parts of long lists were queued last. They are the most recent in the cache.
     const Segment segment = a.scratch.segments[segments - 1 - item];
     const uint32_t begin = segment.cell.begin, length = segment.cell.end - begin;
-    const EntryMaker make_entry(a.job, a.drawing, segment.view, segment.cell);
-    Entry* entries = a.drawing.entries[segment.view] + begin;
+    const EntryMaker make_entry(a.job, a.binned, segment.view, segment.cell);
+    Entry* entries = a.binned.entries[segment.view] + begin;
     SortKey* keys = segment.is_split ? reinterpret_cast<SortKey*>(entries)
                                      : a.scratch.keys[segment.view] + begin;
     if (length <= kMaxSegmentLength) {
@@ -196,7 +194,7 @@ __global__ void __launch_bounds__(kSortThreads, 2)
 
 void sort(Device& device, const BinArguments& a) {
   split_long_lists(device, a);
-  const int64_t blocks = lesser<int64_t>(max_segments(a.job), 24 * multiprocessors());
+  const int64_t blocks = min<int64_t>(max_segments(a.job), 24 * multiprocessors());
   launch(device, sort_kernel, a.job.views + blocks, kSortThreads, a);
 }
 

@@ -3,8 +3,8 @@
 // Sampling makes the parts even whatever the depths are, ties included.
 #include <cub/block/block_scan.cuh>
 
-#include "common/plan.h"
 #include "cuda/sorting.h"
+#include "stages/lists.h"
 
 namespace jax_splat {
 namespace {
@@ -23,7 +23,7 @@ SPLAT_DEVICE void for_each_key(const SortKey* keys, uint32_t length, Visit visit
     SortKey own[kLoadsInFlight];
     SPLAT_UNROLL
     for (uint32_t i = 0; i < kLoadsInFlight; ++i)
-      own[i] = keys[lesser(first + i * kThreads, length - 1)];
+      own[i] = keys[min(first + i * kThreads, length - 1)];
     SPLAT_UNROLL
     for (uint32_t i = 0; i < kLoadsInFlight; ++i) {
       if (first + i * kThreads < length) visit(own[i]);
@@ -31,7 +31,7 @@ SPLAT_DEVICE void for_each_key(const SortKey* keys, uint32_t length, Visit visit
   }
 }
 
-__global__ void __launch_bounds__(kThreads, lesser(3u, kResidentThreads / kThreads))
+__global__ void __launch_bounds__(kThreads, min(3u, kResidentThreads / kThreads))
     split_kernel(const __grid_constant__ BinArguments a) {
   using Scan = cub::BlockScan<uint32_t, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ typename Scan::TempStorage scan_storage;
@@ -43,14 +43,13 @@ __global__ void __launch_bounds__(kThreads, lesser(3u, kResidentThreads / kThrea
     const Segment& list = a.scratch.long_lists[item];
     const uint32_t length = list.cell.end - list.cell.begin;
     const SortKey* keys = a.scratch.keys[list.view] + list.cell.begin;
-    const uint32_t parts = lesser(divide_up(length, kPartLength), kMaxParts);
-    const uint32_t samples_per_part = lesser(kSamplesPerPart, kMaxSamples / parts);
+    const uint32_t parts = min(divide_up(length, kPartLength), kMaxParts);
+    const uint32_t samples_per_part = min(kSamplesPerPart, kMaxSamples / parts);
     const uint32_t sample_count = parts * samples_per_part, gap = length / sample_count;
 
     // One from each stretch of the list, at a scrambled place, in case the list has a period.
     for (uint32_t i = threadIdx.x; i < sample_count; i += kThreads) {
-      samples[i] =
-          keys[i * gap + lesser(i, length % sample_count) + __umulhi(i * 0x9E3779B9u, gap)];
+      samples[i] = keys[i * gap + min(i, length % sample_count) + __umulhi(i * 0x9E3779B9u, gap)];
     }
     sorting_network(samples, sample_count);
     cuts[threadIdx.x] = threadIdx.x < parts ? samples[threadIdx.x * samples_per_part] : UINT64_MAX;
@@ -75,7 +74,7 @@ __global__ void __launch_bounds__(kThreads, lesser(3u, kResidentThreads / kThrea
       part.cell.begin = begin, part.cell.end = begin + part_length, part.is_split = true;
       a.scratch.segments[atomicAdd(&a.scratch.queue_sizes->segments, 1)] = part;
     }
-    SortKey* moved = reinterpret_cast<SortKey*>(a.drawing.entries[list.view]);
+    SortKey* moved = reinterpret_cast<SortKey*>(a.binned.entries[list.view]);
     for_each_key(keys, length, [&](SortKey key) { moved[atomicAdd(counter_of(key), 1)] = key; });
     __syncthreads();
   }
@@ -87,7 +86,7 @@ void split_long_lists(Device& device, const BinArguments& a) {
   // A list holds each Gaussian at most once.
   if (a.job.count <= kMaxSegmentLength) return;
   const int64_t most_lists = int64_t{a.job.views} * (a.job.capacity / kMaxSegmentLength);
-  launch(device, split_kernel, lesser<int64_t>(most_lists, 6 * multiprocessors()), kThreads, a);
+  launch(device, split_kernel, min<int64_t>(most_lists, 6 * multiprocessors()), kThreads, a);
 }
 
 }  // namespace jax_splat

@@ -27,7 +27,7 @@ struct WarpPlace {
     const uint32_t item = blockIdx.x / kBlendBlocksPerPatch;
     const uint32_t rank = a.job.views == 1 ? item : item / a.job.views;
     view = a.job.first_view + item - rank * a.job.views;
-    patch = a.drawing.patches.at(a.job.batch, view)[rank];
+    patch = a.binned.patches.at(a.job.batch, view)[rank];
     viewport = a.job.viewport(view);
     index = blockIdx.x % kBlendBlocksPerPatch * kBlendWarps + warp_id();
   }
@@ -53,12 +53,14 @@ struct TileStack {
   SPLAT_DEVICE int row(int tile) const { return top + lane_id() / kTileWidth + tile * kTileHeight; }
 
   // Whether any pixel of the warp has not stopped.
-  template <class State>
-  SPLAT_DEVICE static bool is_live(const State (&pixels)[kStack]) {
-    float light = pixels[0].light;
+  template <class P, template <class, class> class State>
+  SPLAT_DEVICE static bool is_live(const State<P, float> (&pixels)[kStack]) {
+    if (!P::Footprint::kOccludes) return true;
+    float transmittance = pixels[0].transmittance;
     SPLAT_UNROLL
-    for (int tile = 1; tile < kStack; ++tile) light = greater(light, pixels[tile].light);
-    return __any_sync(kAllLanes, light > kMinTransmittance);
+    for (int tile = 1; tile < kStack; ++tile)
+      transmittance = max(transmittance, pixels[tile].transmittance);
+    return __any_sync(kAllLanes, transmittance > kMinTransmittance);
   }
 };
 
@@ -66,7 +68,7 @@ struct TileStack {
 // then read once for both. The result is the same. Other passes lack the registers for it.
 template <class P, class Run>
 SPLAT_DEVICE void with_tiles(const WarpPlace& place, Run run) {
-  if constexpr (P::kValues == 3) {
+  if constexpr (P::kValues == 3 && P::Footprint::kOccludes) {
     if (place.patch.has_large_splats) {
       if (place.index < kBlocksAcross * kBlocksDown / 2) run(TileStack<2>(place));
       return;
@@ -77,15 +79,8 @@ SPLAT_DEVICE void with_tiles(const WarpPlace& place, Run run) {
 
 template <class P>
 struct Drawable {
-  TileSplat splat;
+  typename P::InTile splat;
   Values<P> values;
-
-  SPLAT_DEVICE static Drawable of(const Record& record, const Values<P>& values, Corner tile) {
-    return {relative_to(record.splat, tile.left, tile.top & -kAnchorSide), values};
-  }
-
-  SPLAT_DEVICE bool is_hidden() const { return false; }
-  SPLAT_DEVICE void hide() { splat.log2_opacity = -INFINITY; }
 };
 
 // 32 splats in shared memory, laid out so that every load of a group of them is 16 bytes wide.
@@ -105,7 +100,7 @@ struct Gathered {
   uint32_t indices[kWarp];
 
   SPLAT_DEVICE void put(int slot, const Drawable<P>& drawable) {
-    const auto numbers = same_bits<Numbers<kNumbers>>(drawable);
+    const auto numbers = bit_cast<Numbers<kNumbers>>(drawable);
     SPLAT_UNROLL
     for (int i = 0; i < kQuads; ++i) {
       const float* four = numbers.at + 4 * i;
@@ -129,13 +124,14 @@ struct Gathered {
 
   // Its values are zero where they lie in the tail, which a slope never does.
   SPLAT_DEVICE Drawable<P> without_tail(int slot) const {
-    return same_bits<Drawable<P>>(head(slot));
+    return bit_cast<Drawable<P>>(head(slot));
   }
 
   // Calls blend(i, tile, raw alpha, offset, values) for splat `first + i` and each of the lane's
-  // pixels. `column` and `row` are the first pixel's, from the anchor.
+  // pixels. `column` and `row` are the first pixel's, from the anchor, and `bit` is its bit.
   template <int kStack, class Blend>
-  SPLAT_DEVICE void for_each_in_group(uint32_t first, float column, float row, Blend blend) const {
+  SPLAT_DEVICE void for_each_in_group(uint32_t first, float column, float row, uint32_t bit,
+                                      Blend blend) const {
     // All loads come first, since none may move past a store that `blend` makes.
     Drawable<P> group[kGroup];
     Run runs[kTail ? kTail : 1];
@@ -146,14 +142,15 @@ struct Gathered {
       Numbers<kNumbers> numbers = head(first + i);
       SPLAT_UNROLL
       for (int j = 0; j < kTail; ++j) numbers.at[4 * kQuads + j] = runs[j].at[i];
-      group[i] = same_bits<Drawable<P>>(numbers);
+      group[i] = bit_cast<Drawable<P>>(numbers);
     }
     SPLAT_UNROLL
     for (int i = 0; i < kGroup; ++i) {
       SPLAT_UNROLL
       for (int tile = 0; tile < kStack; ++tile) {
-        const auto at = offset_at(group[i].splat, column, tile ? row + tile * kTileHeight : row);
-        blend(i, tile, exp2f(log2_alpha(group[i].splat, at)), at, group[i].values);
+        const auto& splat = group[i].splat;
+        const auto at = splat.offset_at(column, tile ? row + tile * kTileHeight : row);
+        blend(i, tile, splat.clipped(exp2f(splat.log2_alpha(at)), bit), at, group[i].values);
       }
     }
   }
@@ -178,10 +175,9 @@ class TileWalk {
         reader_(a, place.view),
         corner_{place.viewport.origin.left + tiles.left, place.viewport.origin.top + tiles.top},
         is_coarse_(place.patch.level > 0),
-        column_(pinned<float>(tiles.column() - tiles.left)),
-        row_(pinned<float>(tiles.row(0) - tiles.top + tiles.below_anchor())),
-        next_entries_(a.drawing.entries.at(a.job.batch, place.view) + place.patch.begin +
-                      lane_id()),
+        column_(in_register<float>(tiles.column() - tiles.left)),
+        row_(in_register<float>(tiles.row(0) - tiles.top + tiles.below_anchor())),
+        next_entries_(a.binned.entries.at(a.job.batch, place.view) + place.patch.begin + lane_id()),
         unscanned_(place.patch.end - place.patch.begin) {
     SPLAT_UNROLL
     for (int tile = 0; tile < Tiles::kCount; ++tile) {
@@ -196,25 +192,25 @@ class TileWalk {
   SPLAT_DEVICE int gather() {
     while (tail_ - head_ < kWarp && unscanned_ > 0) scan();
     __syncwarp();
-    int count = lesser<uint32_t>(tail_ - head_, kWarp);
+    int count = min<uint32_t>(tail_ - head_, kWarp);
     if (count == 0) return 0;
     // A lane past the end reads the last splat again, which costs no more memory traffic.
     bool is_kept = lane_id() < count;
-    const uint32_t index = storage_.queue[(head_ + lesser(lane_id(), count - 1)) % kQueueSize];
+    const uint32_t index = storage_.queue[(head_ + min(lane_id(), count - 1)) % kQueueSize];
     const Record record = reader_.record(index);
-    auto drawable = Drawable<P>::of(record, reader_.values(index, record), corner_);
+    Drawable<P> drawable{P::InTile::of(record, corner_), reader_.values(index, record)};
     head_ += count;
 
     int slot = lane_id();
     if (is_coarse_) {
       // A coarse cell's blocks are larger than a tile, so its masks let too much through.
       is_kept &= Reach(record.splat, corner_).touches(kTileWidth, Tiles::kHeight);
-      is_kept &= !drawable.is_hidden();
+      is_kept &= !drawable.splat.is_hidden();
       const uint32_t kept = ballot(is_kept);
       count = __popc(kept);
       slot = is_kept ? rank_in(kept) : count + rank_in(~kept);
     }
-    if (!is_kept) drawable.hide();
+    if (!is_kept) drawable.splat.hide();
     storage_.gathered.put(slot, drawable);
     storage_.gathered.indices[slot] = index;
     __syncwarp();
@@ -223,7 +219,8 @@ class TileWalk {
 
   template <class Blend>
   SPLAT_DEVICE void for_each_in_group(int first, Blend blend) const {
-    storage_.gathered.template for_each_in_group<Tiles::kCount>(first, column_, row_, blend);
+    storage_.gathered.template for_each_in_group<Tiles::kCount>(first, column_, row_,
+                                                                earlier_lanes_ + 1, blend);
   }
 
  private:
@@ -256,7 +253,7 @@ class TileWalk {
   const float column_, row_;
   const Entry* next_entries_;
   int32_t unscanned_;
-  const uint32_t earlier_lanes_ = pinned((1u << lane_id()) - 1);
+  const uint32_t earlier_lanes_ = in_register((1u << lane_id()) - 1);
   uint32_t bits_ = 0, head_ = 0, tail_ = 0;
   Entry ahead_[kScanned];
 };

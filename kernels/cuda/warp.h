@@ -26,7 +26,7 @@ SPLAT_DEVICE uint32_t ballot(bool vote) { return __ballot_sync(kAllLanes, vote);
 
 // Keeps a value in a register, where the compiler would compute it again in every turn of a loop.
 template <class T>
-SPLAT_DEVICE T pinned(T value) {
+SPLAT_DEVICE T in_register(T value) {
 #ifdef __CUDA_ARCH__
   value = __shfl_sync(kAllLanes, value, lane_id());
 #endif
@@ -66,7 +66,7 @@ SPLAT_DEVICE uint32_t warp_sum(uint32_t value) { return __reduce_add_sync(kAllLa
 SPLAT_DEVICE uint32_t warp_max(uint32_t value) { return __reduce_max_sync(kAllLanes, value); }
 #else
 SPLAT_DEVICE uint32_t warp_max(uint32_t value) {
-  return warp_reduce(value, [](uint32_t a, uint32_t b) { return greater(a, b); });
+  return warp_reduce(value, [](uint32_t a, uint32_t b) { return max(a, b); });
 }
 #endif
 

@@ -4,8 +4,8 @@
 // where otherwise all 32 lanes would work out every one.
 #pragma once
 
-#include "common/rows.h"
 #include "cuda/warp.h"
+#include "stages/rows.h"
 
 namespace jax_splat {
 

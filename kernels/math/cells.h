@@ -5,7 +5,7 @@
 // wide and is called a patch; its blocks, of 8×4 pixels, are called tiles.
 #pragma once
 
-#include "math/projection.h"
+#include "math/camera.h"
 
 namespace jax_splat {
 
@@ -24,18 +24,24 @@ constexpr int kMaxSide = 16384;
 constexpr int kLevels = 11;
 static_assert(kPatchSide << (kLevels - 1) >= kMaxSide + kAnchorSide);
 
+enum class CullStatus : uint16_t { kCulled, kVisible, kInvalid };
+
 struct Corner {
   int32_t left, top;
 };
 
 // Pixels from (left, top) up to but without (right, bottom). An empty box has right = 0, and keeps
-// its splat's fate in `top`.
+// its splat's status in `top`.
 struct alignas(8) Box {
   uint16_t left, top, right, bottom;
 
-  SPLAT_INLINE static Box empty(Fate fate) { return {0, static_cast<uint16_t>(fate), 0, 0}; }
+  SPLAT_INLINE static Box empty(CullStatus status) {
+    return {0, static_cast<uint16_t>(status), 0, 0};
+  }
   SPLAT_INLINE bool is_empty() const { return right == 0; }
-  SPLAT_INLINE Fate fate() const { return is_empty() ? static_cast<Fate>(top) : Fate::kVisible; }
+  SPLAT_INLINE CullStatus status() const {
+    return is_empty() ? static_cast<CullStatus>(top) : CullStatus::kVisible;
+  }
 };
 
 struct CellRange {

@@ -6,7 +6,7 @@
 namespace jax_splat {
 
 // Orders as the magnitudes do, with infinity and then NaN above the rest.
-SPLAT_INLINE uint32_t magnitude_bits(float x) { return same_bits<uint32_t>(x) & 0x7fffffffu; }
+SPLAT_INLINE uint32_t magnitude_bits(float x) { return bit_cast<uint32_t>(x) & 0x7fffffffu; }
 
 // The bits that each of `terms` terms may fill, so that their sum stays within 2⁶².
 inline int bits_per_term(int64_t terms) {
@@ -38,7 +38,7 @@ class FixedPoint {
   // x·2^shift, in two steps since that power may lie outside a float's range.
   SPLAT_INLINE static float shifted(float x, int shift) {
     const auto power = [](int exponent) SPLAT_LAMBDA {
-      return same_bits<float>((exponent + kBias) << kMantissaBits);
+      return bit_cast<float>((exponent + kBias) << kMantissaBits);
     };
     return x * power(shift >> 1) * power(shift - (shift >> 1));
   }

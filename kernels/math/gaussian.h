@@ -50,11 +50,10 @@ struct UnitQuaternion {
 
 // A zero quaternion gives NaN. Dividing by the largest part first keeps the squares in range.
 SPLAT_INLINE UnitQuaternion normalize(Quaternion q) {
-  const float largest =
-      greater(greater(fabsf(q.w), fabsf(q.v.x)), greater(fabsf(q.v.y), fabsf(q.v.z)));
-  const float coarse = 1.0f / lesser(largest, 1e37f);
+  const float largest = max(max(fabsf(q.w), fabsf(q.v.x)), max(fabsf(q.v.y), fabsf(q.v.z)));
+  const float coarse = 1.0f / min(largest, 1e37f);
   const Quaternion scaled{coarse * q.w, coarse * q.v};
-  const float fine = inverse_sqrt(scaled.w * scaled.w + dot(scaled.v, scaled.v));
+  const float fine = rsqrt(scaled.w * scaled.w + dot(scaled.v, scaled.v));
   return {{fine * scaled.w, fine * scaled.v}, coarse * fine};
 }
 

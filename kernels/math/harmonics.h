@@ -64,16 +64,15 @@ SPLAT_INLINE Vec3 unclamped_color(Vec3 base, const Stored* rest, Vec3 direction)
 // `ray` runs from the camera to the mean. Whatever is not finite stays so.
 template <int K, class Stored>
 SPLAT_INLINE Vec3 shade(Vec3 base, const Stored* rest, Vec3 ray) {
-  const Vec3 sum = unclamped_color<K>(base, rest, inverse_sqrt(dot(ray, ray)) * ray);
-  return is_finite(sum) ? Vec3{greater(sum.x, 0.0f), greater(sum.y, 0.0f), greater(sum.z, 0.0f)}
-                        : sum;
+  const Vec3 sum = unclamped_color<K>(base, rest, rsqrt(dot(ray, ray)) * ray);
+  return is_finite(sum) ? Vec3{max(sum.x, 0.0f), max(sum.y, 0.0f), max(sum.z, 0.0f)} : sum;
 }
 
 // Adds to the gradients of all K coefficients, and returns the gradient of `ray`.
 template <int K, class Stored>
 SPLAT_INLINE Vec3 shade_backward(Vec3 base, const Stored* rest, Vec3 ray, Vec3 d,
                                  Vec3 (&d_coefficients)[K]) {
-  const float inverse_length = inverse_sqrt(dot(ray, ray));
+  const float inverse_length = rsqrt(dot(ray, ray));
   const Vec3 direction = inverse_length * ray;
   const Vec3 sum = unclamped_color<K>(base, rest, direction);
   d = {sum.x < 0 ? 0 : d.x, sum.y < 0 ? 0 : d.y, sum.z < 0 ? 0 : d.z};

@@ -12,34 +12,36 @@
 #define SPLAT_INLINE __host__ __device__ __forceinline__
 #define SPLAT_UNROLL _Pragma("unroll")
 #define SPLAT_NO_UNROLL _Pragma("unroll 1")
+#define SPLAT_HOST_OR_DEVICE_VISITOR _Pragma("nv_exec_check_disable")
 #else
 #define SPLAT_LAMBDA __attribute__((always_inline))
 #define SPLAT_INLINE inline __attribute__((always_inline))
 #define SPLAT_UNROLL _Pragma("GCC unroll 32")
 #define SPLAT_NO_UNROLL
+#define SPLAT_HOST_OR_DEVICE_VISITOR
 #endif
 
 namespace jax_splat {
 
 template <class T>
-SPLAT_INLINE constexpr T lesser(T a, T b) {
+SPLAT_INLINE constexpr T min(T a, T b) {
   return a < b ? a : b;
 }
 
 template <class T>
-SPLAT_INLINE T greater(T a, T b) {
+SPLAT_INLINE T max(T a, T b) {
   return a > b ? a : b;
 }
 
 #ifdef __CUDA_ARCH__
-SPLAT_INLINE float lesser(float a, float b) { return fminf(a, b); }
-SPLAT_INLINE float greater(float a, float b) { return fmaxf(a, b); }
+SPLAT_INLINE float min(float a, float b) { return fminf(a, b); }
+SPLAT_INLINE float max(float a, float b) { return fmaxf(a, b); }
 #endif
 
 // A NaN becomes `low`.
 template <class T>
 SPLAT_INLINE T clamp(T value, T low, T high) {
-  return lesser(greater(value, low), high);
+  return min(max(value, low), high);
 }
 
 template <class T>
@@ -49,7 +51,7 @@ SPLAT_INLINE constexpr T divide_up(T value, T divisor) {
 
 // a·b + c, with one rounding wherever the hardware has it.
 template <class Real>
-SPLAT_INLINE Real fused(Real a, Real b, Real c) {
+SPLAT_INLINE Real fma(Real a, Real b, Real c) {
   return a * b + c;
 }
 
@@ -59,26 +61,36 @@ SPLAT_INLINE Real reciprocal(Real x) {
 }
 
 template <class Real>
-SPLAT_INLINE Real magnitude(Real x) {
-  return greater(x, -x);
+SPLAT_INLINE Real abs(Real x) {
+  return max(x, -x);
 }
 
-SPLAT_INLINE float magnitude(float x) { return fabsf(x); }
+SPLAT_INLINE float abs(float x) { return fabsf(x); }
 
 #ifdef __CUDA_ARCH__
 SPLAT_INLINE float reciprocal(float x) { return __fdividef(1.0f, x); }
-SPLAT_INLINE float fused(float a, float b, float c) { return fmaf(a, b, c); }
-SPLAT_INLINE float inverse_sqrt(float x) { return rsqrtf(x); }
-SPLAT_INLINE float log_two(float x) { return __log2f(x); }
+SPLAT_INLINE float fma(float a, float b, float c) { return fmaf(a, b, c); }
+SPLAT_INLINE float rsqrt(float x) { return rsqrtf(x); }
+SPLAT_INLINE float log2(float x) { return __log2f(x); }
 #else
-SPLAT_INLINE float inverse_sqrt(float x) { return 1.0f / sqrtf(x); }
-SPLAT_INLINE float log_two(float x) { return log2f(x); }
+SPLAT_INLINE float rsqrt(float x) { return 1.0f / sqrtf(x); }
+SPLAT_INLINE float log2(float x) { return log2f(x); }
 #endif
+
+// Under the names that dual numbers have too.
+SPLAT_INLINE float sqrt(float x) { return sqrtf(x); }
+SPLAT_INLINE float atan2(float y, float x) { return atan2f(y, x); }
+
+// The float in every lane. Subtracting zero is exact, so it compiles to a broadcast.
+template <class Real>
+SPLAT_INLINE Real broadcast(float value) {
+  return value - Real{};
+}
 
 SPLAT_INLINE bool is_finite(float x) { return fabsf(x) < INFINITY; }
 
 template <class To, class From>
-SPLAT_INLINE To same_bits(From from) {
+SPLAT_INLINE To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
   memcpy(&to, &from, sizeof(To));

@@ -32,7 +32,7 @@ SPLAT_INLINE auto with_stored_type(Precision precision, Run run) {
 }
 
 SPLAT_INLINE float widen(float x) { return x; }
-SPLAT_INLINE float widen(Bfloat16 x) { return same_bits<float>(uint32_t{x.bits} << 16); }
+SPLAT_INLINE float widen(Bfloat16 x) { return bit_cast<float>(uint32_t{x.bits} << 16); }
 
 SPLAT_INLINE float widen(Float16 x) {
 #ifdef __CUDA_ARCH__
@@ -41,8 +41,8 @@ SPLAT_INLINE float widen(Float16 x) {
   const uint32_t magnitude = x.bits & 0x7fff;
   const uint32_t rebias = magnitude >= 0x7c00 ? 255 - 31 : 127 - 15;
   const float size = magnitude < 0x400 ? magnitude * 0x1p-24f
-                                       : same_bits<float>((magnitude << 13) + (rebias << 23));
-  return same_bits<float>(same_bits<uint32_t>(size) | (x.bits & 0x8000u) << 16);
+                                       : bit_cast<float>((magnitude << 13) + (rebias << 23));
+  return bit_cast<float>(bit_cast<uint32_t>(size) | (x.bits & 0x8000u) << 16);
 #endif
 }
 
@@ -54,7 +54,7 @@ SPLAT_INLINE uint16_t rounded_shift(uint32_t bits, int dropped) {
 SPLAT_INLINE void narrow(float x, float& to) { to = x; }
 
 SPLAT_INLINE void narrow(float x, Bfloat16& to) {
-  to.bits = x != x ? 0x7fc0 : rounded_shift(same_bits<uint32_t>(x), 16);
+  to.bits = x != x ? 0x7fc0 : rounded_shift(bit_cast<uint32_t>(x), 16);
 }
 
 SPLAT_INLINE void narrow(float x, Float16& to) {
@@ -62,13 +62,13 @@ SPLAT_INLINE void narrow(float x, Float16& to) {
   to.bits = __half_as_ushort(__float2half_rn(x));
 #else
   const float size = fabsf(x);
-  // Adding a half rounds a subnormal to a multiple of 2⁻²⁴, and leaves that in the low bits.
+  // Accumulation a half rounds a subnormal to a multiple of 2⁻²⁴, and leaves that in the low bits.
   const uint16_t magnitude =
       x != x             ? 0x7e00
       : size >= 65536.0f ? 0x7c00
-      : size < 0x1p-14f  ? static_cast<uint16_t>(same_bits<uint32_t>(size + 0.5f))
-                         : rounded_shift(same_bits<uint32_t>(size) - ((127u - 15) << 23), 13);
-  to.bits = magnitude | (same_bits<uint32_t>(x) >> 16 & 0x8000);
+      : size < 0x1p-14f  ? static_cast<uint16_t>(bit_cast<uint32_t>(size + 0.5f))
+                         : rounded_shift(bit_cast<uint32_t>(size) - ((127u - 15) << 23), 13);
+  to.bits = magnitude | (bit_cast<uint32_t>(x) >> 16 & 0x8000);
 #endif
 }
 

@@ -5,18 +5,38 @@
 
 namespace jax_splat {
 
-struct Vec2 {
-  float x, y;
+template <class Real>
+struct Vector2 {
+  Real x, y;
+
+  friend SPLAT_INLINE Vector2 operator+(Vector2 a, Vector2 b) { return {a.x + b.x, a.y + b.y}; }
+  friend SPLAT_INLINE Vector2 operator*(Real s, Vector2 a) { return {s * a.x, s * a.y}; }
 };
 
-struct Vec3 {
-  float x, y, z;
+template <class Real>
+struct Vector3 {
+  Real x, y, z;
+
+  friend SPLAT_INLINE Vector3 operator+(Vector3 a, Vector3 b) {
+    return {a.x + b.x, a.y + b.y, a.z + b.z};
+  }
+  friend SPLAT_INLINE Vector3 operator-(Vector3 a, Vector3 b) {
+    return {a.x - b.x, a.y - b.y, a.z - b.z};
+  }
+  friend SPLAT_INLINE Vector3 operator-(Vector3 a) { return {-a.x, -a.y, -a.z}; }
+  friend SPLAT_INLINE Vector3 operator*(Real s, Vector3 a) { return {s * a.x, s * a.y, s * a.z}; }
+  friend SPLAT_INLINE Real dot(Vector3 a, Vector3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
 };
 
 // Matrices are named by their rows.
-struct Mat23 {
-  Vec3 x, y;
+template <class Real>
+struct Matrix23 {
+  Vector3<Real> x, y;
 };
+
+using Vec2 = Vector2<float>;
+using Vec3 = Vector3<float>;
+using Mat23 = Matrix23<float>;
 
 struct Mat3 {
   Vec3 x, y, z;
@@ -26,17 +46,19 @@ struct Symmetric2 {
   float xx, xy, yy;
 };
 
-SPLAT_INLINE Vec2 operator+(Vec2 a, Vec2 b) { return {a.x + b.x, a.y + b.y}; }
-SPLAT_INLINE Vec2 operator*(float s, Vec2 a) { return {s * a.x, s * a.y}; }
-SPLAT_INLINE Vec3 operator+(Vec3 a, Vec3 b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
-SPLAT_INLINE Vec3 operator-(Vec3 a, Vec3 b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }
-SPLAT_INLINE Vec3 operator-(Vec3 a) { return {-a.x, -a.y, -a.z}; }
-SPLAT_INLINE Vec3 operator*(float s, Vec3 a) { return {s * a.x, s * a.y, s * a.z}; }
+template <int kCount>
+struct Numbers {
+  float at[kCount];
+};
+
+// Moves as one 16-byte access.
+struct alignas(16) Quad {
+  float at[4];
+};
+
 SPLAT_INLINE Mat3 operator+(Mat3 a, Mat3 b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
 
-SPLAT_INLINE float dot(Vec3 a, Vec3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
-
-SPLAT_INLINE Vec3 each_times(Vec3 a, Vec3 b) { return {a.x * b.x, a.y * b.y, a.z * b.z}; }
+SPLAT_INLINE Vec3 hadamard(Vec3 a, Vec3 b) { return {a.x * b.x, a.y * b.y, a.z * b.z}; }
 
 SPLAT_INLINE Vec3 cross(Vec3 a, Vec3 b) {
   return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};

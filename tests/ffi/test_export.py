@@ -114,14 +114,16 @@ def test_static_fields_and_harmonics_survive(arguments):
     assert loaded.out_tree == jax.tree.structure(tree)
 
 
-def test_a_function_exported_for_another_kernel_interface_is_refused(arguments, monkeypatch):
+def test_a_function_exported_for_a_later_kernel_interface_is_refused(arguments, monkeypatch):
     scene, camera, *_ = arguments
-    with monkeypatch.context() as older:
-        older.setattr(native, "_INTERFACE_VERSION", 1)
+    with monkeypatch.context() as later:
+        later.setattr(native, "INTERFACE_VERSION", 99)
+        allowed = jax.export.DisabledSafetyCheck.custom_call("jax_splat_render_forward_v99")
+        later.setattr(js, "export_checks", lambda: [allowed])
         typed = export(lambda s: js.render(s, camera), scene).serialize()
         plain = export(lambda: js.render(scene, camera).image).serialize()
     jax.clear_caches()
-    with pytest.raises(ValueError, match=r"exported for version 1 .* export it again"):
+    with pytest.raises(ValueError, match=r"exported for version 99 .* upgrade jax-splat"):
         jax.export.deserialize(typed)
-    with pytest.raises(jax.errors.JaxRuntimeError, match="jax_splat_render_forward_v1"):
+    with pytest.raises(jax.errors.JaxRuntimeError, match="jax_splat_render_forward_v99"):
         jax.export.deserialize(plain).call()

@@ -15,7 +15,7 @@ def install(monkeypatch):
     for name in ("cpu", "cuda"):
         monkeypatch.setattr(native, name, getattr(native, name).__wrapped__)
 
-    def pretend(cards, architectures, interface_version=native._INTERFACE_VERSION):
+    def pretend(cards, architectures, interface_version=native.INTERFACE_VERSION):
         def local_devices(backend):
             if not cards:
                 raise RuntimeError(f"Unknown backend {backend}")

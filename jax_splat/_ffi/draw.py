@@ -1,0 +1,131 @@
+"""Runs an operation on the public types, and gives its outputs as public types."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
+from jaxtyping import Array, ArrayLike, Float
+
+from jax_splat._camera import Camera
+from jax_splat._ffi.differentiable import Operation
+from jax_splat._ffi.operands import (
+    corner_operand,
+    field_operands,
+    invalid_rows,
+    probe_operands,
+    scene_operands,
+    scene_request,
+    small_operand,
+    splat_colors,
+)
+from jax_splat._ffi.outputs import PICTURES, Outputs
+from jax_splat._ffi.request import Request
+from jax_splat._gaussians import Gaussians
+from jax_splat._options import Options
+from jax_splat._probe import Probe
+from jax_splat._results import Rendering, Splats, Stats
+from jax_splat._window import Window
+
+Background = Float[ArrayLike, " C"] | Sequence[float] | None
+
+
+def draw_scene(
+    gaussians: Gaussians,
+    camera: Camera,
+    background: Background,
+    outputs: Outputs,
+    window: Window | None,
+    probe: Probe | None,
+    options: Options,
+    stored: Gaussians | None = None,
+) -> Rendering:
+    """`gaussians` may be `stored` cast to float32, for the sake of its gradient.
+
+    The kernels read the stored types, so XLA cancels the two casts and makes no copy.
+    """
+    request, operands = scene_request(gaussians, camera, outputs, window, options)
+    operation = request.operation("render")
+    if stored is not None:
+        types = tuple((name, leaf.dtype) for name, leaf in scene_operands(stored).items())
+        operation = dataclasses.replace(operation, stored_types=types)
+    return _draw(request, operation, operands, background, probe)
+
+
+def project_scene(
+    gaussians: Gaussians, camera: Camera, outputs: Outputs, options: Options
+) -> Splats:
+    request, operands = scene_request(gaussians, camera, outputs, None, options)
+    operation, colors = request.operation("project"), operands["colors"]
+    if request.channels == 3:
+        return Splats(**_fields("splats", operation(operands)))
+    # The kernel only checks other numbers of channels, which need no work.
+    fields = _fields("splats", operation(operands | {"colors": jax.lax.stop_gradient(colors)}))
+    is_drawn = fields["radii"][:, :1] > 0
+    return Splats(**fields, colors=jnp.where(is_drawn, colors.astype(jnp.float32), 0))
+
+
+def draw_splats(
+    splats: Splats,
+    size: tuple[int, int],
+    background: Background,
+    outputs: Outputs,
+    window: Window | None,
+    probe: Probe | None,
+    options: Options,
+) -> Rendering:
+    count, channels = splat_colors(splats).shape
+    request = Request(count, channels, *size, options, outputs, window)
+    operation = request.operation("rasterize")
+    operands = field_operands("splats", splats, operation, "sets of splats")
+    return _draw(request, operation, operands, background, probe, invalid_rows(splats, count))
+
+
+def _fields(owner: str, buffers: dict[str, Array]) -> dict[str, Any]:
+    prefix = f"{owner}."
+    return {name.removeprefix(prefix): x for name, x in buffers.items() if name.startswith(prefix)}
+
+
+def _draw(
+    request: Request,
+    operation: Operation,
+    operands: dict[str, Array],
+    background: Background,
+    probe: Probe | None,
+    already_invalid: Array | None = None,
+) -> Rendering:
+    behind = None
+    if background is not None:
+        behind = small_operand("background", background, (request.channels,), "backgrounds")
+    others = {"window": corner_operand(request.window), "background": jax.lax.stop_gradient(behind)}
+    sums = operation(operands | others | probe_operands(probe, operation, request.channels))
+    if behind is not None:
+        sums["image"] = _with_background_gradient(sums["image"], sums["alpha"], behind)
+    stats = _fields("stats", sums)
+    if already_invalid is not None:
+        stats["invalid"] += jnp.sum(already_invalid, dtype=jnp.int32)
+    finished = request.outputs.finished(sums)
+    pictures: dict[str, Any] = {name: finished.get(name) for name in PICTURES}
+    return Rendering(**pictures, stats=Stats(**stats))
+
+
+# The kernel draws the background, but XLA sums its gradient: a tree of additions stays accurate
+# over millions of pixels, where atomics on one address would not.
+@jax.custom_jvp
+def _with_background_gradient(
+    image: Float[Array, "H W C"], alpha: Float[Array, "H W"], background: Float[Array, " C"]
+) -> Float[Array, "H W C"]:
+    return image
+
+
+def _background_jvp(primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Array, Any]:
+    (image, alpha, _), (d_image, _, d_background) = primals, tangents
+    if isinstance(d_background, SymbolicZero):
+        return image, d_image
+    through = (1 - alpha)[..., None] * d_background
+    return image, through if isinstance(d_image, SymbolicZero) else d_image + through
+
+
+_with_background_gradient.defjvp(_background_jvp, symbolic_zeros=True)

@@ -1,0 +1,167 @@
+// The stages in order, forward and backward, as the operations share them.
+#pragma once
+
+#include "binding/tables.h"
+#include "stages/stages.h"
+
+namespace jax_splat {
+
+inline Binned cut_binned(const Job& job, Batched<uint32_t> memory) {
+  Arena arena(memory.data);
+  return lay_out_binned(job, arena, memory.stride * sizeof(uint32_t), memory.axes);
+}
+
+// Calls run(pass, part of `picture`) for each pass that has some part of it to work on.
+template <class Run>
+void for_each_pass(const Job& job, const Binned& binned, const Floats& colors, Picture picture,
+                   Run run) {
+  for (int first = 0; job.is_wide() && picture.image && first < job.channels;
+       first += kManyColors) {
+    run(PassArguments{job, binned, colors, first, true}, Picture{picture.image, picture.alpha});
+    picture.alpha = {};
+  }
+  if (job.is_wide()) picture.image = {};
+  if (!picture.is_empty()) run(PassArguments{job, binned, {}, 0, false}, picture);
+}
+
+// With no residuals to keep, views are drawn in groups that take turns at the same scratch.
+template <class Arrays>
+int64_t draw_scratch_bytes(Call& call) {
+  const Bound<Arrays> bound(call);
+  if (bound.values.residuals) return forward_scratch_bytes(bound.job, bound.job.views, true);
+  const uint32_t views = views_that_fit(bound.job, call.attribute("group_bytes"), false);
+  return forward_scratch_bytes(bound.job, views, false);
+}
+
+// `fill_records(job, sink)` runs the stage that makes the splats.
+template <class Footprint, class FillRecords>
+void draw(Device& device, const Call& call, Job job, const Drawn<Footprint>& arrays,
+          const Floats& colors, FillRecords fill_records) {
+  const bool has_residuals = static_cast<bool>(arrays.residuals);
+  const uint32_t views = job.views, group = views_that_fit(job, call.scratch.bytes, has_residuals);
+  for (; job.first_view < views; job.first_view += group) {
+    job.views = min(group, views - job.first_view);
+    Arena arena(call.take_scratch(forward_scratch_bytes(job, job.views, has_residuals)));
+    const Binned binned = cut_binned(
+        job, has_residuals ? arrays.residuals
+                           : arena.take_per_view<uint32_t>(job, binned_bytes_per_view(job) / 4));
+    const SortScratch scratch =
+        lay_out_sort_scratch(job, arena, binned.entries, arrays.picture.image);
+    fill(device, scratch.queue_sizes, 0, scratch.cleared_bytes);
+    fill_records(job, ToRecords{binned, scratch.boxes, scratch.depth_keys});
+    bin(device, {job, binned, scratch, arrays.stats});
+    sort(device, {job, binned, scratch, arrays.stats});
+    for_each_pass(job, binned, colors, arrays.picture,
+                  [&](const PassArguments& pass, const Picture& part) {
+                    blend(device, {pass, arrays.background, part});
+                  });
+  }
+}
+
+// Calls run(axes, arrays) once for each batch shape among the gradients, with the other arrays
+// absent. There is more than one only where vmap maps some fields and shares others.
+template <class Arrays, class Run>
+void for_each_batch_shape(Arrays remaining, Run run) {
+  while (true) {
+    std::optional<Axes> axes;
+    remaining.for_each([&](Floats& array) { axes = array ? array.axes : axes; });
+    if (!axes) return;
+    Arrays chosen = remaining;
+    chosen.for_each([&](Floats& array) { array = array.axes == axes ? array : Floats{}; });
+    remaining.for_each([&](Floats& array) { array = array.axes == axes ? Floats{} : array; });
+    run(*axes, chosen);
+  }
+}
+
+// `d_colors` and `d_cameras` are the gradients of an operation's colours and cameras, if it has
+// any.
+inline ExtraSums extra_sums(const Job& job, const Drawn<Projected>& d, const Floats& d_colors,
+                            const CameraArrays& d_cameras) {
+  return {job.is_wide() && d_colors ? job.batch.count(d_colors.axes) : 0, d_colors.axes,
+          static_cast<bool>(d.probe.absolute_means), CameraParts::numbers_in(d_cameras)};
+}
+
+struct Blended {
+  Binned binned;
+  FromMoments source;
+  CameraParts camera_parts;
+};
+
+// Writes the gradients of the probe and of wide colours itself, and leaves `d_colors` absent if it
+// wrote that.
+inline Blended draw_backward(Device& device, const Call& call, const Job& job,
+                             const Drawn<Projected>& saved, const Drawn<Projected>& d,
+                             const Floats& colors, Floats& d_colors,
+                             const CameraArrays& d_cameras) {
+  const Binned binned = cut_binned(job, saved.residuals);
+  const ExtraSums extra = extra_sums(job, d, d_colors, d_cameras);
+  Arena arena(call.take_scratch(backward_scratch_bytes(job, extra)));
+  const BackwardScratch scratch = lay_out_backward_scratch(job, arena, extra);
+  const Sums& sums = scratch.sums;
+  fill(device, sums.moments.data, 0, arena.used());
+
+  const auto walk = [&](Accumulation accumulation) {
+    if (job.count == 0) return;
+    for_each_pass(job, binned, colors, d.picture,
+                  [&](const PassArguments& pass, const Picture& part) {
+                    blend_backward(device, {pass, saved.picture, part, sums, extra.is_probed,
+                                            accumulation, scratch.integer_sums});
+                  });
+  };
+  if (job.is_deterministic) {
+    walk(Accumulation::kBounds);
+    walk(Accumulation::kIntegers);
+    for_each_row(device, scratch.integer_sums);
+  } else {
+    walk(Accumulation::kFloats);
+  }
+
+  if (extra.color_items > 0) {
+    for_each_row(device, NarrowColorsArguments{job, sums.colors, d_colors});
+    d_colors = {};
+  }
+  for_each_batch_shape(d.probe, [&](Axes kept, const ProbeArrays& chosen) {
+    for_each_row(device, ProbeArguments{{job, binned, {sums}, kept}, chosen});
+  });
+  return {binned, {sums}, scratch.camera_parts};
+}
+
+inline void add_up_parts(Device& device, const Batch& batch, CameraParts parts,
+                         CameraArrays d_cameras) {
+  while (parts.count > 1) {
+    const FoldArguments fold{parts};
+    for_each_row(device, fold);
+    parts.count = fold.remaining();
+  }
+  parts.for_each_in_first(batch, d_cameras,
+                          [&](const Batched<float>& total, Batched<float>& array) {
+                            for_each_row(device, SumViewsArguments{batch, total, array});
+                          });
+}
+
+// If there are `parts`, they must be zero.
+template <class Source>
+void scene_backward(Device& device, const Job& job, const SceneArrays& scene,
+                    const CameraArrays& cameras, const Source& source, const SceneArrays& d_scene,
+                    const CameraArrays& d_cameras, const CameraParts& parts) {
+  CameraArrays pending = d_cameras;
+  pending.for_each([&](const Batched<float>& array) {
+    if (array)
+      fill(device, array.data, 0, job.batch.count(array.axes) * array.stride * sizeof(float));
+  });
+  if (parts.count > 0) {
+    parts.for_each_in_first(
+        job.batch, pending,
+        [](const Batched<float>& part, Batched<float>& array) { array = part; });
+  }
+  const auto run = [&](Axes kept, const SceneArrays& chosen) {
+    project_backward<Source>(device,
+                             {job, scene, cameras, source, kept, chosen, pending, parts.stride});
+    pending = {};
+  };
+  for_each_batch_shape(d_scene, run);
+  if (pending) run(scene.axes(), {});
+  if (parts.count > 0) add_up_parts(device, job.batch, parts, d_cameras);
+}
+
+}  // namespace jax_splat

@@ -1,0 +1,136 @@
+// The buffers of each operation. This is the only place that names them and gives their shapes.
+#pragma once
+
+#include "binding/plan.h"
+#include "binding/table.h"
+#include "stages/additive.h"
+
+namespace jax_splat {
+
+inline void list_scene(const Table& table, SceneArrays& scene, CameraArrays& cameras) {
+  const int64_t count = table.job.count;
+  table.add("means", scene.means, {count, 3}, kSaved);
+  table.add("log_scales", scene.log_scales, {count, 3}, kSaved);
+  table.add("quats", scene.quats, {count, 4}, kSaved);
+  table.add("opacity_logits", scene.opacity_logits, {count}, kSaved);
+  table.add("colors", scene.colors, {count, table.job.channels}, kSaved);
+  table.add("rest", scene.rest, {count, max(table.job.coefficients - 1, 0), 3}, kSaved);
+  table.add("camera_from_world", cameras.poses, {4, 4}, kSaved);
+  table.add("focal", cameras.focals, {2}, kSaved);
+  table.add("center", cameras.centers, {2}, kSaved);
+}
+
+// All but the colours and the radii, whose roles differ between the two steps.
+inline void list_splats(const Table& table, SplatArrays& splats, uint32_t roles) {
+  const int64_t count = table.job.count;
+  table.add("splats.means", splats.means, {count, 2}, roles);
+  table.add("splats.conics", splats.conics, {count, 3}, roles);
+  table.add("splats.opacities", splats.opacities, {count}, roles);
+  table.add("splats.depths", splats.depths, {count}, roles);
+  if (table.job.options.is_sloped())
+    table.add("splats.depth_slopes", splats.slopes, {count, 2}, roles);
+  for_each_extra(table.job.options.extras, [&](auto output, int index, int) {
+    table.add(output.kSplatName, splats.extras[index], {count, output.kValues}, roles);
+  });
+}
+
+struct Windowed {
+  Batched<const int32_t> window;  // Its top and left.
+
+  void list(const Table& table) { table.add("window", window, {2}, kSaved); }
+};
+
+// What the operations that give a picture share. The additive sum has only the first part of it.
+template <class FootprintType>
+struct Drawn : Windowed {
+  using Footprint = FootprintType;
+
+  Picture picture;
+  Stats stats;
+  Batched<float> background;
+  ProbeArrays probe;
+  Batched<uint32_t> residuals;
+
+  void list(const Table& table) {
+    const Job& job = table.job;
+    const int64_t count = job.count, height = job.window.height, width = job.window.width;
+    constexpr uint32_t kPicture = kOutput | (Footprint::kOccludes ? kSaved : kInput);
+    Windowed::list(table);
+    table.add("image", picture.image, {height, width, job.channels}, kPicture);
+    table.add("stats.visible", stats.visible, {}, kOutput);
+    table.add("stats.invalid", stats.invalid, {}, kOutput);
+    table.add("stats.wanted_capacity", stats.wanted_capacity, {}, kOutput);
+    if (!Footprint::kOccludes) return;
+
+    table.add("alpha", picture.alpha, {height, width}, kPicture);
+    if (job.options.depth != Depth::kNone)
+      table.add("depth", picture.depth, {height, width}, kPicture);
+    for_each_extra(job.options.extras, [&](auto output, int index, int) {
+      table.add(output.kName, picture.extras[index], {height, width, output.kChannels}, kPicture);
+    });
+    table.add("background", background, {job.channels}, kConstant);
+    table.add("probe.means", probe.means, {count, 2}, kUnread);
+    table.add("probe.absolute_means", probe.absolute_means, {count, 2}, kUnread);
+    table.add("probe.radii", probe.radii, {count}, kUnread);
+    table.add("residuals", residuals, {binned_bytes_per_view(job) / 4}, kResiduals | kSaved);
+  }
+};
+
+struct Render : Drawn<Projected> {
+  SceneArrays scene;
+  CameraArrays cameras;
+
+  void list(const Table& table) {
+    list_scene(table, scene, cameras);
+    Drawn::list(table);
+  }
+};
+
+struct Project : Windowed {
+  using Footprint = Projected;
+
+  SceneArrays scene;
+  CameraArrays cameras;
+  SplatArrays splats;
+  Batched<int32_t> radii;
+  Batched<bool> invalid;
+
+  void list(const Table& table) {
+    const int64_t count = table.job.count;
+    list_scene(table, scene, cameras);
+    list_splats(table, splats, kOutput);
+    // Wide colours pass through unchanged, so they are left to Python.
+    if (!table.job.is_wide()) table.add("splats.colors", splats.colors, {count, 3}, kOutput);
+    table.add("splats.radii", radii, {count, 2}, kOutput | kSaved);
+    table.add("splats.invalid", invalid, {count}, kOutput);
+  }
+};
+
+struct Rasterize : Drawn<Projected> {
+  SplatArrays splats;
+  Batched<int32_t> radii;
+
+  void list(const Table& table) {
+    const int64_t count = table.job.count;
+    list_splats(table, splats, kInput);
+    table.add("splats.colors", splats.colors, {count, table.job.channels}, kSaved);
+    table.add("splats.radii", radii, {count, 2}, kInput);
+    Drawn::list(table);
+  }
+};
+
+struct AdditiveSum : Drawn<Additive> {
+  AdditiveArrays arrays;
+  Batched<float> dmax;
+
+  void list(const Table& table) {
+    const int64_t count = table.job.count;
+    table.add("sigmas", arrays.sigmas, {count, 3}, kSaved);
+    table.add("coords", arrays.coords, {count, 2}, kSaved);
+    table.add("colors", arrays.colors, {count, table.job.channels}, kSaved);
+    table.add("dmax", dmax, {}, kSaved | kConstant);
+    Drawn::list(table);
+  }
+};
+
+}  // namespace jax_splat

@@ -1,0 +1,12 @@
+// Every footprint.
+#pragma once
+
+#include "footprints/additive.h"
+#include "footprints/projected.h"
+#include "math/list.h"
+
+namespace jax_splat {
+
+using Footprints = List<Projected, Additive>;
+
+}  // namespace jax_splat

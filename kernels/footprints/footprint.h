@@ -1,0 +1,98 @@
+// What a footprint is: how a splat covers pixels. See projected.h and additive.h.
+//
+// Every footprint keeps its splats in a `Record`, whose `Splat` is an ellipse that bounds it.
+// Binning and sorting read nothing else. For blending, a footprint is a type with these members:
+//
+//   kOccludes     Whether its splats hide those behind them.
+//   InTile        One splat as one tile sees it, all floats or bits, with these members:
+//     of(record, corner of the tile)
+//     offset_at(column, row)    A pixel's place (u, v) in the splat. It counts from the anchor.
+//     log2_alpha(offset)
+//     clipped(alpha, bit)       Zero if the pixel with that bit of the tile is not covered.
+//     hide(), is_hidden()       For a slot that must draw nothing.
+//   composite(transmittance, alpha, max_alpha)    Takes the splat's share of a pixel, as a `Layer`.
+//
+// `Real` is a float, or on the CPU a vector of them.
+#pragma once
+
+#include "math/cells.h"
+#include "math/whitening.h"
+
+namespace jax_splat {
+
+constexpr float kMinAlpha = 1.0f / 255.0f;
+constexpr float kLog2MinAlpha = -7.994353436858858f;
+constexpr float kMinTransmittance = 1e-4f;
+
+// sqrt(log2(e)/2). With the whitening scaled by this, α = 2^(log2_opacity − u² − v²).
+constexpr float kExponentScale = 0.8493218002880191f;
+
+// Where a splat lies and how strong it is.
+struct Splat {
+  Vec2 mean;
+  Whitening whitening;  // Times kExponentScale; takes a pixel's offset to (u, v).
+  float log2_opacity;
+};
+
+// What a splat gives to the pixels that it covers. Also holds the gradient of that.
+struct RecordValues {
+  Vec3 color;
+  float depth;
+  Vec2 slope;  // The depth at a pixel is depth + slope·(u, v).
+};
+
+// Never spans more than two 32-byte memory sectors.
+struct alignas(16) Record {
+  Splat splat;
+  RecordValues values;
+};
+
+// The u² + v² at which α falls to kMinAlpha.
+SPLAT_INLINE float reach_squared(float log2_opacity) { return log2_opacity - kLog2MinAlpha; }
+
+// Of the ellipse on which it does, in pixels.
+SPLAT_INLINE float larger_half_extent(const Splat& splat) {
+  const Whitening back = inverse(splat.whitening);
+  const float squared = max(back.xx * back.xx + back.xy * back.xy, back.yy * back.yy);
+  return sqrtf(max(reach_squared(splat.log2_opacity), 0.0f) * squared);
+}
+
+// Orders as the depths do, negative ones included, with −0 equal to 0.
+SPLAT_INLINE uint32_t depth_key(float depth) {
+  const uint32_t bits = depth == 0 ? 0 : bit_cast<uint32_t>(depth);
+  return bits >> 31 ? ~bits : bits | 0x80000000u;
+}
+
+template <class Real>
+struct Offset {
+  Real u, v;
+};
+
+// One splat's share of one pixel.
+template <class Real>
+struct Layer {
+  using Mask = decltype(Real{} > Real{});
+
+  Mask is_live;    // It is added to the pixel.
+  Mask is_median;  // It takes the transmittance to a half or below.
+  Real weight;     // Zero where the splat is skipped.
+};
+
+// Alpha compositing, front to back. `transmittance` is as if blending never stopped. It only falls,
+// so a pixel has stopped for good once it is at kMinTransmittance or below, and needs no flag.
+struct Occluding {
+  static constexpr bool kOccludes = true;
+
+  template <class Real>
+  SPLAT_INLINE static Layer<Real> composite(Real& transmittance, Real raw_alpha, float max_alpha) {
+    const Real capped = min(raw_alpha, broadcast<Real>(max_alpha));
+    const Real alpha = capped >= kMinAlpha ? capped : Real{};
+    const Real before = transmittance;
+    transmittance = fma(-alpha, before, before);
+    using Mask = typename Layer<Real>::Mask;
+    return {transmittance > kMinTransmittance,
+            static_cast<Mask>((before > 0.5f) & (transmittance <= 0.5f)), alpha * before};
+  }
+};
+
+}  // namespace jax_splat

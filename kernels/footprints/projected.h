@@ -1,0 +1,139 @@
+// The footprint of 3DGS: the Gaussian under its lens's linearisation (EWA projection), blurred.
+#pragma once
+
+#include "footprints/footprint.h"
+
+namespace jax_splat {
+
+// Sums over the pixels that a splat was drawn on. The first six are of g = ∂L/∂ln α times 1, u, v,
+// u², uv and v². Aligned for vector atomics.
+struct alignas(16) Moments {
+  float total, u, v, uu, uv, vv;
+  RecordValues values;
+};
+
+constexpr int kShapeMoments = 6;
+
+SPLAT_INLINE bool is_zero(const Moments& m) {
+  return is_zero(Vec3{m.total, m.u, m.v}) & is_zero(Vec3{m.uu, m.uv, m.vv}) &
+         is_zero(m.values.color) & (m.values.depth == 0) & is_zero(m.values.slope);
+}
+
+struct Projected : Occluding {
+  // The gradient of a footprint, in whitened coordinates.
+  struct Gradient {
+    Vec2 mean;
+    Symmetric2 covariance;  // Z in ∂L/∂C = WᵀZW/2.
+    float log_opacity, depth;
+    Vec2 slope;  // W times the gradient of the slope per pixel.
+  };
+
+  // C = axes·axesᵀ + blur·I, and what follows from it.
+  struct Shape {
+    Mat23 axes;  // Each column is one of the ellipsoid's axes, in pixels.
+    Vec3 rise;   // The depth that each of them spans.
+    Whitening whitening;
+    Vec2 variance;  // The diagonal of C.
+    float determinant;
+    float sharp_determinant;  // Before blurring.
+
+    SPLAT_INLINE Shape(Mat23 axes, Vec3 rise, float blur) : axes(axes), rise(rise) {
+      const Vec3 minors = cross(axes.x, axes.y);
+      const float xx = dot(axes.x, axes.x), yy = dot(axes.y, axes.y);
+      sharp_determinant = dot(minors, minors);
+      determinant = sharp_determinant + blur * (xx + yy + blur);
+      const float down = rsqrt(yy + blur), across = down * rsqrt(determinant);
+      whitening = {(yy + blur) * across, -dot(axes.x, axes.y) * across, down};
+      variance = {xx + blur, yy + blur};
+    }
+
+    // The factor on opacity that keeps the footprint's integral as it was before blurring.
+    SPLAT_INLINE float antialiasing() const { return sqrtf(sharp_determinant / determinant); }
+
+    // Of depth, per whitened offset.
+    SPLAT_INLINE Vec2 slope() const { return (whitening * axes) * rise; }
+
+    // Half the width and height within which α reaches kMinAlpha.
+    SPLAT_INLINE Vec2 radii(float opacity) const {
+      const float sigmas_squared = reach_squared(log2(opacity)) / (kExponentScale * kExponentScale);
+      return {ceilf(sqrtf(sigmas_squared * variance.x)), ceilf(sqrtf(sigmas_squared * variance.y))};
+    }
+
+    struct AxesGradient {
+      Mat23 axes;
+      Vec3 rise;
+    };
+
+    SPLAT_INLINE AxesGradient backward(const Gradient& d, bool antialias, bool is_sloped) const {
+      Symmetric2 z = d.covariance;
+      if (is_sloped) {
+        // The slope per pixel is C⁻¹·axes·rise. This is the part through C.
+        const Vec2 s = slope(), t = d.slope;
+        z = {z.xx - 2 * s.x * t.x, z.xy - s.x * t.y - s.y * t.x, z.yy - 2 * s.y * t.y};
+      }
+      const float d_log_antialiasing = antialias ? d.log_opacity : 0.0f;
+      const Mat23 white = whitening * axes;
+      const float xx = z.xx - d_log_antialiasing, yy = z.yy - d_log_antialiasing;
+      AxesGradient result{transposed_times(
+          whitening, Mat23{xx * white.x + z.xy * white.y, z.xy * white.x + yy * white.y})};
+      Mat23& d_axes = result.axes;
+      if (d_log_antialiasing != 0) {
+        const Vec3 d_minors = (d_log_antialiasing / sharp_determinant) * cross(axes.x, axes.y);
+        d_axes = {d_axes.x + cross(axes.y, d_minors), d_axes.y + cross(d_minors, axes.x)};
+      }
+      if (is_sloped) {
+        const Vec2 d_product = transposed_times(whitening, d.slope);
+        result.rise = d_product.x * axes.x + d_product.y * axes.y;
+        d_axes = {d_axes.x + d_product.x * rise, d_axes.y + d_product.y * rise};
+      }
+      return result;
+    }
+  };
+
+  // `whitening` and `slope` are a Shape's.
+  SPLAT_INLINE static Gradient gradient_from(const Moments& m, Whitening whitening, Vec2 slope) {
+    constexpr float kFirst = 1 / kExponentScale, kSecond = kFirst * kFirst;
+    return {transposed_times(whitening, kFirst * Vec2{m.u, m.v} + -m.values.depth * slope),
+            {kSecond * m.uu, kSecond * m.uv, kSecond * m.vv},
+            m.total,
+            m.values.depth,
+            kFirst * m.values.slope};
+  }
+
+  struct InTile {
+    Whitening whitening;
+    float u, v;  // At the anchor's first pixel.
+    float log2_opacity;
+
+    SPLAT_INLINE static InTile of(const Record& record, Corner tile) {
+      const Splat& splat = record.splat;
+      const Whitening& w = splat.whitening;
+      const float dx = (tile.left + 0.5f) - splat.mean.x,
+                  dy = ((tile.top & -kAnchorSide) + 0.5f) - splat.mean.y;
+      return {w, fma(w.xx, dx, w.xy * dy), w.yy * dy, splat.log2_opacity};
+    }
+
+    template <class Real>
+    SPLAT_INLINE Offset<Real> offset_at(Real column, Real row) const {
+      const Whitening& w = whitening;
+      return {
+          fma(broadcast<Real>(w.xx), column, fma(broadcast<Real>(w.xy), row, broadcast<Real>(u))),
+          fma(broadcast<Real>(w.yy), row, broadcast<Real>(v))};
+    }
+
+    template <class Real>
+    SPLAT_INLINE Real log2_alpha(Offset<Real> at) const {
+      return fma(-at.u, at.u, fma(-at.v, at.v, broadcast<Real>(log2_opacity)));
+    }
+
+    template <class Real, class Bits>
+    SPLAT_INLINE static Real clipped(Real alpha, Bits) {
+      return alpha;
+    }
+
+    SPLAT_INLINE void hide() { log2_opacity = -INFINITY; }
+    SPLAT_INLINE static bool is_hidden() { return false; }
+  };
+};
+
+}  // namespace jax_splat

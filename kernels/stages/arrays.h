@@ -1,0 +1,158 @@
+// The arrays that stages read and write, in named groups. Most also serve for their gradients.
+#pragma once
+
+#include <initializer_list>
+
+#include "stages/floats.h"
+#include "stages/job.h"
+
+namespace jax_splat {
+
+struct SceneArrays {
+  Floats means, log_scales, quats, opacity_logits;
+  Floats colors;  // Plain, or the first coefficient of the harmonics.
+  Floats rest;
+
+  SPLAT_INLINE Axes axes() const {
+    return means.axes | log_scales.axes | quats.axes | opacity_logits.axes | colors.axes |
+           rest.axes;
+  }
+
+  template <class Visit>
+  void for_each(Visit visit) {
+    for (Floats* array : {&means, &log_scales, &quats, &opacity_logits, &colors, &rest}) {
+      visit(*array);
+    }
+  }
+};
+
+struct CameraArrays {
+  Batched<float> poses, focals, centers;
+
+  SPLAT_INLINE explicit operator bool() const { return poses || focals || centers; }
+
+  template <class Visit>
+  void for_each(Visit visit) {
+    for (Batched<float>* array : {&poses, &focals, &centers}) visit(*array);
+  }
+};
+
+// The float fields of the public `Splats`.
+struct SplatArrays {
+  Floats means, conics, opacities, colors, depths, slopes;
+  Floats extras[Extras::kSize];
+
+  template <class Visit>
+  void for_each(Visit visit) {
+    for (Floats* array : {&means, &conics, &opacities, &colors, &depths, &slopes}) visit(*array);
+    for (Floats& array : extras) visit(array);
+  }
+};
+
+struct ProbeArrays {
+  Floats means, absolute_means, radii;
+
+  template <class Visit>
+  void for_each(Visit visit) {
+    for (Floats* array : {&means, &absolute_means, &radii}) visit(*array);
+  }
+};
+
+// Plain sums, which Python normalises.
+struct Picture {
+  Batched<float> image, alpha, depth, extras[Extras::kSize];
+
+  template <int kCount>
+  SPLAT_INLINE const Batched<float>& of(Colors<kCount>) const {
+    return image;
+  }
+  SPLAT_INLINE const Batched<float>& of(CenterDepth) const { return depth; }
+  SPLAT_INLINE const Batched<float>& of(SlopedDepth) const { return depth; }
+  template <class Extra>
+  SPLAT_INLINE const Batched<float>& of(Extra) const {
+    return extras[Extras::index_of<Extra>()];
+  }
+
+  bool is_empty() const {
+    bool has_any = image || alpha || depth;
+    for (const Batched<float>& extra : extras) has_any |= static_cast<bool>(extra);
+    return !has_any;
+  }
+};
+
+struct Stats {
+  Batched<int32_t> visible, invalid, wanted_capacity;
+};
+
+// An entry before sorting: depth above index, so that no two of a list are equal.
+using SortKey = uint64_t;
+
+SPLAT_INLINE SortKey sort_key(uint32_t depth, uint32_t index) {
+  return SortKey{depth} << 32 | index;
+}
+SPLAT_INLINE uint32_t depth_of(SortKey key) { return key >> 32; }
+
+// The size of a SortKey, so that a list can be sorted in the memory that will hold it.
+struct alignas(8) Entry {
+  uint32_t index;  // Of a Gaussian.
+  uint32_t mask;   // The blocks of the cell that it reaches.
+};
+
+// 32×32 pixels, and the list of the cell that they lie in.
+struct alignas(16) Patch {
+  uint16_t left, top;
+  uint32_t begin, end;
+  uint16_t level;
+  uint16_t has_large_splats;
+};
+
+// All that blending reads, and so the residuals of the backward pass.
+struct Binned {
+  Batched<Record> records;  // Like `extras`, written only for visible Gaussians.
+  Batched<Quad> extras;
+  Batched<Entry> entries;  // Cell after cell, each by rising depth, ties by index.
+  Batched<Patch> patches;  // Roughly longest list first, so that no long one starts last.
+};
+
+// What blending's backward pass adds to.
+struct Sums {
+  Batched<Moments> moments;
+  Batched<Quad> extras;
+  // For wide colours: batched like their gradient, with the channels padded to whole quads.
+  Batched<Quad> colors;
+  // A probe's two absolute sums. They take the slope's place in `moments` if the pass has no slope.
+  Batched<Quad> absolutes;
+};
+
+// Sums over one view's boxes, from which its level is chosen.
+struct Counts {
+  unsigned long long entries[kLevels];
+  uint32_t visible, invalid;
+};
+
+// Entries of one cell that are sorted as a unit.
+struct alignas(16) Segment {
+  Patch cell;  // The cell's first patch, with the segment's `begin` and `end`.
+  uint32_t view;
+  uint32_t is_split;  // Its keys have moved to `Binned::entries`.
+};
+
+struct QueueSizes {
+  uint32_t long_lists, segments;
+};
+
+struct SortScratch {
+  Batched<Box> boxes;
+  Batched<uint32_t> depth_keys;
+  Batched<SortKey> keys;
+  Batched<uint32_t> starts;  // Of each cell's list, and the end of the last.
+  Segment *long_lists, *segments;
+
+  // These three lie together, and are cleared first.
+  QueueSizes* queue_sizes;
+  Batched<Counts> view_counts;
+  Batched<uint32_t> counters;
+  size_t cleared_bytes;
+};
+
+}  // namespace jax_splat

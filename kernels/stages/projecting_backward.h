@@ -1,0 +1,121 @@
+// The derivative of projection for one row, and the places that its gradients come from.
+#pragma once
+
+#include "stages/deterministic.h"
+#include "stages/projecting.h"
+
+namespace jax_splat {
+
+// A source's `load` gives a row with `matters()`, `color()`, and what `project_backward` needs.
+struct FromMoments {
+  Sums sums;
+
+  struct Row {
+    Moments moments;
+    ExtraValues d_extras;
+
+    // Rows that are culled, invalid or hidden were never added to.
+    SPLAT_INLINE bool matters() const { return !(is_zero(moments) & is_zero(d_extras)); }
+    SPLAT_INLINE Vec3 color() const { return moments.values.color; }
+    SPLAT_INLINE Projected::Gradient gradient(Whitening whitening, float, Vec2 slope) const {
+      return Projected::gradient_from(moments, whitening, slope);
+    }
+    SPLAT_INLINE Projected::Gradient gradient(const Record& record) const {
+      return gradient((1 / kExponentScale) * record.splat.whitening, 0,
+                      kExponentScale * record.values.slope);
+    }
+  };
+
+  SPLAT_INLINE Row load(const Batch&, const Options& options, uint32_t view, uint32_t row) const {
+    return {sums.moments[view][row],
+            ExtraValues::load(sums.extras[view], row, extra_quads(options.extras))};
+  }
+};
+
+struct FromSplatArrays {
+  Batched<int32_t> radii;
+  SplatArrays cotangents;  // All float32.
+
+  struct Row {
+    bool is_visible;
+    Vec2 d_mean;
+    Symmetric2 d_conic;
+    float d_opacity;
+    Vec3 d_color;
+    float d_depth;
+    Vec2 d_slope;
+    ExtraValues d_extras;
+
+    SPLAT_INLINE bool matters() const { return is_visible; }
+    SPLAT_INLINE Vec3 color() const { return d_color; }
+    SPLAT_INLINE Projected::Gradient gradient(Whitening whitening, float opacity, Vec2) const {
+      return {d_mean, conic_backward(whitening, d_conic), d_opacity * opacity, d_depth,
+              whitening * d_slope};
+    }
+  };
+
+  SPLAT_INLINE Row load(const Batch& batch, const Options& options, uint32_t view,
+                        uint32_t row) const {
+    const auto get = [&](const Floats& array, auto zero) SPLAT_LAMBDA {
+      return array ? reinterpret_cast<const decltype(zero)*>(array.at(batch, view))[row] : zero;
+    };
+    const SplatArrays& d = cotangents;
+    Row loaded{radii.at(batch, view)[2 * row] > 0,
+               get(d.means, Vec2{}),
+               get(d.conics, Symmetric2{}),
+               get(d.opacities, float{}),
+               get(d.colors, Vec3{}),
+               get(d.depths, float{}),
+               options.is_sloped() ? get(d.slopes, Vec2{}) : Vec2{}};
+    for_each_extra(options.extras, [&](auto output, int index, int first) SPLAT_LAMBDA {
+      loaded.d_extras.set(first, get(d.extras[index], typename decltype(output)::Value{}));
+    });
+    return loaded;
+  }
+};
+
+// Every array in `d_scene` is full on the `kept` axes and is summed over the others. Wide colours
+// are not among them.
+template <class Source>
+struct ProjectBackwardArguments {
+  Job job;
+  SceneArrays scene;
+  CameraArrays cameras;
+  Source source;
+  Axes kept;
+  SceneArrays d_scene;
+  CameraArrays d_cameras;  // Cleared beforehand, and added to.
+  int64_t part_stride;     // Of the `CameraParts` that `d_cameras` is the first of, or else 0.
+
+  SPLAT_INLINE int64_t part_offset(uint32_t row) const {
+    return row / CameraParts::kRows * part_stride;
+  }
+};
+
+template <int K>
+struct RowGradient {
+  Gaussian gaussian;
+  Vec3 colors[K];
+};
+
+// Adds one view's part, through the colour, to the last three arguments. `ray` is from the camera
+// to the mean.
+template <int K, class Source>
+SPLAT_INLINE void add_color_gradient(const ProjectBackwardArguments<Source>& a, Vec3 base,
+                                     const void* rest, const Camera& camera, Vec3 ray, Vec3 d_color,
+                                     Vec3 (&d_colors)[K], Vec3& d_mean, Camera& d_camera) {
+  if (K == 1 && a.job.coefficients == 0) {
+    d_colors[0] = d_colors[0] + d_color;
+    return;
+  }
+  const Vec3 d_ray = with_stored_type(a.scene.rest.precision, [&](auto stored) SPLAT_LAMBDA {
+    return shade_backward<K>(base, static_cast<const decltype(stored)*>(rest), ray, d_color,
+                             d_colors);
+  });
+  if constexpr (K > 1) {
+    d_mean = d_mean + d_ray;
+    position_backward(camera, -d_ray, d_camera);
+  }
+}
+
+}  // namespace jax_splat

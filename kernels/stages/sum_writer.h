@@ -1,0 +1,59 @@
+// Where the sums of blending's backward pass go.
+#pragma once
+
+#include "stages/blending.h"
+
+namespace jax_splat {
+
+// For one view. A splat's sums are handled as quads, in the order of `Moments`, and then its extras
+// or its wide colours, and then a probe's sums if `Moments` has no room for them.
+template <class P>
+class SumWriter {
+ public:
+  static constexpr int kFirstValue = P::kIsWide ? 8 : kShapeMoments;
+  static constexpr int kValuesEnd = kFirstValue + P::kValues;
+  static constexpr int kFirstAbsolute =
+      P::kIsSloped ? 4 * divide_up(kValuesEnd, 4) : kFirstValue + P::kDepth + 1;
+  static constexpr int kNumbers = P::kIsProbed ? kFirstAbsolute + 2 : kValuesEnd;
+  static constexpr int kQuads = divide_up(kNumbers, 4);
+
+  SPLAT_INLINE SumWriter(const BlendBackwardArguments& a, uint32_t view)
+      : moments_(a.sums.moments[view]) {
+    if constexpr (P::kHasExtras) {
+      others_ = a.sums.extras[view];
+      others_per_row_ = wanted_others_ = kExtraQuads == 1 ? 1 : a.job.extra_quads();
+    }
+    if constexpr (kHasAbsoluteQuad) absolutes_ = a.sums.absolutes[view];
+    if (P::kIsWide && a.sums.colors) {
+      others_per_row_ = divide_up(a.job.channels, 4);
+      others_ = a.sums.colors.at(a.job.batch, view) + a.first_channel / 4;
+      wanted_others_ = others_per_row_ - a.first_channel / 4;
+    }
+  }
+
+  template <class Real>
+  SPLAT_INLINE static Real number(const MomentSums<P, Real>& sums, int i) {
+    if (i < kShapeMoments) return sums.shape[i];
+    if (P::kIsProbed && i >= kFirstAbsolute && i < kNumbers)
+      return sums.absolute[i - kFirstAbsolute];
+    return i >= kFirstValue && i < kValuesEnd ? sums.values[i - kFirstValue] : Real{};
+  }
+
+  // Null if that quad is not wanted.
+  SPLAT_INLINE Quad* quad(uint32_t index, int i) const {
+    constexpr int kInMoments = P::kIsWide ? 2 : 3;
+    if (i < kInMoments) return reinterpret_cast<Quad*>(moments_ + index) + i;
+    if (kHasAbsoluteQuad && i == kQuads - 1) return absolutes_ + index;
+    if (i - kInMoments >= wanted_others_) return nullptr;
+    return others_ + int64_t{index} * others_per_row_ + (i - kInMoments);
+  }
+
+ private:
+  static constexpr bool kHasAbsoluteQuad = P::kIsProbed && P::kIsSloped;
+
+  Moments* moments_;
+  Quad *others_ = nullptr, *absolutes_ = nullptr;
+  int32_t others_per_row_ = 1, wanted_others_ = 0;
+};
+
+}  // namespace jax_splat
