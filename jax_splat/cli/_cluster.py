@@ -15,7 +15,7 @@ def join(detect: bool, coordinator: str | None, processes: int | None, index: in
     """Must come before anything starts a backend. Returns whether there are other processes."""
     by_hand = (coordinator, processes, index)
     if not detect and by_hand == (None, None, None):
-        return False
+        return jax.distributed.is_initialized() and jax.process_count() > 1
     if not detect and None in by_hand:
         raise ValueError(
             "--coordinator, --processes and --process-id go together: pass all three, or "

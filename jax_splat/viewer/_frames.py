@@ -103,9 +103,9 @@ class Programs:
 
     def _compile(self, size: tuple[int, int], mode: Mode) -> jax.stages.Compiled:
         small = (jax.ShapeDtypeStruct(shape, np.float32) for shape in ((4, 4), (2,), (3,)))
-        frame = functools.partial(_frame, size=size, mode=mode, options=self._style.options)
+        static = {"size": size, "mode": mode, "options": self._style.options}
         leaves, structure = self._layout
-        return jax.jit(frame).lower(jax.tree.unflatten(structure, leaves), *small).compile()
+        return _frame.lower(jax.tree.unflatten(structure, leaves), *small, **static).compile()
 
 
 def _layout(scene: js.Gaussians) -> tuple[list[jax.ShapeDtypeStruct], Any]:
@@ -113,6 +113,7 @@ def _layout(scene: js.Gaussians) -> tuple[list[jax.ShapeDtypeStruct], Any]:
     return [jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding) for x in leaves], structure
 
 
+@functools.partial(jax.jit, static_argnames=("size", "mode", "options"))
 def _frame(
     scene: js.Gaussians,
     camera_from_world: Float[Array, "4 4"],

@@ -1,5 +1,6 @@
 """`jax-splat render`, judged by where known Gaussians land in the files that it writes."""
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
@@ -12,12 +13,15 @@ SIZE = ["--width", "80", "--height", "60"]
 FIXED = ["--target", "0", "0", "0", "--fov", "90"]
 FRONT = ["--azimuth", "0", "--elevation", "0", "--distance", "5", *FIXED]
 
+# Or each of its operations would compile for each count.
+from_activated = jax.jit(js.Gaussians.from_activated)
+
 
 def save(path, means, *, scale=0.2, colors=1.0, opacity=0.9, antialias=False):
     means = np.array(means, np.float32).reshape(-1, 3)
     ones = np.ones_like(means)
     quats, opacities = np.ones((len(means), 4)), np.full(len(means), opacity)
-    scene = js.Gaussians.from_activated(means, scale * ones, quats, opacities, colors * ones)
+    scene = from_activated(means, scale * ones, quats, opacities, colors * ones)
     js.io.save(path, scene, antialias=antialias)
     return path
 

@@ -1,12 +1,14 @@
 """`jax-splat train` under real signals, and `--resume` after them."""
 
 import contextlib
+import os
 import shlex
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 import runs
 import tiny_capture
@@ -16,7 +18,7 @@ import jax_splat as js
 
 # The command, with a main thread that is held at step 30 as a long compilation would hold it.
 HELD = f"""
-import signal, sys
+import select, signal, sys
 sys.path.append({str(Path(runs.__file__).parent)!r})
 import runs
 import jax_splat as js
@@ -26,6 +28,9 @@ def run(*arguments, report, run=js.train.run, **keywords):
         report(progress)
         if progress.step >= 30:
             print("held", flush=True)
+            # In short waits, since a signal that lands on another thread does not end one.
+            while not select.select([sys.stdin], [], [], 0.01)[0]:
+                pass
             sys.stdin.readline()
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             print("deaf", flush=True)
@@ -46,7 +51,10 @@ def capture(tmp_path_factory):
 def started(*arguments):
     command = [sys.executable, "-c", HELD, *map(str, arguments)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, text=True, **pipes) as process:
+    # The same bits need the same compiled program.
+    is_plain = jax.config.values["jax_disable_most_optimizations"]
+    environment = os.environ | {"JAX_DISABLE_MOST_OPTIMIZATIONS": str(is_plain)}
+    with subprocess.Popen(command, env=environment, text=True, **pipes) as process:
         try:
             yield process
         finally:

@@ -266,8 +266,9 @@ def test_view_without_viser_fails_before_any_work(tmp_path, monkeypatch, capsys)
     assert "viser" in capsys.readouterr().err
 
 
-def test_render_follows_a_capture_without_loading_the_trainer(capture, finished, tmp_path):
-    program = "import sys, jax_splat.cli; assert not jax_splat.cli.main(); print(*sys.modules)"
+def test_render_follows_a_capture_without_loading_the_trainer_or_viser(capture, finished, tmp_path):
+    program = "import sys; from jax_splat import cli, viewer; cli.main(); print(*sys.modules)"
     arguments = ["render", finished / "scene.ply", "--capture", capture, "-o", tmp_path / "views"]
     printed = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
+    assert len(list((tmp_path / "views").iterdir())) == 9
     assert not {"jax_splat.train", "matplotlib", "optax", "orbax", "viser"} & set(printed.split())

@@ -15,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 
 import numpy as np
 import pytest
+import runs
 import tiny_capture
 
 import jax_splat as js
@@ -56,7 +57,8 @@ def run(tmp_path_factory):
     @functools.cache
     def run_page(page):
         names, stages = {"__name__": "__main__"}, []
-        with contextlib.chdir(shutil.copytree(files, tmp_path_factory.mktemp("page") / "files")):
+        folder = shutil.copytree(files, tmp_path_factory.mktemp("page") / "files")
+        with contextlib.chdir(folder), runs.one_device():
             for code in blocks(page, "python"):
                 exec(compile(code, ROOT / page, "exec"), names)
                 stages.append(dict(names))

@@ -9,6 +9,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
+
 
 class Process(NamedTuple):
     popen: subprocess.Popen
@@ -27,6 +29,7 @@ def launched(arguments, folder, *, count=2, devices=1):
         "JAX_NUM_CPU_DEVICES": str(devices),
         "JAX_CPU_COLLECTIVES_IMPLEMENTATION": "gloo",
         "JAX_COORDINATOR_BIND_ADDRESS": address,
+        "JAX_DISABLE_MOST_OPTIMIZATIONS": str(jax.config.values["jax_disable_most_optimizations"]),
         "PYTHONPATH": os.pathsep.join(sys.path),
     }
     # gRPC would send even loopback traffic to a proxy.

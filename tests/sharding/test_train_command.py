@@ -1,9 +1,15 @@
-"""`jax-splat train` on two processes over loopback, and then on other numbers of devices."""
+"""`jax-splat train` on two processes over loopback, and then on other numbers of devices.
+
+One pair of processes runs the command four times, since starting and compiling cost the most.
+"""
 
 import json
+import os
 import re
 import signal
-import time
+import sys
+from pathlib import Path
+from unittest import mock
 
 import jax
 import processes
@@ -17,85 +23,84 @@ STEPS = 100
 FLAGS = ["--steps", STEPS, "--max-gaussians", 201, "--degree", 1]
 
 
+def run_commands(folder, address, count, index):
+    capture, is_second, run = Path(folder, "capture"), index == "1", js.train.run
+
+    def train(name, source, output, *flags, signal_at=(None, None)):
+        def signalled(*arguments, report, **keywords):
+            def signalling(progress):
+                report(progress)
+                if is_second and progress.step == signal_at[0]:
+                    os.kill(os.getpid(), signal_at[1])
+
+            return run(*arguments, report=signalling, **keywords)
+
+        print(f"== {name}", flush=True)
+        with mock.patch.object(js.train, "run", signalled):
+            words = [source, "-o", Path(folder, output), *FLAGS, *flags]
+            print("status", main(["train", *map(str, words)]), flush=True)
+
+    place = ["--coordinator", address, "--processes", count, "--process-id", index]
+    train("error", capture / "missing" if is_second else capture, "none", *place)
+    train("whole", capture, "whole")
+    train("stopped", capture, "out", "--checkpoint-every", 0, signal_at=(10, signal.SIGTERM))
+    train("killed", capture, "out", "--resume", signal_at=(20, signal.SIGKILL))
+
+
 @pytest.fixture(scope="module")
-def capture(tmp_path_factory):
-    return tiny_capture.write(tmp_path_factory.mktemp("capture"))
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("processes")
+    tiny_capture.write(folder / "capture")
+    return folder
 
 
-@pytest.fixture(autouse=True)
-def cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("JAX_ENABLE_COMPILATION_CACHE", "true")
-    monkeypatch.setenv(
-        "JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "programs")
-    )
+@pytest.fixture(scope="module")
+def printed(folder):
+    """For each command, what each of the two processes printed."""
+    with processes.launched(lambda *place: [__file__, folder, *place], folder) as both:
+        statuses = [process.popen.wait(300) for process in both]
+        logs = [process.log.read_text() for process in both]
+    assert statuses == [1, -signal.SIGKILL], logs
+    parts = [dict(re.findall(r"^== (\w+)\n(.*?)(?=^== |\Z)", log, re.M | re.S)) for log in logs]
+    return {name: [part[name] for part in parts] for name in parts[0]}
 
 
-def launched(folder, flags_of):
-    def arguments(address, count, index):
-        place = ["--coordinator", address, "--processes", count, "--process-id", index]
-        return ["-m", "jax_splat.cli", "train", *flags_of(index), *place]
-
-    return processes.launched(arguments, folder)
+def test_one_process_s_error_ends_both(folder, printed):
+    assert all("missing does not exist" in log and "status 1\n" in log for log in printed["error"])
+    assert not (folder / "none").exists()
 
 
-def wait_for(condition, both):
-    deadline = time.monotonic() + 300
-    while not condition():
-        is_alive = all(process.popen.poll() is None for process in both)
-        assert is_alive and time.monotonic() < deadline, [p.log.read_text() for p in both]
-        time.sleep(0.01)
+def test_two_processes_write_a_scene_that_scores_the_same_on_one_device(folder, printed, capsys):
+    first, second = printed["whole"]
+    assert "on 2 × cpu" in first and "status 0" in first and "status 0" in second
+    assert not re.search("Training on|Gaussians", second)
+    out = folder / "whole"
+    metrics = json.loads((out / "metrics.json").read_text())
+    assert metrics["history"][-1][1] < metrics["history"][0][1] / 3
+    assert 30 < js.io.info(out / "scene.ply").count <= 201
+    assert main(["eval", str(out / "scene.ply"), str(folder / "capture"), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["psnr"] == pytest.approx(metrics["psnr"], abs=1e-3)
 
 
-def last_checkpoint(out):
-    names = (path.name for path in out.glob("checkpoints/*"))
-    return max((int(name) for name in names if name.isdigit()), default=0)
+def test_a_signal_to_one_process_stops_both_at_a_checkpoint_that_they_resume(printed):
+    first, second = printed["stopped"]
+    assert "status 143" in first and "status 143" in second
+    assert "Saved step 10.\nTo go on: add --resume" in first and "Saved step" not in second
+    assert "Resuming after step 10." in printed["killed"][0]
 
 
-def test_two_processes_resume_after_a_kill_and_four_devices_go_on(capture, tmp_path, capsys):
-    out = tmp_path / "out"
-    flags = [capture, "-o", out, *FLAGS, "--resume", "--checkpoint-every", 0]
-    with launched(tmp_path, lambda _: flags) as both:
-        wait_for(lambda: last_checkpoint(out) >= 10, both)
-        both[1].popen.kill()
-    killed_at = last_checkpoint(out)
-
-    with launched(tmp_path, lambda _: flags) as both:
-        wait_for(lambda: last_checkpoint(out) > killed_at, both)
-        both[1].popen.send_signal(signal.SIGTERM)
-        assert [process.popen.wait(120) for process in both] == [143, 143]
-        first, second = (process.log.read_text() for process in both)
-    stopped_at = last_checkpoint(out)
-    assert "on 2 × cpu" in first
-    assert f"Resuming after step {killed_at}." in first
-    assert f"Saved step {stopped_at}." in first
-    assert not re.search("Training on|Saved step|Gaussians", second)
-
+def test_a_process_that_is_killed_ends_the_other_and_four_devices_go_on(folder, printed, capsys):
+    assert "start every process again with --resume" in printed["killed"][0]
     if jax.default_backend() != "cpu":
         pytest.skip("the last part needs the four CPU devices as the default ones")
-    assert main(["train", str(capture), "-o", str(out), "--resume"]) == 0
-    printed = capsys.readouterr().out
-    assert "on 4 × cpu" in printed
-    assert "--views-per-step 2" in printed
-    assert f"Resuming after step {stopped_at}." in printed
-    history = json.loads((out / "metrics.json").read_text())["history"]
+    assert main(["train", str(folder / "capture"), "-o", str(folder / "out"), "--resume"]) == 0
+    text = capsys.readouterr().out
+    assert "on 4 × cpu" in text and "--views-per-step 2" in text
+    assert "Resuming after step 10." in text
+    history = json.loads((folder / "out" / "metrics.json").read_text())["history"]
     assert (history[0][0], history[-1][0]) == (1, STEPS)
     assert history[-1][1] < history[0][1] / 3
 
 
-def test_two_processes_write_a_scene_that_scores_the_same_on_one_device(capture, tmp_path, capsys):
-    out = tmp_path / "out"
-    with launched(tmp_path, lambda _: [capture, "-o", out, *FLAGS]) as both:
-        processes.finish(both)
-    metrics = json.loads((out / "metrics.json").read_text())
-    assert metrics["history"][-1][1] < metrics["history"][0][1] / 3
-    assert 30 < js.io.info(out / "scene.ply").count <= 201
-    assert main(["eval", str(out / "scene.ply"), str(capture), "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["psnr"] == pytest.approx(metrics["psnr"], abs=1e-3)
-
-
-def test_one_process_s_error_ends_both(capture, tmp_path):
-    captures = [capture, tmp_path / "missing"]
-    with launched(tmp_path, lambda i: [captures[i], "-o", tmp_path / "out", *FLAGS]) as both:
-        assert [process.popen.wait(120) for process in both] == [1, 1]
-        assert all("missing does not exist" in process.log.read_text() for process in both)
-    assert not (tmp_path / "out").exists()
+if __name__ == "__main__":
+    run_commands(*sys.argv[1:])

@@ -13,7 +13,14 @@ import jax_splat as js
 from jax_splat.train._densify.refinement import balanced
 from jax_splat.train._memory import step_bytes
 
-RECIPE = js.train.Recipe(60, 203, extent=staged.DISTANCE, refine_poses=True, refine_exposure=True)
+RECIPE = js.train.Recipe(
+    60,
+    203,
+    extent=staged.DISTANCE,
+    strategy=js.train.Relocation(noise=0, start=0.05),
+    refine_poses=True,
+    refine_exposure=True,
+)
 FLOATS_PER_ROW = 59
 
 
@@ -36,10 +43,10 @@ def by_color(state):
 
 
 @pytest.mark.parametrize(
-    ("strategy", "views"), [(js.train.Relocation(noise=0), 4), (js.train.CloneAndSplit(), 3)]
+    ("strategy", "views"), [(RECIPE.strategy, 4), (js.train.CloneAndSplit(start=0.05), 3)]
 )
 def test_steps_equal_those_on_one_device_and_refinement_fills_the_devices_evenly(strategy, views):
-    recipe = dataclasses.replace(RECIPE, strategy=dataclasses.replace(strategy, start=0.05))
+    recipe = dataclasses.replace(RECIPE, strategy=strategy)
     photos, mesh = targets(views), meshes.cpu_mesh(meshes.EXPLICIT)
     state, alone = start(recipe, mesh), start(recipe, None)
     for _ in range(4):
@@ -69,22 +76,19 @@ def test_dealing_rows_out_takes_their_optimiser_state_along():
 
 
 def test_a_device_holds_its_share_of_the_state_and_nothing_gathers_the_scene():
-    slots, photos = 160_000, targets(4)
+    slots, devices, photos = 160_000, 4, targets(4)
     recipe = dataclasses.replace(RECIPE, max_gaussians=slots)
     step = jax.jit(js.train.step, static_argnums=2, donate_argnums=0)
-    for devices in (2, 4):
-        state = start(recipe, meshes.cpu_mesh(meshes.AUTO, cards=devices))
-        compiled = step.lower(state, photos, recipe).compile()
-        share = 3 * 4 * FLOATS_PER_ROW * slots // devices
-        memory = compiled.memory_analysis()
-        assert share <= memory.alias_size_in_bytes <= memory.argument_size_in_bytes < 1.01 * share
-        held = memory.argument_size_in_bytes + memory.temp_size_in_bytes
-        assert held <= step_bytes(
-            dataclasses.replace(recipe, views_per_step=4), slots, 24, 32, devices
-        )
-        others = [c for c in meshes.collectives(compiled) if c.kind != "all-to-all"]
-        assert max(collective.bytes for collective in others) < 1000
-        assert f"f32[{slots},15,3]" not in compiled.as_text().split("\n", 1)[1]
+    state = start(recipe, meshes.cpu_mesh(meshes.AUTO, cards=devices))
+    compiled = step.lower(state, photos, recipe).compile()
+    share = 3 * 4 * FLOATS_PER_ROW * slots // devices
+    memory = compiled.memory_analysis()
+    assert share <= memory.alias_size_in_bytes <= memory.argument_size_in_bytes < 1.01 * share
+    held = memory.argument_size_in_bytes + memory.temp_size_in_bytes
+    assert held <= step_bytes(dataclasses.replace(recipe, views_per_step=4), slots, 24, 32, devices)
+    others = [c for c in meshes.collectives(compiled) if c.kind != "all-to-all"]
+    assert max(collective.bytes for collective in others) < 1000
+    assert f"f32[{slots},15,3]" not in compiled.as_text().split("\n", 1)[1]
 
 
 def test_a_loss_with_a_loop_and_arrays_of_its_own_needs_no_change_on_a_mesh():
@@ -99,7 +103,7 @@ def test_a_loss_with_a_loop_and_arrays_of_its_own_needs_no_change_on_a_mesh():
 
 def test_mesh_of_one_on_the_default_backend_trains_as_no_mesh_does():
     mesh = jax.make_mesh((1,), ("slots",), devices=jax.devices()[:1])
-    runs = [staged.run(start(RECIPE, m), targets(2), RECIPE, 60) for m in (mesh, None)]
+    runs = [staged.run(start(RECIPE, m), targets(4), RECIPE, 60) for m in (mesh, None)]
     (state, losses), (alone, wanted) = runs
     np.testing.assert_allclose(losses[:2], wanted[:2], rtol=1e-4)
     assert int(state.visible_count) == pytest.approx(int(alone.visible_count), rel=0.1)

@@ -20,10 +20,12 @@ def test_used_rows_follow_optax_and_the_others_do_not_change(shape):
     old = values, firsts, seconds**2
     is_used = random.random(shape[0]) < 0.7
     is_used[-1] = True
-    got = jax.jit(adam_rows)(*old, gradient, is_used, AdamStep(0.1, 0.8, 0.99, 1e-3, 5, 10))
+    step = AdamStep(0.1, 0.8, 0.99, 1e-3, 5, 10)
+    got = jax.device_get(jax.jit(adam_rows)(*old, gradient, is_used, step))
 
     state = optax.ScaleByAdamState(np.int32(4), *old[1:])
-    way, state = optax.scale_by_adam(0.8, 0.99, 1e-3).update(gradient, state)
+    update = jax.jit(optax.scale_by_adam(0.8, 0.99, 1e-3).update)
+    way, state = jax.device_get(update(gradient, state))
     is_updated = (is_used[:, None] & (np.arange(values[0].size) < 10)).reshape(shape)
     for result, wanted, before in zip(
         got, (values - 0.1 * way, state.mu, state.nu), old, strict=True
@@ -55,6 +57,8 @@ def test_the_first_step_moves_each_field_by_its_own_rate_times_the_root_of_the_b
     recipe = dataclasses.replace(recipe, strategy=js.train.Relocation(noise=0), refine_poses=True)
     before = js.train.init(staged.blobs(seed=1), recipe, photos=4)
     after, _ = staged.run(before, staged.targets(staged.blobs(), staged.ring(4)), recipe, 1)
-    moves = jax.tree.map(lambda a, b: np.abs(a - b).max(), after.parameters, before.parameters)
+    moves = jax.tree.map(
+        lambda a, b: np.abs(np.subtract(a, b)).max(), after.parameters, before.parameters
+    )
     wanted = 2 * np.array([3 * 0.01, 0.02, 0.03, 0.04, 0.05, 0, 0.07, 0.08])
     np.testing.assert_allclose(jax.tree.leaves(moves), wanted, rtol=1e-3)

@@ -7,7 +7,7 @@ from skimage import metrics
 
 import jax_splat as js
 
-ssim = jax.jit(js.train.ssim)
+ssim, psnr = jax.jit(js.train.ssim), jax.jit(js.train.psnr)
 
 
 def pictures(shape=(29, 41, 3), seed=0):
@@ -29,14 +29,14 @@ def test_ssim_and_psnr_equal_scikit_image(shape):
     image, photo = pictures(shape)
     assert ssim(image, photo) == pytest.approx(their_ssim(image, photo), abs=1e-5)
     wanted = metrics.peak_signal_noise_ratio(photo, image, data_range=1)
-    assert js.train.psnr(image, photo) == pytest.approx(wanted, abs=1e-4)
+    assert psnr(image, photo) == pytest.approx(wanted, abs=1e-4)
 
 
 @pytest.mark.sanitizer
 @pytest.mark.parametrize(("argument", "shape"), [(0, (29, 41, 3)), (1, (12, 700, 3))])
 def test_ssim_gradient_equals_differences_of_scikit_image(argument, shape):
     pair = pictures(shape)
-    gradient = jax.jit(jax.grad(js.train.ssim, argument))(*pair)
+    gradient = np.asarray(jax.jit(jax.grad(js.train.ssim, argument))(*pair))
     for way in np.random.default_rng(1).normal(size=(3, *gradient.shape)):
         moved = [
             [x + step * way * (i == argument) for i, x in enumerate(pair)] for step in (1e-5, -1e-5)
@@ -61,14 +61,14 @@ def test_masked_pixels_count_as_cropped_away_and_get_no_gradient():
     assert value == pytest.approx(wanted, abs=1e-6)
     assert np.all(np.asarray(gradient)[~mask] == 0) and np.all(np.asarray(gradient)[mask] != 0)
     wanted = metrics.peak_signal_noise_ratio(photo[kept], image[kept], data_range=1)
-    assert js.train.psnr(image, photo, mask) == pytest.approx(wanted, abs=1e-4)
+    assert psnr(image, photo, mask) == pytest.approx(wanted, abs=1e-4)
 
 
 def test_scores_stay_finite_with_nothing_to_compare():
     image, photo = pictures()
     assert ssim(image, photo, np.zeros(image.shape[:2], bool)) == 1
     assert ssim(image[:5], photo[:5]) == 1
-    assert js.train.psnr(image, image) == pytest.approx(100)
+    assert psnr(image, image) == pytest.approx(100)
 
 
 @pytest.mark.parametrize("score", [js.train.ssim, js.train.psnr])

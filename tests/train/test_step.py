@@ -1,6 +1,7 @@
 """`init` and `step` in a loop of one's own."""
 
 import dataclasses
+import functools
 
 import equinox as eqx
 import jax
@@ -39,12 +40,19 @@ def steps_of(state, targets, recipe, count):
         yield state, loss
 
 
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def scanned(state, targets, recipe, steps):
+    return jax.lax.scan(lambda s, _: js.train.step(s, targets, recipe), state, length=steps)
+
+
 @pytest.mark.parametrize(
-    "strategy", [js.train.Relocation(), js.train.CloneAndSplit()], ids=["moved", "split"]
+    ("strategy", "run"),
+    [(js.train.Relocation(), staged.run), (js.train.CloneAndSplit(), scanned)],
+    ids=["moved", "split in a scan"],
 )
-def test_one_compiled_loop_grows_the_scene_to_its_budget_and_fits_the_photos(targets, strategy):
+def test_a_loop_grows_the_scene_to_its_budget_and_fits_the_photos(targets, strategy, run):
     recipe = dataclasses.replace(RECIPE, strategy=strategy)
-    state, losses = staged.run(start(recipe), targets, recipe, 300)
+    state, losses = run(start(recipe), targets, recipe, 300)
     assert state.step == 300 and is_finite(state)
     assert np.sum(state.scene.opacity_logits > -30) == 100
     assert losses[-1] < losses[0] / 8
@@ -109,7 +117,7 @@ def test_a_transparent_photo_teaches_alpha_whatever_its_hidden_colours_are(targe
     colors = jnp.where(alpha > 0, truth.image / alpha, jnp.array([1.0, 0, 1]))
     clear = js.train.Target(targets.camera, jnp.concatenate([colors, alpha], axis=-1))
     recipe = dataclasses.replace(RECIPE, loss=squared_error)
-    _, (loss, *_) = staged.run(js.train.init(staged.blobs(), recipe), clear, recipe, 300)
+    _, (loss,) = staged.run(js.train.init(staged.blobs(), recipe), clear, recipe, 1)
     assert loss < 1e-12
     # Over a black background, any black scene would match these.
     black = js.train.Target(targets.camera, clear.photo.at[..., :3].set(0))
@@ -142,11 +150,12 @@ def test_poses_and_exposures_of_photos_are_recovered():
     state, _ = staged.run(js.train.init(scene, recipe, photos=4), targets, recipe, 500)
     found = js.train.refined_cameras(cameras, state.parameters.twists, recipe)
 
+    @jax.jit
     def pixel_error(cameras):
         wanted, got = (
             jax.vmap(js.project, (None, 0))(scene, c).means for c in (true_cameras, cameras)
         )
-        return np.abs(got - wanted).mean()
+        return jnp.abs(got - wanted).mean()
 
     assert pixel_error(found) < pixel_error(cameras) / 5
     log_gains = state.parameters.exposures[:, 0]
@@ -154,7 +163,7 @@ def test_poses_and_exposures_of_photos_are_recovered():
 
     for index in ([2, 0, 4, 1], [2, 0, -1, 1]):
         strays = dataclasses.replace(targets, index=np.array(index))
-        halted, _ = staged.run(state, strays, recipe, 500)
+        halted, _ = staged.run(state, strays, recipe, 2)
         assert halted.halted and halted.step == state.step
 
 
@@ -246,14 +255,14 @@ def test_a_strategy_that_marks_rows_and_not_fields_is_told_what_to_return(target
             return scene, scene.opacity_logits < 0
 
     with pytest.raises(TypeError, match=r"Careless\.refine .* jax\.tree\.map"):
-        js.train.step(start(), targets, dataclasses.replace(RECIPE, strategy=Careless()))
+        staged.step(start(), targets, dataclasses.replace(RECIPE, strategy=Careless()))
 
 
 def test_a_nan_under_the_mask_changes_nothing(targets):
     mask = np.ones(targets.photo.shape[:-1], bool)
     mask[:, 12, 16] = False
     (wanted, _), (state, _) = (
-        staged.run(start(), js.train.Target(targets.camera, photo, mask), RECIPE, 1)
+        staged.run(start(), dataclasses.replace(targets, photo=photo, mask=mask), RECIPE, 1)
         for photo in (targets.photo, targets.photo.at[:, 12, 16].set(np.nan))
     )
     assert state.step == 1
@@ -287,6 +296,6 @@ def test_a_step_keeps_its_types_with_64_bit_numbers_on(targets, strategy):
     recipe = dataclasses.replace(RECIPE, strategy=strategy, refine_poses=True, refine_exposure=True)
     scene = staged.blobs()
     with jax.enable_x64():
-        state = js.train.init(scene, recipe, photos=4)
-        after, _ = jax.eval_shape(lambda: js.train.step(state, targets, recipe))
+        state = jax.eval_shape(lambda: js.train.init(scene, recipe, photos=4))
+        after, _ = staged.step.eval_shape(state, targets, recipe)
     assert [x.dtype for x in jax.tree.leaves(after)] == [x.dtype for x in jax.tree.leaves(state)]

@@ -1,5 +1,6 @@
 """A real browser, or a reason to skip."""
 
+import contextlib
 import importlib.util
 import os
 import shutil
@@ -34,8 +35,8 @@ def browser(with_viser, lacking):
         yield playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
 
 
-@pytest.fixture
-def open_page(browser):
+@contextlib.contextmanager
+def pages(browser):
     """Opens tabs, none of which may hit an error in a script or ask another host for anything."""
     context = browser.new_context()
     context.set_default_timeout(1000 * PATIENCE_SECONDS)
@@ -46,3 +47,16 @@ def open_page(browser):
     context.close()
     assert not problems
     assert all(url.startswith(("http://127.0.0.1:", "blob:", "data:")) for url in requests)
+
+
+@pytest.fixture
+def open_page(browser):
+    with pages(browser) as open_page:
+        yield open_page
+
+
+@pytest.fixture(scope="class")
+def class_page(browser, viewer):
+    """One tab for a class of tests. Loading it takes seconds, and an idle one keeps drawing."""
+    with pages(browser) as open_page:
+        yield open_page(viewer.url)

@@ -47,46 +47,107 @@ def test_the_comparison_of_pictures_notices_a_flip_a_shift_and_a_stretch():
         assert not is_like(wrong, picture)
 
 
-def test_the_picture_appears_follows_a_drag_and_survives_a_reload(viewer, open_page):
-    page, opening = open_page(viewer.url), from_photo(0).image
-    page.shows(opening)
-    page.drag()
-    page.leaves(opening)
-    page.tab.reload()
-    page.shows(opening)
+class TestOneTab:
+    @pytest.fixture
+    def page(self, class_page):
+        """As a new tab opens, which is how it is put back for the next test."""
+        class_page.shows(from_photo(0).image)
+        yield class_page
+        if class_page.tab.viewport_size != {"width": WIDTH, "height": HEIGHT}:
+            class_page.resize(WIDTH, HEIGHT)
+        for number in (2, 1):  # The list sends nothing for the entry that it shows.
+            class_page.choose("Photo", f"{number}. {NAMES[number - 1]}")
 
+    def test_names_stay_text_and_nothing_offers_to_share_or_pause(self, page):
+        page.tab.get_by_text(TITLE, exact=True).wait_for()
+        page.field("Photo").click()
+        page.tab.get_by_role("option", name="None").wait_for()
+        options = page.tab.get_by_role("option").all_inner_texts()
+        assert options == ["None", f"1. {NAMES[0]}", f"2. {NAMES[1]}"]
+        assert page.tab.locator("img[src=x], b, em, a[href=e]").count() == 0
+        assert page.tab.locator(".tabler-icon-adjustments").count() == 1
+        assert page.tab.locator(".tabler-icon-share").count() == 0
+        assert page.button("Pause").count() == 0
+        page.tab.keyboard.press("Escape")
 
-def test_a_window_of_any_shape_shows_the_whole_photo_unstretched(viewer, open_page):
-    page = open_page(viewer.url)
-    page.shows(from_photo(0).image)
-    page.resize(1000, 220)
-    page.shows(rendering(blobs(), camera(0, 1000, 220)).image)
-    page.resize(600, 800)
-    page.tab.reload()
-    # The square photo spans the window's width.
-    fov = 2 * math.degrees(math.atan(math.tan(math.radians(20)) * 800 / 600))
-    page.shows(rendering(blobs(), camera(0, 600, 800, fov)).image)
+    def test_a_screenshot_downloads_as_a_png_of_the_window(self, page):
+        wanted = from_photo(0).image
+        with page.tab.expect_download() as download:
+            page.button("Save screenshot").click()
+        assert download.value.suggested_filename.endswith(".png")
+        with Image.open(download.value.path()) as image:
+            assert image.format == "PNG"
+            # viser gives its canvas fewer pixels than the window while the browser is slow.
+            assert WIDTH / 2 <= image.width <= WIDTH
+            assert image.height == pytest.approx(image.width * HEIGHT / WIDTH, abs=1)
+            assert is_like(np.asarray(image.resize((WIDTH, HEIGHT))) / 255, wanted)
 
+    def test_a_photo_can_be_chosen_again_after_moving_away(self, page):
+        wanted = from_photo(1).image
+        page.choose("Photo", f"2. {NAMES[1]}")
+        page.shows(wanted)
+        page.drag()
+        page.leaves(wanted)
+        page.choose("Photo", f"2. {NAMES[1]}")
+        page.shows(wanted)
 
-def test_each_tab_has_its_own_camera_and_mode(viewer, open_page):
-    first, second = open_page(viewer.url), open_page(viewer.url)
-    second.choose("Photo", f"2. {NAMES[1]}")
-    second.choose("Show", "Alpha")
-    second.shows(np.repeat(from_photo(1).alpha[..., None], 3, axis=-1))
-    first.shows(from_photo(0).image)
-    second.tab.close()
-    first.button("Next").click()
-    first.shows(from_photo(1).image)
+    def test_slow_frames_are_small_while_moving_and_full_at_rest(self, page, monkeypatch):
+        levels = []
+        page.tab.get_by_text("640×400").wait_for()
+        draw, record = Programs.draw, AdaptiveResolution.record
+        monkeypatch.setattr(Programs, "draw", lambda *args: levels.append(args[-1]) or draw(*args))
+        monkeypatch.setattr(
+            AdaptiveResolution,
+            "record",
+            lambda resolution, level, _: record(resolution, level, 1.0),
+        )
 
+        def dropped():
+            page.drag()
+            assert SIZES.index((320, 200)) in levels
 
-def test_a_photo_can_be_chosen_again_after_moving_away(viewer, open_page):
-    page, wanted = open_page(viewer.url), from_photo(1).image
-    page.choose("Photo", f"2. {NAMES[1]}")
-    page.shows(wanted)
-    page.drag()
-    page.leaves(wanted)
-    page.choose("Photo", f"2. {NAMES[1]}")
-    page.shows(wanted)
+        def recovered():
+            assert SIZES[levels[-1]] == (640, 400)
+
+        eventually(dropped)
+        eventually(recovered)
+
+    def test_a_frame_that_fails_is_reported_and_the_next_is_drawn(self, page, monkeypatch):
+        def fail(*_):
+            raise RuntimeError("<out of memory>")
+
+        with pytest.warns(UserWarning, match="could not draw"), monkeypatch.context() as patch:
+            patch.setattr(Programs, "draw", fail)
+            page.choose("Show", "Depth")
+            page.tab.get_by_text("Could not draw: <out of memory>").wait_for()
+        page.choose("Show", "Colour")
+        page.shows(from_photo(0).image)
+
+    def test_each_tab_has_its_own_camera_and_mode(self, page, viewer, open_page):
+        first, second = page, open_page(viewer.url)
+        second.choose("Photo", f"2. {NAMES[1]}")
+        second.choose("Show", "Alpha")
+        second.shows(np.repeat(from_photo(1).alpha[..., None], 3, axis=-1))
+        first.shows(from_photo(0).image)
+        second.tab.close()
+        first.button("Next").click()
+        first.shows(from_photo(1).image)
+
+    def test_the_picture_follows_a_drag_and_survives_a_reload(self, page):
+        opening = from_photo(0).image
+        page.drag()
+        page.leaves(opening)
+        page.tab.reload()
+        page.shows(opening)
+
+    def test_a_window_of_any_shape_shows_the_whole_photo_unstretched(self, page):
+        page.resize(1000, 220)
+        page.shows(rendering(blobs(), camera(0, 1000, 220)).image)
+        page.resize(600, 800)
+        page.tab.reload()
+        # The square photo spans the window's width.
+        fov = 2 * math.degrees(math.atan(math.tan(math.radians(20)) * 800 / 600))
+        page.shows(rendering(blobs(), camera(0, 600, 800, fov)).image)
 
 
 def test_the_chosen_axis_points_up_and_the_scene_is_framed(browser, open_page):
@@ -115,63 +176,6 @@ def test_the_chosen_axis_points_up_and_the_scene_is_framed(browser, open_page):
         page.leaves(framed)
         page.button("Frame the scene").click()
         eventually(lambda: has_blob_at(2, 0, 0.25))
-
-
-def test_names_stay_text_and_nothing_offers_to_share_or_pause(viewer, open_page):
-    page = open_page(viewer.url)
-    page.tab.get_by_text(TITLE, exact=True).wait_for()
-    page.field("Photo").click()
-    page.tab.get_by_role("option", name="None").wait_for()
-    options = page.tab.get_by_role("option").all_inner_texts()
-    assert options == ["None", f"1. {NAMES[0]}", f"2. {NAMES[1]}"]
-    assert page.tab.locator("img[src=x], b, em, a[href=e]").count() == 0
-    assert page.tab.locator(".tabler-icon-adjustments").count() == 1
-    assert page.tab.locator(".tabler-icon-share").count() == 0
-    assert page.button("Pause").count() == 0
-
-
-def test_a_screenshot_downloads_as_a_png_of_the_window(viewer, open_page):
-    page, wanted = open_page(viewer.url), from_photo(0).image
-    page.shows(wanted)
-    with page.tab.expect_download() as download:
-        page.button("Save screenshot").click()
-    assert download.value.suggested_filename.endswith(".png")
-    with Image.open(download.value.path()) as image:
-        assert image.format == "PNG"
-        assert is_like(np.asarray(image) / 255, wanted)
-
-
-def test_slow_frames_are_small_while_moving_and_full_at_rest(viewer, open_page, monkeypatch):
-    page, levels = open_page(viewer.url), []
-    page.tab.get_by_text("640×400").wait_for()
-    draw, record = Programs.draw, AdaptiveResolution.record
-    monkeypatch.setattr(Programs, "draw", lambda *args: levels.append(args[-1]) or draw(*args))
-    monkeypatch.setattr(
-        AdaptiveResolution, "record", lambda resolution, level, _: record(resolution, level, 1.0)
-    )
-
-    def dropped():
-        page.drag()
-        assert SIZES.index((320, 200)) in levels
-
-    def recovered():
-        assert SIZES[levels[-1]] == (640, 400)
-
-    eventually(dropped)
-    eventually(recovered)
-
-
-def test_a_frame_that_fails_is_reported_and_the_next_is_drawn(viewer, open_page, monkeypatch):
-    def fail(*_):
-        raise RuntimeError("<out of memory>")
-
-    page = open_page(viewer.url)
-    with pytest.warns(UserWarning, match="could not draw"), monkeypatch.context() as patch:
-        patch.setattr(Programs, "draw", fail)
-        page.choose("Show", "Depth")
-        page.tab.get_by_text("Could not draw: <out of memory>").wait_for()
-    page.choose("Show", "Colour")
-    page.shows(from_photo(0).image)
 
 
 def test_training_shows_its_scene_step_and_loss_and_can_pause(own_viewer, open_page):

@@ -97,18 +97,10 @@ def test_bad_arguments_are_named(with_viser, arguments, message):
         js.viewer.Viewer(arguments.pop("scene")(), **arguments)
 
 
-def test_without_viser_view_says_how_to_install_it_and_render_still_works(tmp_path):
-    js.io.save(tmp_path / "a.ply", blobs())
-    program = """
-import sys
-sys.modules["viser"] = None
-from jax_splat.cli import main
-assert main(["view", "a.ply"]) == 1
-assert main(["render", "a.ply", "-o", "a.png", "--width", "8", "--height", "8"]) == 0
-"""
-    result = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
-    assert result.returncode == 0, result.stderr
-    assert b'pip install ".[viewer]"' in result.stderr
+def test_without_viser_view_says_how_to_install_it(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "viser", None)
+    assert main(["view", "a.ply"]) == 1
+    assert 'pip install ".[viewer]"' in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

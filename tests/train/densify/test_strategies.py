@@ -20,7 +20,15 @@ SLOTS = 4000
 
 
 def slots(scene):
-    return js.train.init(scene, js.train.Recipe(1, SLOTS, extent=1.0, degree=0)).scene
+    """Padded on the host, since `init` would compile for each count."""
+    padded = jax.tree.map(
+        lambda x: np.pad(
+            x, [(0, SLOTS - len(x)), *[(0, 0)] * (x.ndim - 1)], constant_values=np.nan
+        ),
+        scene,
+    )
+    # Rows that are not finite become free slots.
+    return js.train.init(padded, js.train.Recipe(1, SLOTS, extent=1.0, degree=0)).scene
 
 
 def moment(step=1000):
@@ -32,10 +40,10 @@ def _refine(strategy, scene, statistics, room, moment):
     return strategy.refine(scene, statistics, room, moment)
 
 
-def refine(strategy, scene, room, *, pulls=(), step=1000):
+def refine(strategy, scene, room, *, gradients=(), step=1000):
     statistics = np.zeros((SLOTS, strategy.statistics_size), np.float32)
-    for row, pull in enumerate(pulls):
-        statistics[row] = 3 * pull, 3
+    for row, gradient in enumerate(gradients):
+        statistics[row] = 3 * gradient, 3
     return jax.device_get(_refine(strategy, scene, statistics, jnp.int32(room), moment(step)))
 
 
@@ -52,7 +60,7 @@ def sources(scene, original):
 @pytest.mark.parametrize("copies", [1, 2, 5, 51])
 def test_copies_take_the_opacity_and_scale_of_the_paper(copies):
     opacities = np.array([0.006, 0.3, 0.9, 0.999], np.float32)
-    got = share_out(jnp.asarray(opacities), jnp.full(4, copies))
+    got = jax.device_get(jax.jit(share_out)(opacities, np.full(4, copies)))
     for opacity, shared, shrink in zip(opacities.tolist(), *got, strict=True):
         wanted = 1 - (1 - opacity) ** (1 / copies)
         series = sum(
@@ -96,8 +104,10 @@ def test_noise_follows_the_covariance_of_faint_gaussians_and_spares_the_rest():
     quat, scales = np.array([0.9, -0.5, 1.2, 0.4]), np.array([0.1, 0.05, 0.02])
     opacities = np.array([0.005] * 3000 + [0.5] * 500)
     fields = np.zeros((3500, 3)), np.tile(scales, (3500, 1)), np.tile(quat, (3500, 1)), opacities
-    before = slots(js.Gaussians.from_activated(*map(np.float32, fields), np.ones((3500, 3), "f")))
-    after, _ = js.train.Relocation(noise=2.0).after_step(before, None, None, moment(0))
+    before = slots(jax.jit(js.Gaussians.from_activated)(*fields, np.ones((3500, 3))))
+    after, _ = jax.device_get(
+        eqx.filter_jit(js.train.Relocation(noise=2.0).after_step)(before, None, None, moment(0))
+    )
     axes = Rotation.from_quat(quat, scalar_first=True).as_matrix()
     # At the threshold the gate is half open.
     whitened = np.asarray(after.means[:3000]) @ axes / scales**2
@@ -112,9 +122,9 @@ def five_kinds():
     return eqx.tree_at(lambda s: s.log_scales, scene, jnp.log(scales)[:, None].repeat(3, axis=1))
 
 
-def test_pulled_gaussians_are_cloned_if_small_and_split_if_large_and_faint_ones_pruned():
+def test_gaussians_with_large_gradients_are_cloned_or_split_and_faint_ones_pruned():
     before = five_kinds()
-    after, renewed = refine(CLONE_AND_SPLIT, slots(before), room=100, pulls=[0.01, 0.02, 0.03])
+    after, renewed = refine(CLONE_AND_SPLIT, slots(before), room=100, gradients=[0.01, 0.02, 0.03])
     origin = sources(after, before)
     assert sorted(origin) == [0, 0, 1, 1, 3, 4]
     rows, is_split = used(after), origin == 1
@@ -127,9 +137,9 @@ def test_pulled_gaussians_are_cloned_if_small_and_split_if_large_and_faint_ones_
     assert sorted(origin[renewed.means[rows]]) == [0, 1, 1]
 
 
-def test_the_hardest_pulled_come_first_when_the_budget_is_short():
+def test_the_largest_gradients_come_first_when_the_budget_is_short():
     before = five_kinds()
-    after, _ = refine(CLONE_AND_SPLIT, slots(before), room=0, pulls=[0.01, 0.02, 0, 0, 0.03])
+    after, _ = refine(CLONE_AND_SPLIT, slots(before), room=0, gradients=[0.01, 0.02, 0, 0, 0.03])
     assert sorted(sources(after, before)) == [0, 1, 3, 4, 4]
 
 
