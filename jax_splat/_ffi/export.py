@@ -42,6 +42,11 @@ def _write_static(cls: type, auxiliary: Any) -> bytes:
         jax.tree_util.default_registry, (cls, auxiliary), children
     ).unflatten([])
     static = {name: getattr(item, name) for name in _field_names(cls, static=True)}
+    if any(isinstance(value, jax.sharding.Mesh) for value in static.values()):
+        raise ValueError(
+            f"a {cls.__name__} on a mesh cannot be saved in an export, since its devices cannot: "
+            "let the function take and return its jax.tree.leaves."
+        )
     return json.dumps({"interface": native.INTERFACE_VERSION, "static": static}).encode()
 
 

@@ -1,11 +1,13 @@
 """The trainer's types as arguments and results of `jax.export`."""
 
+import dataclasses
 import pickle
 import subprocess
 import sys
 
 import jax
 import numpy as np
+import pytest
 import staged
 
 import jax_splat as js
@@ -42,3 +44,10 @@ def test_a_moment_is_an_argument_and_a_result():
     moment = js.train.Moment(np.int32(3), 10, 1.0, jax.random.key(0))
     loaded = jax.export.deserialize(exported(lambda m: m._replace(step=m.step + 1), moment))
     assert loaded.call(moment).step == 4
+
+
+def test_a_state_on_a_mesh_is_refused_with_a_remedy():
+    mesh = jax.sharding.Mesh(np.array(jax.devices()[:1]), ("slots",))
+    state = jax.eval_shape(lambda: js.train.init(staged.blobs(), RECIPE, photos=1))
+    with pytest.raises(ValueError, match=r"on a mesh .* jax\.tree\.leaves"):
+        exported(lambda state: state.step, dataclasses.replace(state, mesh=mesh))
