@@ -6,6 +6,8 @@ from typing import SupportsFloat, SupportsInt
 
 import viser
 
+from jax_splat._base.text import printable
+
 _Report = tuple[SupportsInt | None, SupportsInt | None, SupportsFloat | None]
 
 
@@ -53,12 +55,7 @@ class Panel:
         self._button.label = "Resume" if self.paused else "Pause"
 
 
-def plain(text: str) -> str:
-    """A file name may hold control characters, and bytes that no message can carry."""
-    return text if text.isprintable() else repr(text)
-
-
 def paragraph(text: str, style: str = "") -> str:
     """As HTML, since viser's markdown is MDX, which runs what it is given."""
     style = f"padding: 0 0.75em 0.5em; font-size: 0.875em; overflow-wrap: anywhere; {style}"
-    return f'<div style="{style}">{html.escape(plain(text))}</div>'
+    return f'<div style="{style}">{html.escape(printable(text))}</div>'

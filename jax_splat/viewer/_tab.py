@@ -11,8 +11,9 @@ from jaxtyping import UInt8
 from PIL import Image
 from viser.transforms import SO3
 
+from jax_splat._base.text import printable
 from jax_splat.viewer._frames import MODES, FrameRequest
-from jax_splat.viewer._panel import paragraph, plain
+from jax_splat.viewer._panel import paragraph
 from jax_splat.viewer._scene_controls import SceneControls, Viewpoint
 
 _NO_PHOTO = "None"
@@ -44,7 +45,7 @@ class Tab:
         self._up = gui.add_dropdown("Up", list(controls.ups), initial_value=controls.up, order=11)
         self._up.on_update(self._frame_scene)
         # Numbered, since a list that holds a name twice breaks the page.
-        self._names = [f"{n}. {plain(view.name)}" for n, view in enumerate(controls.views, 1)]
+        self._names = [f"{n}. {printable(view.name)}" for n, view in enumerate(controls.views, 1)]
         has_photos = bool(self._names)
         self._photo = gui.add_dropdown(
             "Photo", [_NO_PHOTO, *self._names], visible=has_photos, order=12
