@@ -32,26 +32,31 @@ struct Projected : Occluding {
   struct Shape {
     Mat23 axes;  // Each column is one of the ellipsoid's axes, in pixels.
     Vec3 rise;   // The depth that each of them spans.
+    Vec3 minors;
     Whitening whitening;
-    Vec2 variance;  // The diagonal of C.
+    Mat23 whitened;  // whitening·axes
+    Vec2 variance;   // The diagonal of C.
     float determinant;
     float sharp_determinant;  // Before blurring.
 
-    SPLAT_INLINE Shape(Mat23 axes, Vec3 rise, float blur) : axes(axes), rise(rise) {
-      const Vec3 minors = cross(axes.x, axes.y);
+    SPLAT_INLINE Shape(Mat23 axes, Vec3 rise, float blur)
+        : axes(axes), rise(rise), minors(cross(axes.x, axes.y)) {
       const float xx = dot(axes.x, axes.x), yy = dot(axes.y, axes.y);
       sharp_determinant = dot(minors, minors);
       determinant = sharp_determinant + blur * (xx + yy + blur);
-      const float down = rsqrt(yy + blur), across = down * rsqrt(determinant);
+      const float down = rsqrt(yy + blur), per_area = rsqrt(determinant), across = down * per_area;
       whitening = {(yy + blur) * across, -dot(axes.x, axes.y) * across, down};
       variance = {xx + blur, yy + blur};
+      // As a product, the first row would cancel: a needle's long axis has almost no part in it.
+      whitened.y = down * axes.y;
+      whitened.x = per_area * (blur * down * axes.x + cross(whitened.y, minors));
     }
 
     // The factor on opacity that keeps the footprint's integral as it was before blurring.
     SPLAT_INLINE float antialiasing() const { return sqrtf(sharp_determinant / determinant); }
 
     // Of depth, per whitened offset.
-    SPLAT_INLINE Vec2 slope() const { return (whitening * axes) * rise; }
+    SPLAT_INLINE Vec2 slope() const { return whitened * rise; }
 
     // Half the width and height within which α reaches kMinAlpha.
     SPLAT_INLINE Vec2 radii(float opacity) const {
@@ -59,32 +64,37 @@ struct Projected : Occluding {
       return {ceilf(sqrtf(sigmas_squared * variance.x)), ceilf(sqrtf(sigmas_squared * variance.y))};
     }
 
+    // `log_scales` is the part of the first two along each axis. Taken from them, it would cancel.
     struct AxesGradient {
       Mat23 axes;
-      Vec3 rise;
+      Vec3 rise, log_scales;
     };
 
     SPLAT_INLINE AxesGradient backward(const Gradient& d, bool antialias, bool is_sloped) const {
-      Symmetric2 z = d.covariance;
-      if (is_sloped) {
-        // The slope per pixel is C⁻¹·axes·rise. This is the part through C.
-        const Vec2 s = slope(), t = d.slope;
-        z = {z.xx - 2 * s.x * t.x, z.xy - s.x * t.y - s.y * t.x, z.yy - 2 * s.y * t.y};
-      }
       const float d_log_antialiasing = antialias ? d.log_opacity : 0.0f;
-      const Mat23 white = whitening * axes;
-      const float xx = z.xx - d_log_antialiasing, yy = z.yy - d_log_antialiasing;
-      AxesGradient result{transposed_times(
-          whitening, Mat23{xx * white.x + z.xy * white.y, z.xy * white.x + yy * white.y})};
-      Mat23& d_axes = result.axes;
-      if (d_log_antialiasing != 0) {
-        const Vec3 d_minors = (d_log_antialiasing / sharp_determinant) * cross(axes.x, axes.y);
-        d_axes = {d_axes.x + cross(axes.y, d_minors), d_axes.y + cross(d_minors, axes.x)};
-      }
+      Symmetric2 z{d.covariance.xx - d_log_antialiasing, d.covariance.xy,
+                   d.covariance.yy - d_log_antialiasing};
+      const Vec2 s = slope(), t = d.slope;
+      // The slope per pixel is C⁻¹·axes·rise. This is the part through C.
+      if (is_sloped) z = {z.xx - 2 * s.x * t.x, z.xy - s.x * t.y - s.y * t.x, z.yy - 2 * s.y * t.y};
+      Mat23 d_whitened{z.xx * whitened.x + z.xy * whitened.y,
+                       z.xy * whitened.x + z.yy * whitened.y};
+      if (is_sloped) d_whitened = {d_whitened.x + t.x * rise, d_whitened.y + t.y * rise};
+
+      AxesGradient result{transposed_times(whitening, d_whitened),
+                          {},
+                          hadamard(whitened.x, d_whitened.x) + hadamard(whitened.y, d_whitened.y)};
       if (is_sloped) {
-        const Vec2 d_product = transposed_times(whitening, d.slope);
-        result.rise = d_product.x * axes.x + d_product.y * axes.y;
-        d_axes = {d_axes.x + d_product.x * rise, d_axes.y + d_product.y * rise};
+        result.rise = t.x * whitened.x + t.y * whitened.y;
+        result.log_scales = result.log_scales + hadamard(rise, result.rise);
+      }
+      if (d_log_antialiasing != 0) {
+        const Vec3 d_minors = (d_log_antialiasing / sharp_determinant) * minors;
+        const Vec3 parts = hadamard(minors, d_minors);
+        result.axes = {result.axes.x + cross(axes.y, d_minors),
+                       result.axes.y + cross(d_minors, axes.x)};
+        result.log_scales =
+            result.log_scales + Vec3{parts.y + parts.z, parts.z + parts.x, parts.x + parts.y};
       }
       return result;
     }

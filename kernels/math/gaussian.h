@@ -37,8 +37,7 @@ struct EllipsoidGradient {
   Vec3 torque;  // For a small turn about each of the world's axes.
   float log_opacity;
 
-  SPLAT_INLINE void add_axes(Mat3 axes, Mat3 d) {
-    log_scales = log_scales + Vec3{dot(axes.x, d.x), dot(axes.y, d.y), dot(axes.z, d.z)};
+  SPLAT_INLINE void add_torque(Mat3 axes, Mat3 d) {
     torque = torque + cross(axes.x, d.x) + cross(axes.y, d.y) + cross(axes.z, d.z);
   }
 };

@@ -14,8 +14,6 @@ struct Whitening {
   float xx, xy, yy;
 };
 
-SPLAT_INLINE Mat23 operator*(Whitening w, Mat23 m) { return {w.xx * m.x + w.xy * m.y, w.yy * m.y}; }
-
 SPLAT_INLINE Vec2 operator*(Whitening w, Vec2 v) { return {w.xx * v.x + w.xy * v.y, w.yy * v.y}; }
 
 SPLAT_INLINE Whitening operator*(float scale, Whitening w) {

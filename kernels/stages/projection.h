@@ -91,12 +91,14 @@ SPLAT_INLINE void project_backward(const Gaussian& gaussian, const Ellipsoid& el
   d_ellipsoid.log_opacity += d.log_opacity;
 
   const auto d_shape = linear.shape.backward(d, options.antialias, options.is_sloped());
+  d_ellipsoid.log_scales = d_ellipsoid.log_scales + d_shape.log_scales;
   if (options.is_sloped()) {
-    d_ellipsoid.add_axes(ellipsoid.axes, outer(d_shape.rise, camera.rotation.z));
+    d_ellipsoid.add_torque(ellipsoid.axes, outer(d_shape.rise, camera.rotation.z));
     d_camera.rotation.z = d_camera.rotation.z + d_shape.rise * ellipsoid.axes;
   }
   const Mat23 &map = linear.pixel_from_world, &jacobian = linear.image.jacobian;
-  d_ellipsoid.add_axes(ellipsoid.axes, outer(d_shape.axes.x, map.x) + outer(d_shape.axes.y, map.y));
+  d_ellipsoid.add_torque(ellipsoid.axes,
+                         outer(d_shape.axes.x, map.x) + outer(d_shape.axes.y, map.y));
   const Mat23 d_map{d_shape.axes.x * ellipsoid.axes, d_shape.axes.y * ellipsoid.axes};
   d_camera.rotation = d_camera.rotation + outer(jacobian.x, d_map.x) + outer(jacobian.y, d_map.y);
 
