@@ -112,7 +112,8 @@ def _draw_share(
 ) -> Rendering:
     layout, height, width = settings.layout, cameras.height, cameras.width
     outputs, options = settings.outputs, settings.options
-    splats = jax.vmap(lambda camera: project_scene(rows, camera, outputs, options))(cameras)
+    project = functools.partial(project_scene, outputs=outputs, options=options, is_whitened=True)
+    splats = jax.vmap(project, (None, 0))(rows, cameras)
     splats, probe = _exchanged(settings, splats, probe)
     if background is not None:
         background = layout.own(jnp.broadcast_to(background, (layout.views, background.shape[-1])))
@@ -122,7 +123,8 @@ def _draw_share(
         window = Window(jax.lax.axis_index(layout.axis) % layout.windows * step, 0, step, width)
 
     def draw(splats: Splats, background: Array | None, probe: Probe | None) -> Rendering:
-        return draw_splats(splats, (height, width), background, outputs, window, probe, options)
+        how = background, outputs, window, probe, options
+        return draw_splats(splats, (height, width), *how, is_whitened=True)
 
     own = jax.vmap(draw)(splats, background, probe)
     return own if layout.is_even else _joined(layout, own, height)

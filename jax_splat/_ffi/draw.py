@@ -55,10 +55,17 @@ def draw_scene(
 
 
 def project_scene(
-    gaussians: Gaussians, camera: Camera, outputs: Outputs, options: Options
+    gaussians: Gaussians,
+    camera: Camera,
+    outputs: Outputs,
+    options: Options,
+    *,
+    is_whitened: bool = False,
 ) -> Splats:
+    """Whitened splats are exact for needles, but only `draw_splats` can read them."""
     request, operands = scene_request(gaussians, camera, outputs, None, options)
-    operation, colors = request.operation("project"), operands["colors"]
+    operation = dataclasses.replace(request, is_whitened=is_whitened).operation("project")
+    colors = operands["colors"]
     if request.channels == 3:
         return Splats(**_fields("splats", operation(operands)))
     # The kernel only checks other numbers of channels, which need no work.
@@ -75,9 +82,11 @@ def draw_splats(
     window: Window | None,
     probe: Probe | None,
     options: Options,
+    *,
+    is_whitened: bool = False,
 ) -> Rendering:
     count, channels = splat_colors(splats).shape
-    request = Request(count, channels, *size, options, outputs, window)
+    request = Request(count, channels, *size, options, outputs, window, is_whitened=is_whitened)
     operation = request.operation("rasterize")
     operands = field_operands("splats", splats, operation, "sets of splats")
     return _draw(request, operation, operands, background, probe, invalid_rows(splats, count))

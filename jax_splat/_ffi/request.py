@@ -31,6 +31,7 @@ class Request:
     window: Window | None = None
     coefficients: int = 0
     lens: str = "pinhole"
+    is_whitened: bool = False  # See kernels/stages/options.h.
 
     def operation(self, name: str) -> Operation:
         """`name` is that of a table in kernels/binding/tables.h."""
@@ -64,6 +65,7 @@ class Request:
             **{name: np.int64(value) for name, value in integers.items()},
             **{name: np.float32(max(-limit, min(value, limit))) for name, value in floats.items()},
             **dict(self.outputs.attributes()),
+            "whitened": self.is_whitened,
             "antialias": options.antialias,
             "deterministic": options.deterministic,
         }

@@ -23,6 +23,7 @@ BatchedCall::BatchedCall(Call& call, int32_t footprint) : call_(call) {
   options.blur = call.attribute("blur");
   options.max_alpha = call.attribute("max_alpha");
   options.antialias = call.attribute("antialias");
+  options.is_whitened = call.attribute("whitened");
   options.lens = call.attribute("lens", 0, Lenses::kSize - 1);
   options.footprint = footprint;
   options.depth = static_cast<Depth>(call.attribute("depth", 0, std::size(kDepthNames) - 1));

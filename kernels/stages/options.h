@@ -12,6 +12,9 @@ struct Options {
   Depth depth;
   ExtraSet extras;
   bool antialias;
+  // Between the two steps, `conics` holds the whitening and `depth_slopes` the slope per whitened
+  // offset, and their cotangents are those of Projected::Gradient. Needles then lose nothing.
+  bool is_whitened;
 
   SPLAT_INLINE bool is_sloped() const { return depth >= Depth::kSurface; }
   SPLAT_INLINE bool is_basic() const { return lens == kBasicLens && !is_sloped() && !extras; }

@@ -23,10 +23,12 @@ struct PackArguments {
     Vec3 color{};
     if (radius[0] > 0 && radius[1] > 0) {
       p.mean = load<Vec2>(splats.means, batch, view, row);
-      p.whitening = whiten(load<Symmetric2>(splats.conics, batch, view, row));
+      const auto conic = load<Symmetric2>(splats.conics, batch, view, row);
+      p.whitening = job.options.is_whitened ? bit_cast<Whitening>(conic) : whiten(conic);
       p.opacity = load<float>(splats.opacities, batch, view, row);
       p.depth = load<float>(splats.depths, batch, view, row);
-      p.slope = transposed_times(inverse(p.whitening), load<Vec2>(splats.slopes, batch, view, row));
+      p.slope = load<Vec2>(splats.slopes, batch, view, row);
+      if (!job.options.is_whitened) p.slope = transposed_times(inverse(p.whitening), p.slope);
       for_each_extra(job.options.extras, [&](auto output, int index, int first) SPLAT_LAMBDA {
         using Value = typename decltype(output)::Value;
         p.extras.set(first, load<Value>(splats.extras[index], batch, view, row));
@@ -79,22 +81,25 @@ struct UnpackArguments : SumsOfRows {
   SplatArrays d_splats;
 
   SPLAT_INLINE void operator()(uint32_t group, int64_t row) const {
+    const bool is_whitened = job.options.is_whitened;
     Vec2 d_mean{}, d_slope{};
     Vec3 d_conic{}, d_color{};
     float d_opacity = 0, d_depth = 0;
     ExtraValues d_extras{};
-    for_each_view(group, row,
-                  [&](uint32_t, const FromMoments::Row& sums, const Record& record) SPLAT_LAMBDA {
-                    const Whitening whitening = (1 / kExponentScale) * record.splat.whitening;
-                    const Projected::Gradient d = sums.gradient(record);
-                    d_mean = d_mean + d.mean;
-                    d_conic = d_conic + bit_cast<Vec3>(whiten_backward(whitening, d.covariance));
-                    d_opacity += d.log_opacity * exp2f(-record.splat.log2_opacity);
-                    d_color = d_color + sums.color();
-                    d_depth += d.depth;
-                    d_slope = d_slope + inverse(whitening) * d.slope;
-                    d_extras += sums.d_extras;
-                  });
+    for_each_view(
+        group, row, [&](uint32_t, const FromMoments::Row& sums, const Record& record) SPLAT_LAMBDA {
+          const Whitening whitening = (1 / kExponentScale) * record.splat.whitening;
+          const Projected::Gradient d = sums.gradient(record);
+          d_mean = d_mean + d.mean;
+          d_conic =
+              d_conic +
+              bit_cast<Vec3>(is_whitened ? d.covariance : whiten_backward(whitening, d.covariance));
+          d_opacity += d.log_opacity * exp2f(-record.splat.log2_opacity);
+          d_color = d_color + sums.color();
+          d_depth += d.depth;
+          d_slope = d_slope + (is_whitened ? d.slope : inverse(whitening) * d.slope);
+          d_extras += sums.d_extras;
+        });
     put(d_splats.means, group, row, d_mean);
     put(d_splats.conics, group, row, d_conic);
     put(d_splats.opacities, group, row, d_opacity);

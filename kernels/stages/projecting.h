@@ -48,11 +48,12 @@ struct ToSplatArrays {
       if (array) reinterpret_cast<decltype(value)*>(array[view])[row] = value;
     };
     put(splats.means, p.mean);
-    put(splats.conics, conic(p.whitening));
+    put(splats.conics,
+        options.is_whitened ? bit_cast<Symmetric2>(p.whitening) : conic(p.whitening));
     put(splats.opacities, p.opacity);
     put(splats.colors, is_visible ? color : Vec3{});
     put(splats.depths, p.depth);
-    put(splats.slopes, transposed_times(p.whitening, p.slope));
+    put(splats.slopes, options.is_whitened ? p.slope : transposed_times(p.whitening, p.slope));
     for_each_extra(options.extras, [&](auto output, int index, int first) SPLAT_LAMBDA {
       put(splats.extras[index], p.extras.get(output, first));
     });

@@ -37,7 +37,7 @@ struct FromSplatArrays {
   SplatArrays cotangents;  // All float32.
 
   struct Row {
-    bool is_visible;
+    bool is_visible, is_whitened;
     Vec2 d_mean;
     Symmetric2 d_conic;
     float d_opacity;
@@ -49,6 +49,7 @@ struct FromSplatArrays {
     SPLAT_INLINE bool matters() const { return is_visible; }
     SPLAT_INLINE Vec3 color() const { return d_color; }
     SPLAT_INLINE Projected::Gradient gradient(Whitening whitening, float opacity, Vec2) const {
+      if (is_whitened) return {d_mean, d_conic, d_opacity * opacity, d_depth, d_slope};
       return {d_mean, conic_backward(whitening, d_conic), d_opacity * opacity, d_depth,
               whitening * d_slope};
     }
@@ -61,6 +62,7 @@ struct FromSplatArrays {
     };
     const SplatArrays& d = cotangents;
     Row loaded{radii.at(batch, view)[2 * row] > 0,
+               options.is_whitened,
                get(d.means, Vec2{}),
                get(d.conics, Symmetric2{}),
                get(d.opacities, float{}),

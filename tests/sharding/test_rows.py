@@ -1,5 +1,6 @@
 """`render_sharded` and `shard`: a scene spread over devices draws as it does on one."""
 
+import dataclasses
 import functools
 
 import jax
@@ -70,6 +71,16 @@ def test_probe_gets_each_views_statistics_however_the_view_is_cut(kind, count, v
     _, (*_, probe) = compare(cpu_mesh(kind), (*arguments, js.Probe.zeros(count, views)))
     # Some reach across windows.
     assert np.max(np.asarray(probe.radii)) > 32
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_needles_cross_the_devices_with_every_bit():
+    scene, cameras, _ = meshes.scene_and_cameras(48, 2, VIEW, channels=3)
+    scene = dataclasses.replace(scene, log_scales=np.tile(np.float32([5, -8, -8]), (48, 1)))
+    rendering, _ = compare(cpu_mesh(AUTO), (scene, cameras, None), depth="surface")
+    wanted = mapped(scene, cameras, None, depth="surface")
+    assert np.mean(wanted.alpha) > 0.2
+    np.testing.assert_array_equal(rendering.image, wanted.image)
 
 
 def test_mesh_of_one_on_the_default_backend_equals_render():
