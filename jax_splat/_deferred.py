@@ -16,6 +16,7 @@ from jax_splat._ffi.draw import Background, draw_scene
 from jax_splat._ffi.kernel import vary_alike
 from jax_splat._ffi.operands import window_corner
 from jax_splat._ffi.outputs import PICTURES, Outputs
+from jax_splat._ffi.rounding import GEOMETRY, saturated
 from jax_splat._ffi.views import check_views, is_per_view
 from jax_splat._gaussians import Gaussians
 from jax_splat._options import DEFAULT_OPTIONS, Options
@@ -158,7 +159,12 @@ def _backward(
     with on_mesh_of((kept, used)):
         zeros = jax.tree.map(lambda leaf: jnp.zeros_like(leaf, jnp.float32), varied)
         total = jax.lax.fori_loop(0, grid[0] * grid[1] * grid[2], add_patch, zeros)
-    return (jax.tree.map(lambda gradient, leaf: gradient.astype(leaf.dtype), total, varied),)
+
+    def rounded(path: Any, gradient: Array, leaf: Array) -> Array:
+        saturates = settings.outputs.normal and path[-1].name in GEOMETRY
+        return saturated(gradient, leaf.dtype) if saturates else gradient.astype(leaf.dtype)
+
+    return (jax.tree.map_with_path(rounded, total, varied),)
 
 
 def _patch(

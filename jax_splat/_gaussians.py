@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jax_splat._base.checks import as_leaf, check_trailing_shape
 from jax_splat._base.constants import rest_size
+from jax_splat._ffi.rounding import saturated
 
 # Rows of `Harmonics.rest` at degree 0, 1, 2 and 3.
 REST_SIZES = tuple(rest_size(degree) for degree in range(4))
@@ -142,13 +143,8 @@ def _widened_float16(values: Array) -> Array:
 
 
 def _saturated(_: None, gradient: Array) -> tuple[Array]:
-    """A normal turns as fast as 1/scale, which near 0 is more than float16 holds.
-
-    An infinity that arrives is kept, since loss scaling watches for it.
-    """
-    limit = float(jnp.finfo(jnp.float16).max)
-    kept = jnp.where(jnp.isfinite(gradient), jnp.clip(gradient, -limit, limit), gradient)
-    return (kept.astype(jnp.float16),)
+    """A normal turns as fast as 1/scale, which near 0 is more than float16 holds."""
+    return (saturated(gradient, jnp.float16),)
 
 
 _widened_float16.defvjp(lambda values: (values.astype(jnp.float32), None), _saturated)

@@ -20,7 +20,8 @@ from jaxtyping import Array
 
 from jax_splat._base.checks import MAX_VIEWS
 from jax_splat._ffi import native
-from jax_splat._ffi.table import Attributes, scratch_bytes
+from jax_splat._ffi.rounding import GEOMETRY, saturated
+from jax_splat._ffi.table import Attributes, gradient_name, scratch_bytes
 from jax_splat._sharding.explicit import Results, Shape, batch_sharding, on_own_views, sharding_of
 
 # Equal to kMaxBatchRank in kernels/stages/batch.h.
@@ -35,6 +36,10 @@ class _Kernel:
     attributes: Attributes
     operands: tuple[str, ...]
     results: tuple[str, ...]
+
+    def rounded(self, name: str, result: Array, dtype: Any) -> Array:
+        saturates = dict(self.attributes).get("normal") and name in map(gradient_name, GEOMETRY)
+        return saturated(result, dtype) if saturates else result.astype(dtype)
 
 
 def call_kernel(
@@ -147,9 +152,13 @@ def _lower(
                 *vary_alike(own), kernel=kernel, results=shares, batch_rank=batch_rank
             )
 
-        return mlir.lower_fun(lambda *whole: on_own_views(run, whole, results, batch))(
-            ctx, *operands
-        )
+        def run_whole(*whole: Array) -> list[Array]:
+            sums = zip(
+                kernel.results, on_own_views(run, whole, results, batch), results, strict=True
+            )
+            return [kernel.rounded(name, value, dtype) for name, value, (_, dtype) in sums]
+
+        return mlir.lower_fun(run_whole)(ctx, *operands)
     native.require(platform)
     # Scratch is an extra result that nothing reads, so XLA reuses its memory at once.
     buffers = zip(kernel.operands + kernel.results, [*ctx.avals_in, *ctx.avals_out], strict=True)

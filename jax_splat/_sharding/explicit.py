@@ -71,7 +71,10 @@ def on_own_views(
     results: Results,
     batch: NamedSharding,
 ) -> Sequence[Array]:
-    """Runs a kernel on each device's share of the batch, and sums shared results over devices."""
+    """Runs a kernel on each device's share of the batch, and sums shared results over devices.
+
+    Those come back as float32, so that a gradient in half precision is rounded once.
+    """
     inward = [sharding_of(operand.shape, batch) for operand in operands]
     outward = [sharding_of(shape, batch) for shape, _ in results]
     summed = [
@@ -83,15 +86,14 @@ def on_own_views(
         )
         for sharding in outward
     ]
-    # A gradient in half precision is rounded once, after the sum.
     shares = tuple(
         (_share_of(shape, sharding), jnp.float32 if axes else dtype)
         for (shape, dtype), sharding, axes in zip(results, outward, summed, strict=True)
     )
 
     def run_share(*own: Array) -> list[Array]:
-        parts = zip(run(own, shares), summed, results, strict=True)
-        return [jax.lax.psum(part, axes).astype(dtype) for part, axes, (_, dtype) in parts]
+        parts = zip(run(own, shares), summed, strict=True)
+        return [jax.lax.psum(part, axes) for part, axes in parts]
 
     with jax.sharding.use_abstract_mesh(batch.mesh.abstract_mesh):
         return jax.shard_map(

@@ -76,7 +76,7 @@ void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t g
   }
   for (uint32_t row = begin; row < end; ++row) {
     const RowGradient<K>& d = d_rows[row - begin];
-    store_row(a.d_scene, batch, first_view, row, d.gaussian, d.colors[0]);
+    store_row(a.d_scene, batch, a.job.options, first_view, row, d.gaussian, d.colors[0]);
     if constexpr (K > 1) {
       store(a.d_scene.rest, batch, first_view, row,
             reinterpret_cast<const Numbers<rest_floats(K)>&>(d.colors[1]));

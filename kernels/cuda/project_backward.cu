@@ -104,7 +104,7 @@ __global__ void __launch_bounds__(kThreads,
 
   if (kIsBasic && has_mattered) d_row.gaussian = activate_backward(input.gaussian, d_ellipsoid);
   if (rows.has_own())
-    store_row(a.d_scene, batch, first_view, rows.own(), d_row.gaussian, d_row.colors[0]);
+    store_row(a.d_scene, batch, options, first_view, rows.own(), d_row.gaussian, d_row.colors[0]);
   if constexpr (K > 1) {
     if (a.d_scene.rest)
       rests.store(rest_of<K>(a.d_scene, batch, first_view, rows.first), a.d_scene.rest.precision,

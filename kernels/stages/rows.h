@@ -22,9 +22,26 @@ SPLAT_INLINE SceneRow load_row(const SceneArrays& scene, const Job& job, uint32_
   return {{mean.get(), log_scales.get(), quat.get(), logit.get()}, base};
 }
 
+// A gradient that float16 cannot hold becomes the largest that it can. Infinities and NaNs stay.
+template <class Value>
+SPLAT_INLINE Value saturated(const Floats& array, Value gradient) {
+  constexpr float kLargest = 65504;
+  auto numbers = bit_cast<Numbers<sizeof(Value) / sizeof(float)>>(gradient);
+  SPLAT_UNROLL
+  for (float& x : numbers.at) x = is_finite(x) ? clamp(x, -kLargest, kLargest) : x;
+  return array.precision == Precision::kFloat16 ? bit_cast<Value>(numbers) : gradient;
+}
+
 // All but `rest`, whose rows are long enough to deserve a wider store.
-SPLAT_INLINE void store_row(const SceneArrays& scene, const Batch& batch, uint32_t view,
-                            uint32_t row, const Gaussian& gaussian, Vec3 base) {
+SPLAT_INLINE void store_row(const SceneArrays& scene, const Batch& batch, const Options& options,
+                            uint32_t view, uint32_t row, Gaussian gaussian, Vec3 base) {
+  // A flat Gaussian's normal can turn faster than float16 holds at any scale of the loss. Other
+  // gradients still overflow, since loss scaling watches for that. See jax_splat/_ffi/rounding.py.
+  if (options.extras >> Extras::index_of<Normal>() & 1) {
+    gaussian = {saturated(scene.means, gaussian.mean),
+                saturated(scene.log_scales, gaussian.log_scales),
+                saturated(scene.quats, gaussian.quat), gaussian.opacity_logit};
+  }
   store(scene.means, batch, view, row, gaussian.mean);
   store(scene.log_scales, batch, view, row, gaussian.log_scales);
   store(scene.quats, batch, view, row, gaussian.quat);

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scenes
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from scipy.special import expit
 
 import jax_splat as js
@@ -180,3 +181,51 @@ def test_from_activated_passes_an_overflow_on_to_loss_scaling():
     differentiate = jax.jit(functools.partial(scenes.with_gradients, log_scales))
     _, got = differentiate(np.float16([[0, 1, 0.5]]), np.float32([[-1, np.inf, 3]]))
     np.testing.assert_array_equal(got, [[-65504, np.inf, 6]])
+
+
+EDGE_ON = {"means": [[0, 0, 3]], "log_scales": [[-8, 0, 0]], "quats": [[1, 0, 0, 0]]}
+EDGE_ON |= {"opacity_logits": [1], "colors": [[1, 1, 1]]}
+CAMERA = js.Camera(np.eye(4, dtype="f4"), (20, 20), (8, 8), 16, 16)
+
+
+def activated_normals(scene):
+    rows = scene.means, jnp.exp(scene.log_scales), scene.quats, jax.nn.sigmoid(scene.opacity_logits)
+    return js.render(js.Gaussians.from_activated(*rows, scene.colors), CAMERA, normal=True).normal
+
+
+def normals_on_a_mesh(scene):
+    mesh = jax.make_mesh((2,), ("views",), (AxisType.Explicit,), devices=jax.devices("cpu"))
+    cameras = jax.reshard(js.stack([CAMERA] * 2), NamedSharding(mesh, PartitionSpec("views")))
+    return jax.vmap(lambda camera: js.render(scene, camera, normal=True).normal)(cameras)
+
+
+NORMALS = {
+    "render": lambda scene: js.render(scene, CAMERA, normal=True).normal,
+    "from_activated": activated_normals,
+    "project": lambda scene: js.project(scene, CAMERA, normal=True).normals,
+    "deferred": lambda scene: js.render_deferred(scene, js.stack([CAMERA]), normal=True).normal,
+    "mesh": normals_on_a_mesh,
+}
+
+
+@pytest.mark.parametrize("way", NORMALS)
+def test_float16_gradients_through_an_edge_on_normal_stop_at_the_largest_number(way, request):
+    if way == "mesh":
+        request.getfixturevalue("on_cpu")
+    differentiate = jax.jit(jax.grad(lambda scene: NORMALS[way](scene).sum()))
+    half, full = (
+        jax.device_get(differentiate(js.Gaussians(*(np.array(x, dtype) for x in EDGE_ON.values()))))
+        for dtype in (np.float16, np.float32)
+    )
+    assert np.abs(full.quats).max() > 1e6
+    for got, wanted in zip(*map(jax.tree.leaves, (half, full)), strict=True):
+        np.testing.assert_allclose(got, wanted.clip(-65504, 65504), rtol=1e-2, atol=1e-3)
+
+
+@pytest.mark.parametrize(("normal", "field"), [(False, "log_scales"), (True, "colors")])
+def test_a_loss_that_is_scaled_too_far_still_overflows(normal, field):
+    def loss(scene):
+        return 1e8 * js.render(scene, CAMERA, normal=normal).image.sum()
+
+    gradient = jax.grad(loss)(js.Gaussians(*map(np.float16, EDGE_ON.values())))
+    assert np.isinf(getattr(gradient, field)).any()
