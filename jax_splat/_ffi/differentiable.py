@@ -126,11 +126,18 @@ def _batch(
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, call: _Call) -> tuple[Any, Any]:
+    # A constant is passed on as it is, not through `stop_gradient`. So a second derivative that
+    # reaches it also reaches the kernels, which refuse.
+    constants = call.operation.having(Role.CONSTANT)
     varied = [
         i
-        for i, tangent in enumerate(tangents)
-        if not isinstance(tangent, ad.Zero) and jnp.issubdtype(primals[i].dtype, jnp.floating)
+        for i, (name, primal, tangent) in enumerate(zip(call.names, primals, tangents, strict=True))
+        if not (isinstance(tangent, ad.Zero) or name in constants)
+        and jnp.issubdtype(primal.dtype, jnp.floating)
     ]
+    if not varied:
+        outputs = _operation_p.bind(*primals, call=call)
+        return outputs, [ad.Zero(jax.typeof(x).to_tangent_aval()) for x in outputs]
     wanted = {call.names[i]: jax.typeof(primals[i]) for i in varied}
     function = jax.custom_vjp(call.outputs)
     function.defvjp(

@@ -108,7 +108,7 @@ def _draw(
     behind = None
     if background is not None:
         behind = small_operand("background", background, (request.channels,), "backgrounds")
-    others = {"window": corner_operand(request.window), "background": jax.lax.stop_gradient(behind)}
+    others = {"window": corner_operand(request.window), "background": behind}
     sums = operation(operands | others | probe_operands(probe, operation, request.channels))
     if behind is not None:
         sums["image"] = _with_background_gradient(sums["image"], sums["alpha"], behind)
@@ -130,7 +130,9 @@ def _with_background_gradient(
 
 
 def _background_jvp(primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Array, Any]:
-    (image, alpha, _), (d_image, _, d_background) = primals, tangents
+    # Called again, so that a derivative of this derivative reaches the background too.
+    image, alpha = _with_background_gradient(*primals), primals[1]
+    d_image, _, d_background = tangents
     if isinstance(d_background, SymbolicZero):
         return image, d_image
     through = (1 - alpha)[..., None] * d_background
