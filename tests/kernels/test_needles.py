@@ -47,6 +47,10 @@ def test_each_field_is_right_to_a_hundredth_at_any_length_width_and_tilt(seed):
     pixel = rng.uniform(0.3, 0.7, (1, 2)) * [view.width, view.height]
     inputs = scenes.placed(view, pixel, rng.uniform(1, 9), sigmas, opacities=0.8, focal=320.0)
     inputs["quats"][0] = Rotation.random(random_state=seed).as_quat()
+    if seed >= 18:  # Along a row or a column of pixels, or nearly.
+        angle = seed // 2 * np.pi / 2 + 1e-3 * (seed % 3)
+        inputs["quats"][0] = [np.cos(angle / 2), 0, 0, np.sin(angle / 2)]
+        inputs["log_scales"][0] = np.sort(inputs["log_scales"][0])[::-1]
 
     # Smooth cotangents cancel the most.
     rows, columns = np.indices((view.height, view.width)) / view.width
