@@ -1,5 +1,6 @@
 """Half-precision arrays give the float32 result on the same rounded values."""
 
+import contextlib
 import functools
 import re
 
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scenes
-from jax.sharding import AxisType, NamedSharding, PartitionSpec
+from jax.sharding import AxisType, PartitionSpec
 from scipy.special import expit
 
 import jax_splat as js
@@ -194,8 +195,7 @@ def activated_normals(scene):
 
 
 def normals_on_a_mesh(scene):
-    mesh = jax.make_mesh((2,), ("views",), (AxisType.Explicit,), devices=jax.devices("cpu"))
-    cameras = jax.reshard(js.stack([CAMERA] * 2), NamedSharding(mesh, PartitionSpec("views")))
+    cameras = jax.reshard(js.stack([CAMERA] * 2), PartitionSpec("views"))
     return jax.vmap(lambda camera: js.render(scene, camera, normal=True).normal)(cameras)
 
 
@@ -209,14 +209,14 @@ NORMALS = {
 
 
 @pytest.mark.parametrize("way", NORMALS)
-def test_float16_gradients_through_an_edge_on_normal_stop_at_the_largest_number(way, request):
-    if way == "mesh":
-        request.getfixturevalue("on_cpu")
+def test_float16_gradients_through_an_edge_on_normal_stop_at_the_largest_number(way):
+    mesh = jax.make_mesh((2,), ("views",), (AxisType.Explicit,), devices=jax.devices("cpu"))
     differentiate = jax.jit(jax.grad(lambda scene: NORMALS[way](scene).sum()))
-    half, full = (
-        jax.device_get(differentiate(js.Gaussians(*(np.array(x, dtype) for x in EDGE_ON.values()))))
-        for dtype in (np.float16, np.float32)
-    )
+    with jax.set_mesh(mesh) if way == "mesh" else contextlib.nullcontext():
+        half, full = (
+            jax.device_get(differentiate(js.Gaussians(*(np.array(x, t) for x in EDGE_ON.values()))))
+            for t in (np.float16, np.float32)
+        )
     assert np.abs(full.quats).max() > 1e6
     for got, wanted in zip(*map(jax.tree.leaves, (half, full)), strict=True):
         np.testing.assert_allclose(got, wanted.clip(-65504, 65504), rtol=1e-2, atol=1e-3)
