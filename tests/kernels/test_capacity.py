@@ -82,6 +82,12 @@ def test_wanted_capacity_counts_the_cells_that_each_gaussian_reaches(capacity):
     assert (stats.visible, stats.wanted_capacity) == (4, 1 + 2 + 4 + CELLS)
 
 
+def kept_bytes(count, capacity):
+    inputs, view = scenes.random_inputs(0, count, VIEW), VIEW.having(capacity=capacity)
+    pull_back = jax.eval_shape(lambda x: jax.vjp(lambda x: scenes.draw(x, view), x)[1], inputs)
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(pull_back))
+
+
 @pytest.mark.parametrize(
     ("count", "asked", "capacity"),
     [
@@ -96,6 +102,9 @@ def test_wanted_capacity_counts_the_cells_that_each_gaussian_reaches(capacity):
 def test_planned_capacity_is_the_request_within_what_can_be_needed(count, asked, capacity):
     options = js.Options(capacity=asked)
     assert js.plan(count, VIEW.height, VIEW.width, options=options).capacity == capacity
+    # The plan is worth nothing unless `render` keeps that many entries, of 8 bytes each.
+    more = kept_bytes(count, asked) - kept_bytes(count, 0)
+    assert more == pytest.approx(8 * (capacity - count), abs=1024)
 
 
 def test_planned_bytes_grow_with_views_and_capacity():
