@@ -1,6 +1,8 @@
 """Exports, pickles and Equinox files that 0.1.0 wrote give the results that they gave then."""
 
+import json
 import pickle
+import types
 from pathlib import Path
 
 import equinox as eqx
@@ -12,6 +14,9 @@ import pytest
 import scenes
 
 import jax_splat as js
+from jax_splat._ffi.outputs import Outputs
+from jax_splat._ffi.request import Request
+from jax_splat._ffi.table import Role, scratch_bytes
 
 STORED = Path(__file__).parent / "0.1.0" / "core"
 ARRAYS = dict(np.load(STORED / "arrays.npz"))
@@ -52,6 +57,32 @@ def test_every_target_of_the_release_is_in_some_export():
     operations = "render", "project", "rasterize", "additive"
     targets = [f"{name}_{way}" for name in operations for way in ("forward", "backward")]
     assert all(f"jax_splat_{t}_v3".encode() in everything for t in [*targets, "adam", "blur"])
+
+
+def test_the_kernels_fit_in_the_buffers_of_an_export_of_any_shape():
+    table = json.loads((STORED / "sizes.json").read_text())
+    for row in table["rows"]:
+        old = types.SimpleNamespace(**dict(zip(table["columns"], row, strict=True)))
+        options = js.Options(capacity=old.planned_capacity, deterministic=old.deterministic)
+        outputs = Outputs([None, "center", "surface", "median"][old.depth], old.normal)
+        window = js.Window(0, 0, old.height, old.width) if old.has_window else None
+        request = Request(old.count, old.channels, old.height, old.width, options, outputs, window)
+        operation = request.operation("render")
+        attributes = dict(operation.attributes) | {"group_bytes": 0}  # The least that will do.
+        views = {"window": (1,)} if window else {}
+        views |= {"d_focal": (old.views,), "d_center": (1,), "d_camera_from_world": (1,)}
+        sums = {"d_colors": (1,)} | ({"d_probe.absolute_means": (1,)} if old.is_probed else {})
+        needed = {
+            "forward": ("render_forward", views | {"residuals": (old.views,)}),
+            "forward_alone": ("render_forward", views),
+            "backward": ("render_backward", views | sums),
+            "project_backward": ("project_backward", views),
+        }
+        for name, (target, batches) in needed.items():
+            size = scratch_bytes(target, tuple(attributes.items()), batches)
+            assert size <= getattr(old, f"planned_{name}"), (name, old)
+        assert attributes["capacity"] == old.planned_capacity
+        assert 4 * operation.having(Role.RESIDUALS)["residuals"].shape[0] <= old.planned_drawing
 
 
 def test_pickles_open_and_draw():
