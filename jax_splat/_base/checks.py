@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.core
+import jax.export
 import jax.numpy as jnp
 import numpy as np
 
@@ -46,6 +47,14 @@ def check_trailing_shape(name: str, value: Any, spec: ShapeSpec) -> None:
             raise _shape_error(name, value.shape, spec)
 
 
+def check_fixed(name: str, *sizes: Any) -> None:
+    if any(map(jax.export.is_symbolic_dim, sizes)):
+        raise TypeError(
+            f"{name} has a symbolic size ({', '.join(map(str, sizes))}), but shapes must be fixed, "
+            "since they size every buffer: export the function once for each shape."
+        )
+
+
 def kernel_operand(
     name: str, value: Any, spec: ShapeSpec, *, batch_of: str, dtype: Any = None
 ) -> jax.Array:
@@ -54,6 +63,7 @@ def kernel_operand(
     if not isinstance(array, jax.Array):
         wanted = ", ".join(map(str, spec))
         raise TypeError(f"{name} is a {type(value).__name__}: pass an array of shape [{wanted}].")
+    check_fixed(name, *array.shape)
     check_trailing_shape(name, array, spec)
     if array.ndim > len(spec):
         batch = " × ".join(map(str, array.shape[: array.ndim - len(spec)]))
@@ -82,6 +92,7 @@ def check_instance(name: str, value: Any, kind: type) -> None:
 
 def static_int(name: str, value: Any, low: int, high: int | None = None) -> int:
     """Returns `value` as a Python int within the given bounds."""
+    check_fixed(name, value)
     if isinstance(value, jax.core.Tracer):
         raise TypeError(f"{name} is traced, but it fixes a shape: pass a Python int.")
     try:

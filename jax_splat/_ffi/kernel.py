@@ -18,7 +18,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
-from jax_splat._base.checks import MAX_VIEWS
+from jax_splat._base.checks import MAX_VIEWS, check_fixed
 from jax_splat._ffi import native
 from jax_splat._ffi.rounding import GEOMETRY, saturated
 from jax_splat._ffi.table import Attributes, gradient_name, scratch_bytes
@@ -60,6 +60,8 @@ def call_kernel(
 
 
 def batch_shape(arrays: Sequence[Any], batch_rank: int) -> Shape:
+    for array in arrays:
+        check_fixed("the batch", *array.shape[:batch_rank])
     return np.broadcast_shapes(*(array.shape[:batch_rank] for array in arrays))
 
 

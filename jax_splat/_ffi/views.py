@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jax_splat._base.checks import check_instance
+from jax_splat._base.checks import check_fixed, check_instance
 from jax_splat._camera import Camera
 from jax_splat._ffi.draw import draw_scene
 from jax_splat._ffi.operands import CAMERA_SHAPES
@@ -72,6 +72,7 @@ def _count(cameras: Camera) -> int:
             f"cameras.camera_from_world has shape {list(pose_shape)}: pass [V, 4, 4], as "
             "jax_splat.stack gives, and use jax.vmap to map over scenes."
         )
+    check_fixed("cameras", *pose_shape)
     views = pose_shape[0]
     for name, row in CAMERA_SHAPES.items():
         if (shape := jnp.shape(getattr(cameras, name))) != (views, *row):

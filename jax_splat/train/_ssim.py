@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jax_splat._base.checks import check_fixed
 from jax_splat._ffi.blur import WINDOW, blur
 
 _LUMINANCE_FLOOR, _CONTRAST_FLOOR = 0.01**2, 0.03**2
@@ -19,6 +20,7 @@ def ssim(
     where there are none.
     """
     height, width, channels = check_pictures(image, photo, mask)
+    check_fixed("image", *image.shape)
     if min(height, width) < WINDOW:
         return jnp.float32(1)
     # Rows of interleaved channels are long runs of memory, which vectorise.

@@ -127,3 +127,29 @@ def test_a_function_exported_for_a_later_kernel_interface_is_refused(arguments, 
         jax.export.deserialize(typed)
     with pytest.raises(jax.errors.JaxRuntimeError, match="jax_splat_render_forward_v99"):
         jax.export.deserialize(plain).call()
+
+
+def rows_of(scene, like):
+    return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf[0], like.shape + leaf.shape[1:]), scene)
+
+
+def views_of(camera, like):
+    return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (*like.shape, *leaf.shape)), camera)
+
+
+SYMBOLIC = {
+    "rows": lambda s, c, x: js.render(rows_of(s, x), c),
+    "project": lambda s, c, x: js.project(rows_of(s, x), c),
+    "height": lambda s, c, x: js.rasterize(js.project(s, c), height=x.shape[0], width=4),
+    "vmap": lambda s, c, x: jax.vmap(js.render, (None, 0))(s, views_of(c, x)),
+    "deferred": lambda s, c, x: js.render_deferred(s, views_of(c, x)),
+    "additive": lambda s, c, x: js.render_additive(*[rows_of(s, x).means] * 3, height=4, width=4),
+    "ssim": lambda s, c, x: js.train.ssim(*[jnp.zeros((x.shape[0] + 11, 12, 3))] * 2),
+}
+
+
+@pytest.mark.parametrize("case", SYMBOLIC)
+def test_a_symbolic_shape_is_told_that_shapes_must_be_fixed(arguments, case):
+    symbolic = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
+    with pytest.raises(TypeError, match=r"symbolic size .*shapes must be fixed"):
+        export(SYMBOLIC[case], *arguments[:2], symbolic)
