@@ -130,6 +130,16 @@ def nearest_axis(vector: Vector) -> Axis:
     return max(get_args(Axis), key=lambda axis: unit_vector(axis) @ vector)
 
 
+def upright(cameras: list[js.Camera]) -> Vector:
+    """People tilt a camera up and down but seldom roll it, so up is square to every right."""
+    poses = np.array([camera.camera_from_world for camera in cameras], np.float64)
+    rights, downs = poses[:, 0, :3], poses[:, 1, :3]
+    # Where the rights all agree, the small term leaves the choice to the cameras' own up.
+    up = np.linalg.solve(rights.T @ rights / len(rights) + 0.01 * np.eye(3), -downs.mean(axis=0))
+    length = np.linalg.norm(up)
+    return up / length if length > 1e-3 else unit_vector("-y")
+
+
 def directions(
     azimuths: Float[np.ndarray, " V"], elevations: Float[np.ndarray, " V"] | float, up: Axis
 ) -> Float[np.ndarray, "V 3"]:

@@ -10,9 +10,11 @@ from jax_splat.io._capture import Capture
 from jax_splat.io._scene import info, load
 
 
-def load_in_frame(path: str | os.PathLike[str], capture: Capture) -> Gaussians:
+def load_in_frame(
+    path: str | os.PathLike[str], capture: Capture, *, spz_ply_axes: bool = False
+) -> Gaussians:
     """The scene where the capture's cameras see it, whatever offsets the two have."""
-    scene = load(path)
+    scene = load(path, spz_ply_axes=spz_ply_axes)
     if scene.count == 0:
         raise ValueError(f"{path} holds no Gaussians: pass another scene.")
     # Both offsets may be millions, where float32 steps by a quarter or more.

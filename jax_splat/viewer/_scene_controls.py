@@ -16,7 +16,9 @@ from jax_splat._geometry.framing import (
     Subject,
     Vector,
     directions,
+    nearest_axis,
     unit_vector,
+    upright,
 )
 from jax_splat.viewer._snapshot import Snapshot
 
@@ -56,7 +58,7 @@ class SceneControls:
         self.views = () if capture is None else capture.views
         self.ups: dict[str, Vector] = {axis: unit_vector(axis) for axis in axes}
         if self.views:
-            self.ups[UP_OF_PHOTOS] = _upright([view.camera for view in self.views])
+            self.ups[UP_OF_PHOTOS] = upright([view.camera for view in self.views])
         self.up: str = up or (UP_OF_PHOTOS if self.views else "-y")
         self._subject = Subject.of(snapshot.scene)
         # From outside, a room or a landscape shows only its back: so start where a photo did.
@@ -91,7 +93,7 @@ class SceneControls:
         return Viewpoint(eye, eye + depth * forward, pivot / np.linalg.norm(pivot), _slopes(camera))
 
     def _overview(self, up: Vector) -> Viewpoint:
-        axis = max(get_args(Axis), key=lambda axis: unit_vector(axis) @ up)
+        axis = nearest_axis(up)
         outward = directions(np.array([AZIMUTH]), ELEVATION, axis)
         turned = js.Camera.look_at(
             outward, np.zeros(3), up, fov_degrees=FOV, height=_HEIGHT, width=_WIDTH
@@ -120,12 +122,3 @@ def _slopes(camera: js.Camera) -> Float[np.ndarray, "2"]:
     if camera.model == "fisheye":
         half = np.tan(np.minimum(half, math.atan(_MAX_SLOPE)))
     return half
-
-
-def _upright(cameras: list[js.Camera]) -> Vector:
-    """People tilt a camera up and down but seldom roll it, so up is square to every right."""
-    rights, downs, _ = np.stack([_pose(camera)[0] for camera in cameras], axis=1)
-    # Where the rights all agree, the small term leaves the choice to the cameras' own up.
-    up = np.linalg.solve(rights.T @ rights / len(rights) + 0.01 * np.eye(3), -downs.mean(axis=0))
-    length = np.linalg.norm(up)
-    return up / length if length > 1e-3 else unit_vector("-y")

@@ -83,6 +83,18 @@ def test_the_up_axis_points_up_and_nothing_is_mirrored(axes, up, red, green, blu
     np.testing.assert_allclose(spots, [red, green, blue], atol=0.1)
 
 
+@pytest.mark.parametrize(("flags", "blue"), [([], (0, -12)), (["--up", "-y"], (0, 0))])
+def test_the_file_s_up_axis_is_followed_unless_one_is_given(axes, flags, blue):
+    js.io.save(axes, js.io.load(axes), up="z")
+    np.testing.assert_allclose(spot(draw(axes, *FRONT, *flags)[..., 2]), blue, atol=0.1)
+
+
+def test_an_spz_in_ply_axes_is_upright_with_the_switch(axes):
+    js.io.save(packed := axes.with_suffix(".spz"), js.io.load(axes), spz_ply_axes=True)
+    for flags, green in [(["--spz-ply-axes"], (0, 12)), ([], (0, -12))]:
+        np.testing.assert_allclose(spot(draw(packed, *FRONT, *flags)[..., 1]), green, atol=0.1)
+
+
 @pytest.mark.parametrize(
     ("flags", "blue"),
     [

@@ -58,6 +58,7 @@ def test_the_scene_and_the_cameras_are_in_the_capture_s_frame_less_its_offset(fi
     offset = js.io.info(finished / "scene.ply").offset
     means = np.asarray(js.io.load(finished / "scene.ply").means, np.float64)
     assert np.abs(offset - ORIGIN).max() < 5
+    assert js.io.info(finished / "scene.ply").up == "y"  # As in tiny_capture.pose.
     assert np.abs(np.median(means + offset - ORIGIN, axis=0)).max() < 0.3
     cameras = json.loads((finished / "cameras.json").read_text())
     assert [camera["split"] for camera in cameras] == ["test", *["train"] * 7, "test"]

@@ -128,6 +128,17 @@ def test_the_command_antialiases_as_the_file_says(with_viser, tmp_path, monkeypa
     assert main(["view", str(tmp_path / "a.ply"), *flags]) == 130
 
 
+@pytest.mark.parametrize(("flags", "wanted"), [([], "z"), (["--up", "-y"], "-y")])
+def test_the_command_follows_the_file_s_up_axis(with_viser, tmp_path, monkeypatch, flags, wanted):
+    def interrupt(_, *, up, **__):
+        assert up == wanted
+        raise KeyboardInterrupt
+
+    js.io.save(tmp_path / "a.ply", blobs(), up="z")
+    monkeypatch.setattr(js.viewer, "Viewer", interrupt)
+    assert main(["view", str(tmp_path / "a.ply"), *flags]) == 130
+
+
 def test_the_command_lines_up_far_coordinates_and_stops_on_ctrl_c(open_page, tmp_path):
     # Neither file's offset is the place itself, and the two differ.
     place, local = np.array([4e6, -7e5, 300]), np.array([20.0, -30, 5])

@@ -1,5 +1,7 @@
 """`jax-splat convert`: a scene from one format to another."""
 
+import textwrap
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -18,21 +20,36 @@ def convert(
     *,
     antialias: Switch = False,
     no_antialias: Switch = False,
+    spz_ply_axes: Switch = False,
     overwrite: Switch = False,
 ) -> None:
     """Save a scene in another format.
 
     Args:
-        scene: A .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder.
-        output: The file to write: .ply, .compressed.ply, .splat or .spz.
+        scene: A .ply, .compressed.ply, .splat, .spz, .sog or .glb file, or a SOG folder.
+        output: The file to write: .ply, .compressed.ply, .splat, .spz, .sog or .glb.
         antialias: Marks the scene as trained with antialiasing. By default the mark is kept.
         no_antialias: Takes that mark off.
+        spz_ply_axes: SPZ files hold a PLY's axes, as splat-transform and Spark store them.
         overwrite: Replaces the output file if it exists.
     """
     js.io.output_format(output)  # Refuses a bad suffix before the scene is read.
     check_can_write(output, overwrite=overwrite)
     header = js.io.info(scene)
     antialias = antialiasing(scene, antialias, no_antialias)
-    js.io.save(output, js.io.load(scene), antialias=antialias, offset=header.offset)
+    gaussians = js.io.load(scene, spz_ply_axes=spz_ply_axes)
+    js.io.save(
+        output,
+        gaussians,
+        antialias=antialias,
+        offset=header.offset,
+        up=header.up,
+        spz_ply_axes=spz_ply_axes,
+    )
+    if header.unread:
+        names = textwrap.shorten(", ".join(header.unread), 400, placeholder=" and more")
+        warnings.warn(
+            f"{output}: only the Gaussians are converted, so it lacks {names}.", stacklevel=1
+        )
     count = js.io.info(output).count
     print(f"Wrote {printable(output)}: {count:,} Gaussians, {output.stat().st_size:,} bytes.")

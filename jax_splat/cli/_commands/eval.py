@@ -24,6 +24,7 @@ def evaluate(
     test_every: Count = None,
     antialias: Switch = False,
     no_antialias: Switch = False,
+    spz_ply_axes: Switch = False,
     json: Switch = False,
 ) -> None:
     """Score a scene against a capture's held-out photos.
@@ -31,7 +32,7 @@ def evaluate(
     For the scene.ply in a run's folder, the defaults are that run's settings.
 
     Args:
-        scene: A .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder.
+        scene: A .ply, .compressed.ply, .splat, .spz, .sog or .glb file, or a SOG folder.
         capture: A folder with a COLMAP model or a transforms.json.
         output: A new or empty folder for metrics.json, and each render beside its photo.
         downscale: Divides the photos' width and height. 1 unless given.
@@ -40,6 +41,7 @@ def evaluate(
             given, and 0 scores all.
         antialias: Draws with antialiasing. By default as the file says.
         no_antialias: Draws without it.
+        spz_ply_axes: SPZ files hold a PLY's axes, as splat-transform and Spark store them.
         json: Prints the scores as JSON, each photo's too.
     """
     flags = {"downscale": downscale, "background": background, "test_every": test_every}
@@ -47,7 +49,7 @@ def evaluate(
     given["antialias"] = antialiasing(scene, antialias, no_antialias)
     settings = dataclasses.replace(_settings_beside(scene), **given)
     photos = js.io.load_capture(capture, downscale=settings.downscale or 1)
-    gaussians = js.io.load_in_frame(scene, photos)
+    gaussians = js.io.load_in_frame(scene, photos, spz_ply_axes=spz_ply_axes)
     scores = js.train.compute_metrics(gaussians, photos, settings.recipe(photos), output=output)
     if json:
         print(json_module.dumps(scores, indent=1))

@@ -2,8 +2,9 @@
 
 import functools
 import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import numpy as np
 import tyro
@@ -38,6 +39,13 @@ _MAX_FRAMES = 100_000
 _MAX_COORDINATE = 1e15
 
 
+class _NotGiven(str):
+    """Tells a flag's default from the same value typed out."""
+
+
+_USUAL_UP = cast(Axis, _NotGiven("-y"))
+
+
 def render(
     scene: Annotated[Path, tyro.conf.arg(metavar="SCENE")],
     /,
@@ -49,7 +57,7 @@ def render(
     capture: Annotated[Path | None, tyro.conf.arg(metavar="CAPTURE")] = None,
     downscale: Factor = None,
     fps: float = 25.0,
-    up: Axis = "-y",
+    up: Axis = _USUAL_UP,
     azimuth: Degrees = None,
     elevation: Degrees = None,
     distance: Annotated[float | None, tyro.conf.arg(metavar="FLOAT")] = None,
@@ -59,12 +67,13 @@ def render(
     background: Annotated[str, tyro.conf.arg(metavar="COLOR")] = "black",
     antialias: Switch = False,
     no_antialias: Switch = False,
+    spz_ply_axes: Switch = False,
     overwrite: Switch = False,
 ) -> None:
     """Draw a picture of a scene, an orbit around it, or what a capture's cameras see.
 
     Args:
-        scene: A .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder.
+        scene: A .ply, .compressed.ply, .splat, .spz, .sog or .glb file, or a SOG folder.
         output: A .png, .jpg, .webp or .gif file. For several: .webp, .gif, .png, or a folder.
         width: In pixels.
         height: In pixels.
@@ -72,7 +81,7 @@ def render(
         capture: Draws a frame from each of its cameras, in place of a camera of your own.
         downscale: Divides the width and height of the capture's cameras.
         fps: Frames a second of an animation.
-        up: The scene's axis that points up.
+        up: The scene's axis that points up. Unless given, one that the file names comes first.
         azimuth: Moves the camera to its right around the target. 30 unless given.
         elevation: Moves the camera above the target. 20 unless given.
         distance: From the camera to the target. By default the scene fills the picture.
@@ -82,6 +91,7 @@ def render(
         background: A name such as white, a code such as '#203040', or transparent.
         antialias: Draws with antialiasing. By default as the file says.
         no_antialias: Draws without it.
+        spz_ply_axes: SPZ files hold a PLY's axes, as splat-transform and Spark store them.
         overwrite: Replaces the output file if it exists.
     """
     check_range("orbit", orbit, 2, _MAX_FRAMES)
@@ -108,14 +118,17 @@ def render(
         photos = js.io.load_capture(capture, downscale=1 if downscale is None else downscale)
         names = [view.name for view in photos.views]
         destination = Destination(output, len(names), fps, names)
-        _render_capture(scene, photos, destination, color, antialias, overwrite)
+        load = functools.partial(js.io.load_in_frame, scene, spz_ply_axes=spz_ply_axes)
+        _render_capture(load, photos, destination, color, antialias, overwrite)
         return
     if downscale is not None:
         raise ValueError("--downscale goes with --capture: use --width and --height instead.")
     destination = Destination(output, orbit or 1, fps)
     destination.check(height=height, width=width, transparent=color is None, overwrite=overwrite)
 
-    gaussians = js.io.load(scene)
+    gaussians = js.io.load(scene, spz_ply_axes=spz_ply_axes)
+    if isinstance(up, _NotGiven):
+        up = js.io.info(scene).up or up
     if gaussians.count == 0:
         raise ValueError(f"{scene} holds no Gaussians, so there is nothing to draw.")
     subject = Subject.of(gaussians)
@@ -151,7 +164,7 @@ def render(
 
 
 def _render_capture(
-    scene: Path,
+    load: Callable[["js.io.Capture"], js.Gaussians],
     capture: "js.io.Capture",
     destination: Destination,
     color: Float[np.ndarray, "3"] | None,
@@ -164,7 +177,7 @@ def _render_capture(
     # The near plane of training, which hides the same Gaussians.
     options = in_world_units(js.Options(antialias=antialias), extent_of(cameras, capture.points))
     is_file = bool(destination.path.suffix)
-    frames = follow(js.io.load_in_frame(scene, capture), cameras, color, options, one_size=is_file)
+    frames = follow(load(capture), cameras, color, options, one_size=is_file)
     with progress_bar() as bar:
         destination.write(iter(bar.track(frames, len(cameras), description="Rendering")))
     print(f"Wrote {printable(destination.path)}: {len(cameras):,} of the capture's views")

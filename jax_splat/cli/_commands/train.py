@@ -29,6 +29,7 @@ def train(
     downscale: Factor = None,
     seed: Count = None,
     init: Annotated[Path | None, tyro.conf.arg(metavar="SCENE")] = None,
+    spz_ply_axes: Switch = False,
     resume: Switch = False,
     overwrite: Switch = False,
     deterministic: Switch = False,
@@ -62,6 +63,7 @@ def train(
         downscale: Divides the photos' width and height. By default large ones are shrunk.
         seed: Of every random choice. 0 unless given.
         init: A scene file to start from, in place of the capture's points.
+        spz_ply_axes: SPZ files hold a PLY's axes, as splat-transform and Spark store them.
         resume: Goes on from the folder's last checkpoint, with that run's settings.
         overwrite: Replaces the run that the folder holds.
         deterministic: Gives the same scene, bit for bit, each time on the same devices.
@@ -95,6 +97,7 @@ def train(
         downscale=downscale,
         seed=seed,
         init=init,
+        spz_ply_axes=spz_ply_axes or None,
         strategy=strategy,
         views_per_step=views_per_step,
         degree=degree,

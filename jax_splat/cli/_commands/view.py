@@ -24,26 +24,33 @@ def view(
     background: Annotated[str, tyro.conf.arg(metavar="COLOR")] = "black",
     antialias: Switch = False,
     no_antialias: Switch = False,
+    spz_ply_axes: Switch = False,
 ) -> None:
     """Look at a scene in the browser, until Ctrl-C.
 
     Args:
-        scene: A .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder.
+        scene: A .ply, .compressed.ply, .splat, .spz, .sog or .glb file, or a SOG folder.
         capture: The capture that the scene was trained on, to jump to its cameras.
         host: The address to listen on. Whoever can reach it can see the scene.
         port: If it is busy, the next free one is taken. 0 takes any free port.
-        up: The scene's axis that points up. By default as the capture's photos, or else -y.
+        up: The scene's axis that points up. By default as the capture's photos, or else as the
+            file says, or else -y.
         background: A name such as white, or a code such as '#203040'.
         antialias: Draws with antialiasing. By default as the file says.
         no_antialias: Draws without it.
+        spz_ply_axes: SPZ files hold a PLY's axes, as splat-transform and Spark store them.
     """
     js.viewer.check_installed()
     color = color_or_none(background)
     if color is None:
         raise ValueError("the viewer cannot be transparent: pass a colour, and show Alpha in it.")
-    offset = js.io.info(scene).offset
-    photos = None if capture is None else capture_in_frame(js.io.load_capture(capture), offset)
-    gaussians = js.io.load(scene)
+    header = js.io.info(scene)
+    if up is None and capture is None:
+        up = header.up
+    photos = (
+        None if capture is None else capture_in_frame(js.io.load_capture(capture), header.offset)
+    )
+    gaussians = js.io.load(scene, spz_ply_axes=spz_ply_axes)
     if gaussians.count == 0:
         raise ValueError(f"{scene} holds no Gaussians, so there is nothing to draw.")
     with js.viewer.Viewer(

@@ -53,7 +53,8 @@ class Plan:
         if (init := self.record.settings.init) is None:
             return first_scene(self.capture, self.recipe, seed=self.seed)
         path = init if self.record.start is None else self.folder.path / self.record.start
-        scene = js.io.load_in_frame(path, self.capture)
+        ply_axes = bool(self.record.settings.spz_ply_axes)
+        scene = js.io.load_in_frame(path, self.capture, spz_ply_axes=ply_axes)
         if scene.count > self.recipe.max_gaussians:
             raise ValueError(
                 f"{path} holds {scene.count:,} Gaussians: raise {argument('max_gaussians')} to "

@@ -12,6 +12,7 @@ from jaxtyping import Float
 import jax_splat as js
 from jax_splat._base.output import write_json
 from jax_splat._base.text import summary
+from jax_splat._geometry.framing import nearest_axis, upright
 from jax_splat.train._checkpoints import Checkpoints
 from jax_splat.train._data.split import split_views
 from jax_splat.train._drawing import refined_cameras
@@ -82,7 +83,9 @@ class Results:
 
 
 def _write_scene(path: Path, scene: js.Gaussians, plan: Plan) -> None:
-    js.io.save(path, scene, antialias=plan.recipe.options.antialias, offset=plan.capture.offset)
+    up = nearest_axis(upright([view.camera for view in plan.capture.views]))
+    antialias = plan.recipe.options.antialias
+    js.io.save(path, scene, antialias=antialias, offset=plan.capture.offset, up=up)
 
 
 def _write_cameras(path: Path, twists: Float[np.ndarray, "P 6"] | None, plan: Plan) -> None:

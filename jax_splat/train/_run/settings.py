@@ -20,6 +20,7 @@ DEFAULTS: dict[str, Any] = {
     "downscale": 1.0,
     "seed": 0,
     "init": None,
+    "spz_ply_axes": False,
     "strategy": "mcmc",
     "views_per_step": 1,
     "degree": 3,
@@ -52,6 +53,7 @@ class Settings:
     Attributes:
         downscale: Divides the photos' width and height.
         init: A scene file to start from, in place of the capture's points.
+        spz_ply_axes: As for `jax_splat.io.load`, which reads `init`.
         strategy: "mcmc" or "clone-split".
         background: A CSS colour, such as "white" or "#203040".
     """
@@ -61,6 +63,7 @@ class Settings:
     downscale: float | None = None
     seed: int | None = None
     init: str | os.PathLike[str] | None = None
+    spz_ply_axes: bool | None = None
     strategy: str | None = None
     views_per_step: int | None = None
     degree: int | None = None
