@@ -8,8 +8,16 @@ from jax_splat._base.checks import static_int
 FINITE = sys.float_info.max
 
 
+def check_whole(name: str, value: object, low: int, high: int | None = None) -> int:
+    """A recipe's bad number is a ValueError, whatever its type."""
+    try:
+        return static_int(name, value, low, high)
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+
+
 def check_seed(seed: object) -> None:
-    static_int("seed", seed, 0, 2**32 - 1)
+    check_whole("seed", seed, 0, 2**32 - 1)
 
 
 def check_fields(

@@ -8,13 +8,12 @@ import optax
 from jaxtyping import Array, Float
 
 from jax_splat import Options, Rendering
-from jax_splat._base.checks import static_int
 from jax_splat._geometry.extent import extent_of, in_world_units
 from jax_splat.io import Capture
 from jax_splat.train._densify.relocation import Relocation
 from jax_splat.train._densify.strategy import Strategy
 from jax_splat.train._losses import photometric_loss
-from jax_splat.train._ranges import check_fields
+from jax_splat.train._ranges import check_fields, check_whole
 from jax_splat.train._target import Target
 
 # Steps are counted in int32.
@@ -87,11 +86,11 @@ class Recipe:
     optimizer: optax.GradientTransformation | None = None
 
     def __post_init__(self) -> None:
-        static_int("steps", self.steps, 1, _MAX_STEPS)
-        static_int("max_gaussians", self.max_gaussians, 1)
-        static_int("degree", self.degree, 0, 3)
-        static_int("views_per_step", self.views_per_step, 1)
-        static_int("test_every", self.test_every, 0)
+        check_whole("steps", self.steps, 1, _MAX_STEPS)
+        check_whole("max_gaussians", self.max_gaussians, 1)
+        check_whole("degree", self.degree, 0, 3)
+        check_whole("views_per_step", self.views_per_step, 1)
+        check_whole("test_every", self.test_every, 0)
         if self.test_every == 1:
             raise ValueError("test_every is 1, which holds out every photo: pass 0, or 2 or more.")
         if self.extent is not None and not 0 < self.extent < math.inf:

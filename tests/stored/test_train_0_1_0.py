@@ -58,3 +58,12 @@ def test_pickled_reports_hold_what_they_held(stored, results):
     np.testing.assert_allclose(penalty, results["penalty"], rtol=1e-5)
     assert isinstance(score, js.train.Score)
     assert score.psnr == pytest.approx(-10 * np.log10(np.mean((score.image - score.photo) ** 2)))
+
+
+@pytest.mark.parametrize("value", [2.0, "2", None])
+def test_a_number_that_is_not_whole_is_a_value_error(value):
+    for name in ("steps", "max_gaussians", "degree", "views_per_step", "test_every"):
+        with pytest.raises(ValueError, match=f"{name} is"):
+            js.train.Recipe(**{name: value})
+    with pytest.raises(ValueError, match="seed is"):
+        js.train.fit(None, seed=value)

@@ -6,11 +6,11 @@ from typing import Any
 
 from jax_splat import Options
 from jax_splat._base.arguments import argument, check_range
-from jax_splat._base.checks import static_int
 from jax_splat._base.colors import color_code, levels
 from jax_splat.io import Capture
 from jax_splat.train._densify.clone_and_split import CloneAndSplit
 from jax_splat.train._densify.relocation import Relocation
+from jax_splat.train._ranges import check_whole
 from jax_splat.train._recipe import Recipe
 
 # For one GPU.
@@ -126,6 +126,6 @@ def _plain(name: str, value: Any) -> Any:
     """The one spelling of a value that JSON holds, and that a resumed run is compared with."""
     if name in _RANGES:
         check_range(name, value, *_RANGES[name])
-        return float(value) if name == "downscale" else static_int(name, value, 0)
+        return float(value) if name == "downscale" else check_whole(name, value, 0)
     convert = {"init": os.path.abspath, "strategy": str, "background": color_code}.get(name, bool)
     return convert(value)
