@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -14,8 +14,11 @@ from jax_splat._backends import backends
 from jax_splat._ffi import native
 
 
-def prepare_for_export(public: Iterable[object]) -> None:
-    """Registers the kernels, and the serialisation of each Equinox module among `public`."""
+def prepare_for_export(public: Iterable[object], on_use: Callable[[], None] = lambda: None) -> None:
+    """Registers the kernels, and the serialisation of each Equinox module among `public`.
+
+    `on_use` is called whenever one of them is written or read.
+    """
     # A loaded function skips our lowering rule, so its handlers must be there already. Kernels that
     # do not load are reported by that rule, to programs that need them.
     backends()
@@ -24,8 +27,8 @@ def prepare_for_export(public: Iterable[object]) -> None:
             jax.export.register_pytree_node_serialization(
                 item,
                 serialized_name=f"jax_splat.{item.__name__}",
-                serialize_auxdata=functools.partial(_write_static, item),
-                deserialize_auxdata=_read_static,
+                serialize_auxdata=functools.partial(_write_static, item, on_use),
+                deserialize_auxdata=functools.partial(_read_static, on_use),
                 from_children=functools.partial(_assemble, item),
             )
 
@@ -35,7 +38,8 @@ def _field_names(cls: type, *, static: bool) -> list[str]:
     return [field.name for field in fields if field.metadata.get("static", False) == static]
 
 
-def _write_static(cls: type, auxiliary: Any) -> bytes:
+def _write_static(cls: type, on_use: Callable[[], None], auxiliary: Any) -> bytes:
+    on_use()
     # The layout of `auxiliary` is Equinox's own, so the fields are read from an instance.
     children = [jax.tree.structure(None)] * len(_field_names(cls, static=False))
     item = jax.tree_util.PyTreeDef.from_node_data_and_children(
@@ -50,7 +54,8 @@ def _write_static(cls: type, auxiliary: Any) -> bytes:
     return json.dumps({"interface": native.INTERFACE_VERSION, "static": static}).encode()
 
 
-def _read_static(serialized: bytes) -> dict[str, Any]:
+def _read_static(on_use: Callable[[], None], serialized: bytes) -> dict[str, Any]:
+    on_use()
     saved = json.loads(serialized)
     if saved["interface"] > native.INTERFACE_VERSION:
         raise ValueError(

@@ -12,9 +12,15 @@ from jax_splat.train._target import Target
 
 
 def register_types() -> None:
-    prepare_for_export([Parameters, State, Target])
-    register = jax.export.register_namedtuple_serialization
-    register(Moment, serialized_name="jax_splat.Moment")
-    # A state holds Adam's. The type is optax's, so the program may have registered it already.
+    # JAX comes to a state's parameters before its optimiser's state.
+    prepare_for_export([Parameters], on_use=_register_adam)
+    prepare_for_export([State, Target])
+    jax.export.register_namedtuple_serialization(Moment, serialized_name="jax_splat.Moment")
+
+
+def _register_adam() -> None:
+    """As late as can be: JAX takes one registration of a type, and the program may have its own."""
     with contextlib.suppress(ValueError):
-        register(optax.ScaleByAdamState, serialized_name="optax.ScaleByAdamState")
+        jax.export.register_namedtuple_serialization(
+            optax.ScaleByAdamState, serialized_name="optax.ScaleByAdamState"
+        )

@@ -21,6 +21,15 @@ import jax_splat.train
 exported, *arguments = pickle.load(sys.stdin.buffer)
 pickle.dump(jax.export.deserialize(exported).call(*arguments), sys.stdout.buffer)
 """
+REGISTERING = """
+import pickle, sys
+import jax, optax
+import jax_splat.train
+
+jax.export.register_namedtuple_serialization(optax.ScaleByAdamState, serialized_name="mine")
+saved = jax.export.export(jax.jit(lambda state: state.step))(pickle.load(sys.stdin.buffer))
+assert jax.export.deserialize(saved.serialize()).in_tree == saved.in_tree
+"""
 
 
 def exported(function, *arguments):
@@ -38,6 +47,12 @@ def test_a_fresh_process_runs_an_exported_step():
     jax.tree.map(
         lambda *pair: np.testing.assert_allclose(*pair, atol=1e-5), got, step(state, targets)
     )
+
+
+def test_a_program_may_register_adam_s_state_itself_after_the_import():
+    state = jax.eval_shape(lambda: js.train.init(staged.blobs(), RECIPE, photos=1))
+    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state)
+    subprocess.run([sys.executable, "-c", REGISTERING], input=pickle.dumps(zeros), check=True)
 
 
 def test_a_moment_is_an_argument_and_a_result():
