@@ -2,13 +2,16 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Float
 
 from jax_splat._base.checks import MAX_SIDE, as_leaf, check_trailing_shape, static_int
+from jax_splat._base.indexing import batch_member
 from jax_splat._geometry import conventions, poses
 from jax_splat._geometry.lenses import lens_of
 
@@ -125,6 +128,30 @@ class Camera(eqx.Module):
             focal = focal / jnp.linalg.norm(aim - position, axis=-1, keepdims=True)
         center = jnp.broadcast_to(jnp.array([width / 2, height / 2], jnp.float32), focal.shape)
         return cls(poses.affine(rotation, translation), focal, center, height, width, model)
+
+    @property
+    def position(self) -> Float[Array, "*batch 3"]:
+        """In the world."""
+        return poses.inverse(jnp.asarray(self.camera_from_world))[..., :3, 3]
+
+    @property
+    def intrinsics(self) -> Float[Array, "*batch 3 3"]:
+        """The matrix `K`, in pixels."""
+        focal, center = jnp.broadcast_arrays(self.focal, self.center)
+        top = jnp.concatenate(
+            [focal[..., None] * jnp.eye(2, dtype=focal.dtype), center[..., None]], -1
+        )
+        bottom = jnp.broadcast_to(jnp.array([0, 0, 1], top.dtype), (*top.shape[:-2], 1, 3))
+        return jnp.concatenate([top, bottom], axis=-2)
+
+    def __getitem__(self, index: Any) -> "Camera":
+        """Indexes the batch axes."""
+        leaves, structure = jax.tree.flatten(self)
+        # The pose is a matrix, and the other fields are vectors.
+        pairs = [(leaf, 1 if i else 2) for i, leaf in enumerate(leaves)]
+        if not (batch := jnp.broadcast_shapes(*(leaf.shape[:-axes] for leaf, axes in pairs))):
+            raise TypeError("this is one camera, with no axis to index: see jax_splat.stack.")
+        return structure.unflatten(batch_member(leaf, batch, axes, index) for leaf, axes in pairs)
 
     def moved(self, twist: Float[ArrayLike, "*batch 6"]) -> "Camera":
         """The camera after a rigid motion, given along its own axes.

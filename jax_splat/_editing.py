@@ -14,6 +14,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Integer
 from jax_splat._base.checks import check_instance
 from jax_splat._base.concrete import as_array, is_concrete
 from jax_splat._base.constants import FIRST_HARMONIC
+from jax_splat._base.indexing import take_rows
 from jax_splat._camera import Camera
 from jax_splat._gaussians import Gaussians, Harmonics
 from jax_splat._geometry.harmonics_rotation import turned_rest
@@ -35,10 +36,7 @@ def select(
     range gives a row of NaN, which is never drawn.
     """
     _check_single("gaussians", gaussians)
-    if isinstance(rows, slice):
-        return jax.tree.map(lambda leaf: leaf[rows], gaussians)
-    indices = _indices(rows, gaussians.count)
-    return jax.tree.map(lambda leaf: jnp.take(leaf, indices, axis=0, mode="fill"), gaussians)
+    return take_rows(gaussians, rows, gaussians.count)
 
 
 def concatenate(scenes: Iterable[Gaussians]) -> Gaussians:
@@ -125,30 +123,6 @@ def _check_single(name: str, scene: Gaussians) -> None:
     tables = (scene.means, scene.log_scales, scene.quats, scene.opacity_logits[..., None], colors)
     if any(table.ndim > 2 for table in tables):
         raise ValueError(f"{name} is a batch of scenes where one is expected: use jax.vmap.")
-
-
-def _indices(rows: ArrayLike | Sequence[int], count: int) -> Integer[Array | np.ndarray, " M"]:
-    array = as_array(rows)
-    is_traced = not is_concrete(array)
-    if array.ndim != 1 or (array.size and array.dtype.kind not in "biu"):
-        raise ValueError(
-            f"rows is {array.dtype} of shape {list(array.shape)}: pass a mask of shape [{count}], "
-            "a slice or a list of integer indices."
-        )
-    if array.dtype == bool:
-        if is_traced:
-            raise ValueError(
-                "rows is a traced mask, but it fixes a shape: pass a fixed number of indices, "
-                "or hide rows by setting their opacity_logits to -30."
-            )
-        if len(array) != count:
-            raise ValueError(f"rows is a mask of shape [{len(array)}]: pass shape [{count}].")
-        return np.flatnonzero(array)
-    if is_traced:
-        return array
-    if len(outside := array[(array < -count) | (array >= count)]):
-        raise ValueError(f"rows holds {outside[0]}: pass indices below the count, {count:,}.")
-    return array.astype(np.int32)
 
 
 def _parameter(

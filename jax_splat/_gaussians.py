@@ -1,5 +1,8 @@
 """A scene: 3D Gaussians and their colours."""
 
+import warnings
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -8,7 +11,9 @@ from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Float
 
 from jax_splat._base.checks import as_leaf, check_trailing_shape
+from jax_splat._base.concrete import as_array, is_concrete
 from jax_splat._base.constants import rest_size
+from jax_splat._base.indexing import batch_member, take_rows
 from jax_splat._ffi.rounding import saturated
 
 # Rows of `Harmonics.rest` at degree 0, 1, 2 and 3.
@@ -16,6 +21,8 @@ REST_SIZES = tuple(rest_size(degree) for degree in range(4))
 
 # Stands for 0 under a logarithm. Its square is still a normal float32.
 _TINY = 1e-12
+# Rounding leaves an activated value no further out of its range than this.
+_SLACK = 0.01
 
 
 def check_rest_size(name: str, rest: Array) -> None:
@@ -99,7 +106,10 @@ class Gaussians(eqx.Module):
 
         A scale of 0 and an opacity of 0 or 1 are moved just inside their range, so that values
         and gradients stay finite. `log_scales` and `opacity_logits` come out as float32.
+        Values that are further out get a warning, unless they are traced.
         """
+        _warn_outside("scales", scales, np.inf, "logarithms")
+        _warn_outside("opacities", opacities, 1, "logits")
         scales = _nudged(scales, _TINY, jnp.inf)
         opacities = _nudged(opacities, _TINY, 1 - 2**-23)
         count = _row_count(as_leaf(means))
@@ -111,6 +121,30 @@ class Gaussians(eqx.Module):
     @property
     def count(self) -> int:
         return self.means.shape[-2]
+
+    @property
+    def scales(self) -> Float[Array, "*batch N 3"]:
+        """Standard deviations along each Gaussian's own axes."""
+        return jnp.exp(self.log_scales)
+
+    @property
+    def opacities(self) -> Float[Array, "*batch N"]:
+        return jax.nn.sigmoid(self.opacity_logits)
+
+    def __getitem__(self, index: Any) -> "Gaussians":
+        """Rows as in `select`, where one number gives a scene of one. Of a batch, its scenes."""
+        rows = self.means.shape[:-1]
+        if any(leaf.shape[: len(rows)] != rows for leaf in jax.tree.leaves(self)):
+            raise ValueError("the scene's fields have different batch axes: index each field.")
+        if batch := rows[:-1]:
+            return jax.tree.map(lambda x: batch_member(x, batch, x.ndim - len(batch), index), self)
+        if isinstance(index, tuple):
+            raise TypeError("a scene has one axis, its rows: pass a mask, a slice or a list.")
+        is_one = not isinstance(index, slice) and np.ndim(index) == 0
+        return take_rows(self, as_array(index)[None] if is_one else index, self.count)
+
+    # Or Python would go through a scene's rows one at a time, wherever it expects a list.
+    __iter__ = None
 
     def scaled(self, factor: Float[ArrayLike, ""]) -> "Gaussians":
         """Every Gaussian `factor` times as large, about its own mean: 3DGS's scale modifier."""
@@ -127,6 +161,21 @@ class Gaussians(eqx.Module):
 
 def _row_count(rows: object) -> int | str:
     return rows.shape[-2] if isinstance(rows, jax.Array) and rows.ndim >= 2 else "N"
+
+
+def _warn_outside(name: str, values: ArrayLike, high: float, raw: str) -> None:
+    if not is_concrete(values):
+        return
+    # On the device that has them, and at once even while a function is being traced.
+    with jax.ensure_compile_time_eval():
+        array = values if isinstance(values, jax.Array) else np.asarray(values)
+        outside = int(((array < -_SLACK) | (array > high + _SLACK)).sum())
+    if outside:
+        warnings.warn(
+            f"{name} has {outside:,} value(s) {'below 0' if high > 1 else 'outside [0, 1]'}, which "
+            f"are clipped: if they are {raw}, pass them to Gaussians itself.",
+            stacklevel=3,
+        )
 
 
 def _nudged(values: ArrayLike, low: float, high: float) -> Array:

@@ -1,7 +1,12 @@
 """What `project`, `rasterize` and `render` return."""
 
 import equinox as eqx
+import jax
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
+
+from jax_splat._base.concrete import is_concrete
+from jax_splat._base.pixels import contact_sheet
 
 
 class Splats(eqx.Module):
@@ -43,6 +48,12 @@ class Stats(eqx.Module):
     invalid: Int[Array, "*batch"]
     wanted_capacity: Int[Array, "*batch"]
 
+    def __repr__(self) -> str:
+        if not all(map(_is_at_hand, vars(self).values())):
+            return super().__repr__()
+        counts = (f"{name}={np.asarray(count)}" for name, count in vars(self).items())
+        return f"Stats({', '.join(counts)})"
+
 
 class Rendering(eqx.Module):
     """A picture, with the background already behind it, and how much of each pixel is covered."""
@@ -52,3 +63,14 @@ class Rendering(eqx.Module):
     depth: Float[Array, "*batch H W"] | None
     normal: Float[Array, "*batch H W 3"] | None
     stats: Stats
+
+    def _repr_png_(self) -> bytes | None:
+        """What a notebook shows."""
+        return contact_sheet(self.image) if _is_at_hand(self.image) and self.image.size else None
+
+
+def _is_at_hand(leaf: object) -> bool:
+    """A module may also hold tracers, shapes, axes for `vmap`, or arrays of other processes."""
+    if isinstance(leaf, jax.Array):
+        return is_concrete(leaf) and leaf.is_fully_addressable and not leaf.is_deleted()
+    return isinstance(leaf, np.ndarray | np.generic)
