@@ -8,20 +8,22 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float32, Float64, UInt8
+from jaxtyping import ArrayLike, Bool, Float32, Float64, Shaped
 
 from jax_splat import Camera
+from jax_splat.io._capture._arrays import Arrays, checked_extra, checked_points, lens_of_camera
 from jax_splat.io._capture._lens import Lens
 from jax_splat.io._capture._outliers import outliers
 from jax_splat.io._capture._photo import Photo
 from jax_splat.io._capture._point_file import centered, read_point_file
-from jax_splat.io._capture._resample import resample_colors, resample_mask
+from jax_splat.io._capture._resample import resample_colors, resample_map, resample_mask
 from jax_splat.io._capture._source import Mask, Split
 
-_Decoded = tuple[UInt8[np.ndarray, "H W C"], Bool[np.ndarray, "H W"] | None]
+_Decoded = tuple[Shaped[np.ndarray, "H W C"], Bool[np.ndarray, "H W"] | None]
 
 # Each thread holds a photo at full size, a few times over.
 _MAX_THREADS = 16
@@ -29,37 +31,92 @@ _MAX_THREADS = 16
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """One posed photo. Views come from `load_capture`.
+    """One posed photo. Views come from `load_capture` or `View.from_arrays`.
 
     Attributes:
         name: The photo's relative path, with forward slashes.
         camera: The camera that matches `image()` pixel for pixel.
         split: "train", "val" or "test", or None where the capture does not say.
+        extra: A pytree of arrays, which training hands on as `Target.extra`.
     """
 
     name: str
     camera: Camera = field(repr=False)
     split: Split | None
-    _photo: Photo = field(repr=False)
+    _photo: Photo | Arrays = field(repr=False)
     _mask: Mask | None = field(repr=False)
     _lens: Lens = field(repr=False)
     _ideal: Lens = field(repr=False)
+    extra: Any = field(default=None, repr=False)
 
-    def image(self) -> UInt8[np.ndarray, "H W C"]:
-        """Decodes the photo, anew on each call: undistorted RGB, or RGBA with straight alpha."""
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "extra", checked_extra(self.extra))
+
+    @classmethod
+    def from_arrays(
+        cls,
+        camera: Camera,
+        image: Shaped[ArrayLike, "H W C"],
+        *,
+        name: str | None = None,
+        mask: Bool[ArrayLike, "H W"] | None = None,
+        depth: Shaped[ArrayLike, "H W"] | None = None,
+        extra: Any = None,
+        split: Split | None = None,
+    ) -> "View":
+        """A view of a picture in memory, which is copied.
+
+        Args:
+            image: uint8, or floats from 0 to 1, with any number of channels. Four are RGBA.
+            name: By default a checksum of the pose and the picture.
+            depth: Camera z. Where it is 0 or less, or not finite, it is unknown.
+        """
+        if split not in (None, "train", "val", "test"):
+            raise ValueError(f'split is {split!r}: pass "train", "val", "test" or None.')
+        arrays, lens = Arrays.checked(camera, image, mask, depth), lens_of_camera(camera)
+        name = arrays.name(camera) if name is None else str(name)
+        return cls(name, camera, split, arrays, None, lens, lens, extra)
+
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether it is from arrays, so that `image()` costs nothing."""
+        return isinstance(self._photo, Arrays)
+
+    def image(self) -> Shaped[np.ndarray, "H W C"]:
+        """Decodes the photo, anew on each call: undistorted uint8 RGB, or RGBA with straight alpha.
+
+        A view from arrays gives its own, as uint8 or float32.
+        """
+        if isinstance(self._photo, Arrays):
+            return self._photo.image
         with self._photo.memory_slot():
             return resample_colors(self._photo.colors(self._lens.size[0]), self._lens, self._ideal)
 
     def mask(self) -> Bool[np.ndarray, "H W"] | None:
         """True for the pixels to use and false for those to ignore, or None to use them all."""
+        own = [self._photo.mask] if isinstance(self._photo, Arrays) else self._masks(self._photo)
+        masks = [mask for mask in (*own, self._ideal.in_front()) if mask is not None]
+        return np.logical_and.reduce(masks) if masks else None
+
+    def depth(self) -> Float32[np.ndarray, "H W"] | None:
+        """Camera z, and 0 where it is unknown. None if the view has no depth map."""
+        return self._photo.depth if isinstance(self._photo, Arrays) else None
+
+    def undistort(self, array: Shaped[ArrayLike, "h w *C"]) -> Shaped[np.ndarray, "H W *C"]:
+        """Brings a map of the original photo, at any resolution, into line with `image()`.
+
+        Floats, and uint8 with 3 or 4 channels, are interpolated. Other integers and booleans are
+        labels, and take the nearest pixel's.
+        """
+        turn = self._photo.turn if isinstance(self._photo, Photo) else None
+        return resample_map(np.asarray(array), turn, self._lens, self._ideal)
+
+    def _masks(self, photo: Photo) -> list[Bool[np.ndarray, "H W"]]:
         in_photo = [self._lens.in_circle()]
-        with self._photo.memory_slot():
+        with photo.memory_slot():
             if self._mask is not None:
                 in_photo.append(self._mask.photo.as_mask() ^ self._mask.marks_ignored)
-            masks = [resample_mask(m, self._lens, self._ideal) for m in in_photo if m is not None]
-        if (in_front := self._ideal.in_front()) is not None:
-            masks.append(in_front)
-        return np.logical_and.reduce(masks) if masks else None
+            return [resample_mask(m, self._lens, self._ideal) for m in in_photo if m is not None]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,9 +124,9 @@ class Capture:
     """Posed photos, and the points that were triangulated from them.
 
     Attributes:
-        views: Sorted by name.
+        views: `load_capture` sorts them by name.
         points: Positions. There may be none.
-        point_colors: RGB from 0 to 1.
+        point_colors: RGB from 0 to 1. Grey if none are given.
         offset: What was taken off all positions so that float32 can hold them. Normally zero.
     """
 
@@ -77,6 +134,22 @@ class Capture:
     points: Float32[np.ndarray, "P 3"]
     point_colors: Float32[np.ndarray, "P 3"]
     offset: Float64[np.ndarray, "3"]
+
+    def __init__(
+        self,
+        views: Iterable[View],
+        points: Shaped[ArrayLike, "P 3"] | None = None,
+        point_colors: Shaped[ArrayLike, "P 3"] | None = None,
+        offset: Shaped[ArrayLike, "3"] | tuple[float, float, float] = (0, 0, 0),
+    ) -> None:
+        views = tuple(views)
+        if strays := [view for view in views if not isinstance(view, View)]:
+            raise TypeError(
+                f"views holds a {type(strays[0]).__name__}: make each with View.from_arrays."
+            )
+        points, point_colors = checked_points(points, point_colors)
+        offset = np.asarray(offset, np.float64)
+        vars(self).update(views=views, points=points, point_colors=point_colors, offset=offset)
 
     def __repr__(self) -> str:
         return f"<Capture of {len(self.views):,} views and {len(self.points):,} points>"

@@ -83,6 +83,12 @@ class Lens:
         return np.hypot(x / self.crop[0], y[:, None] / self.crop[1]) <= 1
 
 
+def same_aspect(size: tuple[float, ...], other: tuple[float, ...]) -> bool:
+    """Whether the aspect ratios agree, to 1% and a pixel of rounding on each side."""
+    slack = 0.01 + 1 / min(size) + 1 / min(other)
+    return abs(np.log(size[0] * other[1] / (size[1] * other[0]))) <= slack
+
+
 def check_calibration(lens: Lens) -> None:
     """Refuses the values that a calibration leaves when it diverges."""
     if not all(1e-6 < focal < 1e12 for focal in lens.focal):

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Num
 from PIL import ExifTags, Image
 
 from jax_splat.io._capture._image_file import load, opened
-from jax_splat.io._capture._lens import Size
+from jax_splat.io._capture._lens import Size, same_aspect
 
 _Transpose = Image.Transpose
 # For each EXIF orientation: what stands the stored pixels upright, and what undoes that.
@@ -42,10 +42,7 @@ class Photo:
             return cls(path.absolute(), _stored_size(image))
 
     def has_aspect_of(self, size: tuple[float, float]) -> bool:
-        """Whether the aspect ratios agree, to 1% and a pixel of rounding on each side."""
-        (width, height), (other_width, other_height) = self.size, size
-        slack = 0.01 + 1 / min(self.size) + 1 / min(size)
-        return abs(np.log(width * other_height / (height * other_width))) <= slack
+        return same_aspect(self.size, size)
 
     def oriented_like(self, size: tuple[float, float]) -> "Photo | None":
         """The photo the same way round as `size`, or None if that takes a turn that is unknown."""

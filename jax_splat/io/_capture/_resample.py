@@ -1,10 +1,10 @@
-"""Shrinks photos and masks, and takes the distortion out of them."""
+"""Shrinks photos, masks and other maps, and takes the distortion out of them."""
 
 import numpy as np
-from jaxtyping import Bool, UInt8
+from jaxtyping import Bool, Shaped, UInt8
 from PIL import Image
 
-from jax_splat.io._capture._lens import Lens, Size
+from jax_splat.io._capture._lens import Lens, Size, same_aspect
 
 # Bounds the coordinate arrays, which take far more memory than the pixels they address.
 _STRIP_PIXELS = 2**16
@@ -35,13 +35,44 @@ def resample_mask(
     return levels == 255
 
 
+def resample_map(
+    array: Shaped[np.ndarray, "h w *C"], turn: Image.Transpose | None, lens: Lens, ideal: Lens
+) -> Shaped[np.ndarray, "H W *C"]:
+    """As `resample_colors`. `turn` is the photo's, for a map that lies as its stored pixels do."""
+    size, own = _size(lens), array.shape[1::-1]
+    is_usable = array.ndim in (2, 3) and array.size > 0 and array.dtype.kind in "biuf"
+    turn = None if is_usable and same_aspect(own, size) else turn
+    if not (is_usable and same_aspect(own if turn is None else own[::-1], size)):
+        raise ValueError(
+            f"array is {array.dtype}{list(array.shape)}, and the view is {size[0]}×{size[1]}: pass "
+            "numbers of shape [h, w] or [h, w, C], in the proportions of the photo."
+        )
+    is_photo = array.dtype == np.uint8 and array.shape[2:] in ((3,), (4,))
+
+    def resampled(plane: np.ndarray, order: int) -> np.ndarray:
+        image = Image.fromarray(plane) if turn is None else Image.fromarray(plane).transpose(turn)
+        if is_photo:
+            return resample_colors(image, lens, ideal)
+        how = Image.Resampling.BILINEAR if order else Image.Resampling.NEAREST
+        plane = np.asarray(image.resize(size, how))
+        return _warp(plane[..., None], lens, ideal, order)[..., 0] if lens.is_distorted else plane
+
+    if is_photo:
+        return resampled(array, 1)
+    rows = array.reshape(own[0] * own[1], *array.shape[2:])
+    if array.dtype.kind != "f":
+        return rows[resampled(np.arange(len(rows), dtype=np.int32).reshape(own[::-1]), 0)]
+    planes = [resampled(plane, 1) for plane in np.moveaxis(np.atleast_3d(np.float32(array)), 2, 0)]
+    return np.stack(planes, axis=2, dtype=array.dtype).reshape(size[::-1] + array.shape[2:])
+
+
 def _size(lens: Lens) -> Size:
     return int(lens.size[0]), int(lens.size[1])
 
 
 def _warp(
-    pixels: UInt8[np.ndarray, "H W C"], lens: Lens, ideal: Lens
-) -> UInt8[np.ndarray, "H W C"]:
+    pixels: Shaped[np.ndarray, "H W C"], lens: Lens, ideal: Lens, order: int = 1
+) -> Shaped[np.ndarray, "H W C"]:
     # Imported here because it is slow to load, and many captures have no distortion.
     from scipy.ndimage import map_coordinates
 
@@ -54,5 +85,5 @@ def _warp(
         indices = np.stack([y, x]) - 0.5
         for channel in range(channels):
             strip = warped[top : top + step, :, channel]
-            map_coordinates(pixels[..., channel], indices, strip, order=1, mode="nearest")
+            map_coordinates(pixels[..., channel], indices, strip, order=order, mode="nearest")
     return warped
