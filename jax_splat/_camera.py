@@ -1,12 +1,13 @@
 """Cameras: x right, y down, z forward."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Float
 
@@ -149,9 +150,12 @@ class Camera(eqx.Module):
         leaves, structure = jax.tree.flatten(self)
         # The pose is a matrix, and the other fields are vectors.
         pairs = [(leaf, 1 if i else 2) for i, leaf in enumerate(leaves)]
-        if not (batch := jnp.broadcast_shapes(*(leaf.shape[:-axes] for leaf, axes in pairs))):
+        if not (batch := np.broadcast_shapes(*(leaf.shape[:-axes] for leaf, axes in pairs))):
             raise TypeError("this is one camera, with no axis to index: see jax_splat.stack.")
         return structure.unflatten(batch_member(leaf, batch, axes, index) for leaf, axes in pairs)
+
+    def __iter__(self) -> Iterator["Camera"]:
+        return (self[i] for i in range(len(self[:].focal)))
 
     def moved(self, twist: Float[ArrayLike, "*batch 6"]) -> "Camera":
         """The camera after a rigid motion, given along its own axes.

@@ -2,6 +2,7 @@
 
 import sys as _sys
 
+from jax_splat.train._appearance import Appearance
 from jax_splat.train._checkpoints import Checkpoints
 from jax_splat.train._data.first_scene import first_scene
 from jax_splat.train._data.split import split_views
@@ -15,6 +16,7 @@ from jax_splat.train._fit import Progress, TrainingError, fit
 from jax_splat.train._init import init
 from jax_splat.train._losses import photometric_loss, psnr
 from jax_splat.train._memory import check_memory
+from jax_splat.train._model import Model, PerGaussian
 from jax_splat.train._recipe import Rates, Recipe
 from jax_splat.train._run.metrics import compute_metrics
 from jax_splat.train._run.run import run
@@ -26,10 +28,13 @@ from jax_splat.train._step import step
 from jax_splat.train._target import Target
 
 __all__ = [
+    "Appearance",
     "Checkpoints",
     "CloneAndSplit",
+    "Model",
     "Moment",
     "Parameters",
+    "PerGaussian",
     "Progress",
     "Rates",
     "Recipe",

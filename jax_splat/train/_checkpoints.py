@@ -16,12 +16,15 @@ from jax.sharding import Mesh
 from jax_splat import Gaussians, Harmonics
 from jax_splat.train._densify.refinement import balanced
 from jax_splat.train._init import first_state, slots_for
+from jax_splat.train._model import Model, map_per_gaussian, packed
 from jax_splat.train._recipe import Recipe
 from jax_splat.train._slots import freed
 from jax_splat.train._state import State, automatic, photo_count, placed, shardings_of
 
 FORMAT_VERSION = 1
 _KEPT = 2
+# The names of arrays in a checkpoint.
+_MODEL, _COLORS = "parameters-model_arrays", "parameters-scene-colors"
 
 
 class Checkpoints:
@@ -84,24 +87,33 @@ class Checkpoints:
         """Returns once the last state is on disk."""
         self._manager.wait_until_finished()
 
-    def restore(self, recipe: Recipe, *, mesh: Mesh | None = None) -> tuple[State, Any]:
+    def restore(
+        self, recipe: Recipe, *, mesh: Mesh | None = None, model: Model | None = None
+    ) -> tuple[State, Any]:
         """The last state and its notes. The recipe must be the run's own, but for its budget.
 
-        A larger budget adds free slots. A smaller one drops no slot and no Gaussian.
+        A larger budget adds free slots. A smaller one drops no slot and no Gaussian. If the run
+        has a model, pass one that is built alike: its arrays are replaced, and the rest is kept.
         """
         header, mesh = self._header(), automatic(mesh)
         slots = slots_for(max(header["slots"], recipe.max_gaussians), mesh)
-        template = _template(header, recipe, header["slots"])
+        template = _template(header, recipe, header["slots"], model)
         expected = {name: list(array.shape) for name, array in _named(template).items()}
         if different := {
             n for n in expected | header["shapes"] if expected.get(n) != header["shapes"].get(n)
         }:
+            if of_model := [name for name in different if name.startswith(_MODEL)]:
+                name = min(of_model).removeprefix(_MODEL).replace("-", ".")
+                raise ValueError(
+                    f"{self._folder} was written with another model, or with none (model{name} "
+                    "differs): from Python, pass model= as the run was started."
+                )
             raise ValueError(
                 f"{self._folder} was written with another recipe ({min(different)} differs): "
                 "use the same degree, strategy, optimiser, and pose and exposure settings."
             )
         if slots != header["slots"]:
-            template = _template(header, recipe, slots)
+            template = _template(header, recipe, slots, model)
         state = self._arrays(dataclasses.replace(template, mesh=mesh))
         if (slots, 1 if mesh is None else mesh.size) != (header["slots"], header["devices"]):
             state = _spread_out(state, header["slots"])
@@ -177,14 +189,18 @@ def _named(state: State) -> dict[str, Any]:
     return {name: leaf for name, leaf in zip(*_paths(state), strict=True) if leaf.size}
 
 
-def _template(header: dict[str, Any], recipe: Recipe, slots: int) -> State:
-    def shapes() -> State:
+def _template(header: dict[str, Any], recipe: Recipe, slots: int, model: Model | None) -> State:
+    def shapes(arrays: Any) -> State:
         row = jnp.zeros((1, 3), jnp.float32)
-        colors = Harmonics(row, jnp.zeros((1, 0, 3))) if header["has_harmonics"] else row
+        if header["has_harmonics"]:
+            colors = Harmonics(row, jnp.zeros((1, 0, 3)))
+        else:
+            colors = jnp.zeros((1, header["shapes"][_COLORS][1]))
         scene = Gaussians(row, row, jnp.zeros((1, 4)), row[:, 0], colors)
-        return first_state(scene, jnp.uint32(0), recipe, slots, max(header["photos"], 1), None)
+        photos, arrays = max(header["photos"], 1), map_per_gaussian(lambda x: x[:1], arrays)
+        return first_state(scene, jnp.uint32(0), recipe, slots, photos, None, arrays)
 
-    return jax.eval_shape(shapes)
+    return jax.eval_shape(shapes, packed(model))
 
 
 @functools.partial(jax.jit, static_argnums=1, donate_argnums=0)

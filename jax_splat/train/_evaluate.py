@@ -13,25 +13,35 @@ from jaxtyping import Float32
 
 from jax_splat import Gaussians, shard
 from jax_splat.io import Capture, View
+from jax_splat.train._appearance import check_appearance
 from jax_splat.train._data.photos import load_targets
 from jax_splat.train._data.split import split_views
-from jax_splat.train._drawing import draw
-from jax_splat.train._losses import psnr
+from jax_splat.train._drawing import after_render, draw
+from jax_splat.train._losses import color_corrected, psnr
+from jax_splat.train._model import Model, packed, padded_rows, unpacked, with_rows
 from jax_splat.train._recipe import Recipe
-from jax_splat.train._ssim import ssim
+from jax_splat.train._slots import channels_of
+from jax_splat.train._ssim import check_pictures, ssim
 from jax_splat.train._state import automatic
 from jax_splat.train._target import Target, composited
 
 
 @dataclasses.dataclass(frozen=True)
 class Score:
-    """One view. The image is clipped to [0, 1], and the photo composited over the background."""
+    """One view. The image is clipped to [0, 1], and the photo composited over the background.
+
+    Attributes:
+        corrected_psnr, corrected_ssim: After the affine map of the image's colours that best fits
+            the photo, which forgives a difference in exposure or white balance.
+    """
 
     view: View
     psnr: float
     ssim: float
-    image: Float32[np.ndarray, "H W 3"]
-    photo: Float32[np.ndarray, "H W 3"]
+    image: Float32[np.ndarray, "H W C"]
+    photo: Float32[np.ndarray, "H W C"]
+    corrected_psnr: float | None = None
+    corrected_ssim: float | None = None
 
 
 def evaluate(
@@ -41,33 +51,61 @@ def evaluate(
     *,
     views: Sequence[View] | None = None,
     mesh: Mesh | None = None,
+    model: Model | None = None,
 ) -> Iterator[Score]:
     """Draws `views` with the recipe's background and options, and scores their unmasked pixels.
 
     By default those are the held-out views, or all if none is. A view that is wholly masked has no
-    score. The scene must be in the capture's frame.
+    score. The scene must be in the capture's frame. Channels past the photo's are not scored.
+
+    Args:
+        model: As it was trained with the scene. It gets an `index` only for training views.
     """
     recipe, mesh = recipe.for_capture(capture), automatic(mesh)
     if views is None:
         views = split_views(capture, recipe.test_every)[1] or capture.views
     if not views:
         return
-    scene = jax.device_put(scene) if mesh is None else shard(scene, mesh)
-    targets = load_targets(views, ([index] for index in range(len(views))), mesh=mesh)
+    pairs = "pass state.scene and state.parameters.model, or compact_scene() and compact_model()"
+    arrays = with_rows(packed(model), scene.count, pairs)
+    training = split_views(capture, recipe.test_every)[0] if model is not None else []
+    indices = {view: np.array([index], np.int32) for index, view in enumerate(training)}
+    if not indices.keys().isdisjoint(views):
+        check_appearance(model, len(training))
+    scene, arrays = (
+        jax.device_put((scene, arrays)) if mesh is None else (shard(scene, mesh), arrays)
+    )
+    steps = ([index] for index in range(len(views)))
+    targets = load_targets(views, steps, mesh=mesh, channels=channels_of(scene))
     for view, target in zip(views, targets, strict=True):
-        has_pixels, *scores, image, photo = jax.device_get(_score(scene, target, recipe, mesh))
+        target = dataclasses.replace(target, index=indices.get(view))
+        has_pixels, scores, image, photo = jax.device_get(
+            _score(scene, arrays, target, recipe, mesh)
+        )
         crop = np.s_[: view.camera.height, : view.camera.width]
         if has_pixels:
-            yield Score(view, float(scores[0]), float(scores[1]), image[crop], photo[crop])
+            raw, corrected = scores.tolist()
+            yield Score(view, raw[0], raw[1], image[crop], photo[crop], *corrected)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _score(scene: Gaussians, targets: Target, recipe: Recipe, mesh: Mesh | None) -> Any:
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _score(
+    scene: Gaussians, arrays: Any, targets: Target, recipe: Recipe, mesh: Mesh | None
+) -> Any:
     backgrounds = jnp.array([recipe.background], jnp.float32)
-    image = jnp.clip(draw(scene, targets.camera, backgrounds, None, recipe, mesh).image[0], 0, 1)
-    target = jax.tree.map(lambda leaf: leaf[0], composited(targets, backgrounds))
-    scores = (measure(image, target.photo, target.mask) for measure in (psnr, ssim))
-    results = jnp.any(target.mask), *scores, image, target.photo
+    model = unpacked(padded_rows(arrays, scene.count))
+    targets = composited(targets, backgrounds, channels_of(scene))
+    renderings, targets = draw(scene, model, targets, None, recipe, mesh)
+    images = after_render(model, renderings, targets).image
+    photo, mask = jax.tree.map(lambda leaf: leaf[0], (targets.photo, targets.mask))
+    image = jnp.clip(images[0, ..., : photo.shape[-1]], 0, 1)
+    check_pictures(image, photo, mask)
+    # A loop, so that the measures compile once.
+    scores = jax.lax.map(
+        lambda picture: jnp.stack([measure(picture, photo, mask) for measure in (psnr, ssim)]),
+        jnp.stack([image, color_corrected(image, photo, mask)]),
+    )
+    results = mask is None or jnp.any(mask), scores, image, photo
     if mesh is None:
         return results
     return jax.lax.with_sharding_constraint(results, jax.NamedSharding(mesh, jax.P()))

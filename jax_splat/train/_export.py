@@ -6,7 +6,9 @@ import jax.export
 import optax
 
 from jax_splat._ffi.export import prepare_for_export
+from jax_splat.train._appearance import Appearance
 from jax_splat.train._densify.strategy import Moment
+from jax_splat.train._model import PerGaussian
 from jax_splat.train._state import Parameters, State
 from jax_splat.train._target import Target
 
@@ -14,7 +16,7 @@ from jax_splat.train._target import Target
 def register_types() -> None:
     # JAX comes to a state's parameters before its optimiser's state.
     prepare_for_export([Parameters], on_use=_register_adam)
-    prepare_for_export([State, Target])
+    prepare_for_export([Appearance, PerGaussian, State, Target])
     jax.export.register_namedtuple_serialization(Moment, serialized_name="jax_splat.Moment")
 
 

@@ -13,13 +13,16 @@ from jaxtyping import Array, Float
 
 from jax_splat import Gaussians
 from jax_splat.io import Capture
+from jax_splat.train._appearance import check_appearance
 from jax_splat.train._data.first_scene import first_scene
 from jax_splat.train._data.photos import load_targets, shuffled
 from jax_splat.train._data.split import split_views
 from jax_splat.train._init import check_state, init
 from jax_splat.train._memory import host_photo_bytes, spare_bytes
+from jax_splat.train._model import Model
 from jax_splat.train._ranges import check_seed
 from jax_splat.train._recipe import Recipe
+from jax_splat.train._slots import channels_of
 from jax_splat.train._state import State, off_mesh, photo_count
 from jax_splat.train._step import step
 from jax_splat.train._target import Target
@@ -66,15 +69,17 @@ def fit(
     mesh: Mesh | None = None,
     report: Callable[[Progress], bool | None] | None = None,
     photo_bytes: int | None = None,
+    model: Model | None = None,
 ) -> State:
     """Trains on the capture's photos that `split_views` does not hold out.
 
     Args:
         start: A scene in the capture's frame, in place of its points. Or a state to go on from,
-            which brings its own seed and mesh, and is used up.
+            which brings its own seed, mesh and model, and is used up.
         report: Called after the first step, the last, and every few between. If it returns true,
             the run stops there.
         photo_bytes: The most to keep of photos on the device. By default, half of what is spare.
+        model: To learn beside the scene. The result has it as `parameters.model`.
 
     Raises:
         ValueError: The recipe does not fit in the device's memory, or does not suit the state.
@@ -86,10 +91,16 @@ def fit(
     spare = spare_bytes(views, recipe, start.mesh if isinstance(start, State) else mesh)
     if isinstance(start, State):
         state = start
-        _check_can_go_on(state, recipe, len(views))
+        check_state(state, recipe)
+        if model is not None and type(model) is not type(state.parameters.model):
+            raise ValueError(
+                f"the state was not started with a {type(model).__name__}: leave model out, or "
+                "start a new run from state.compact_scene()."
+            )
     else:
         scene = first_scene(capture, recipe, seed=seed) if start is None else start
-        state = init(scene, recipe, seed=seed, photos=len(views), mesh=mesh)
+        state = init(scene, recipe, seed=seed, photos=len(views), mesh=mesh, model=model)
+    _check_photos(state, len(views))
 
     first, platform = int(state.step), next(iter(state.step.devices())).platform
     targets = load_targets(
@@ -98,6 +109,7 @@ def fit(
         mesh=state.mesh,
         device_bytes=spare // 2 if photo_bytes is None else photo_bytes,
         host_bytes=0 if platform == "cpu" and state.mesh is None else host_photo_bytes(),
+        channels=channels_of(state.scene),
     )
     # Placed as the step's own total is, or the second step would compile again.
     zero = jnp.zeros_like(state.step, jnp.float32)
@@ -113,8 +125,8 @@ def fit(
     return state
 
 
-def _check_can_go_on(state: State, recipe: Recipe, photos: int) -> None:
-    check_state(state, recipe)
+def _check_photos(state: State, photos: int) -> None:
+    check_appearance(state.parameters.model_arrays, photos)
     if (learned := photo_count(state.parameters)) not in (0, photos):
         raise ValueError(
             f"the state has poses or exposures for {learned:,} photos, and there are {photos:,} to "

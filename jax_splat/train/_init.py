@@ -1,6 +1,9 @@
 """`init`: from a scene to the state of a run."""
 
+import dataclasses
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,24 +13,32 @@ from jaxtyping import Array, UInt32
 from jax_splat import Gaussians, Harmonics, shard
 from jax_splat._base.arrays import grown
 from jax_splat._base.constants import UNUSED_LOGIT, rest_size
+from jax_splat.train._model import Model, packed, padded_rows, with_rows
 from jax_splat.train._ranges import check_seed
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._shard_map import shard_map
 from jax_splat.train._slots import changed, freed, where_rows
 from jax_splat.train._state import Parameters, State, automatic, placed, row_spec
-from jax_splat.train._update import first_optimizer_state
+from jax_splat.train._update import first_model_optimizer_state, first_optimizer_state
 
 _LEAST_LOG_SCALE = -60
 
 
 def init(
-    scene: Gaussians, recipe: Recipe, *, seed: int = 0, photos: int = 0, mesh: Mesh | None = None
+    scene: Gaussians,
+    recipe: Recipe,
+    *,
+    seed: int = 0,
+    photos: int = 0,
+    mesh: Mesh | None = None,
+    model: Model | None = None,
 ) -> State:
     """Puts a scene into `recipe.max_gaussians` slots, in float32 and at the recipe's degree.
 
     Args:
         photos: How many there are, if poses or exposures are learned.
         mesh: Splits the slots and their optimiser state among the devices of its one axis.
+        model: To learn beside the scene. The state gets a copy.
     """
     required_extent(recipe)
     if not isinstance(scene, Gaussians) or scene.means.ndim != 2:
@@ -37,16 +48,28 @@ def init(
             f"the scene has {scene.count:,} Gaussians and max_gaussians is "
             f"{recipe.max_gaussians:,}: start from 1 or more, and raise the budget to hold them."
         )
-    if not isinstance(scene.colors, Harmonics) and scene.colors.shape[-1] != 3:
-        raise ValueError(f"the scene has {scene.colors.shape[-1]} channels: pass RGB or Harmonics.")
+    _check_fields(scene, recipe)
     if (recipe.refine_poses or recipe.refine_exposure) and photos < 1:
         raise ValueError("the recipe learns a pose or exposure for each photo: pass photos=.")
     if not isinstance(seed, jax.Array):  # Which may be traced.
         check_seed(seed)
+    arrays = with_rows(packed(model), scene.count, "give it a row for each, or one row for all")
     mesh = automatic(mesh)
     scene = scene if mesh is None else shard(scene, mesh)
     slots = slots_for(recipe.max_gaussians, mesh)
-    return _compiled(scene, jnp.uint32(seed), recipe, slots, photos, mesh)
+    return _compiled(scene, jnp.uint32(seed), recipe, slots, photos, mesh, arrays)
+
+
+def _check_fields(scene: Gaussians, recipe: Recipe) -> None:
+    """Adam has a rate for each field of `Gaussians`, and none for those of a subclass."""
+    known = {field.name for field in dataclasses.fields(Gaussians)}
+    own = [f.name for f in dataclasses.fields(scene) if not f.metadata.get("static")]
+    added = [name for name in own if name not in known and jax.tree.leaves(getattr(scene, name))]
+    if added and recipe.optimizer is None:
+        raise TypeError(
+            f"{type(scene).__name__} adds {' and '.join(added)} to Gaussians, which the trainer "
+            "has no rate for: keep it in a jax_splat.train.PerGaussian, in a Model."
+        )
 
 
 def check_state(state: State, recipe: Recipe) -> None:
@@ -54,7 +77,12 @@ def check_state(state: State, recipe: Recipe) -> None:
     if not isinstance(state, State):
         raise TypeError(f"state is a {type(state).__name__}: pass what jax_splat.train.init gives.")
     parameters, colors = state.parameters, state.scene.colors
-    wanted = jax.eval_shape(lambda p: first_optimizer_state(p, recipe), parameters)
+    _check_fields(state.scene, recipe)
+
+    def differs(held: Any, first: Callable[[Parameters, Recipe], Any]) -> bool:
+        wanted = jax.eval_shape(lambda p: first(p, recipe), parameters)
+        return jax.tree.structure(held) != jax.tree.structure(wanted)
+
     differences = {
         "max_gaussians": state.scene.count < recipe.max_gaussians,
         "degree": isinstance(colors, Harmonics)
@@ -62,9 +90,10 @@ def check_state(state: State, recipe: Recipe) -> None:
         "strategy": state.statistics.shape[1] != recipe.strategy.statistics_size,
         "refine_poses": (parameters.twists is None) == bool(recipe.refine_poses),
         "refine_exposure": (parameters.exposures is None) == bool(recipe.refine_exposure),
-        "optimizer": jax.tree.structure(state.optimizer_state) != jax.tree.structure(wanted),
+        "optimizer": differs(state.optimizer_state, first_optimizer_state),
+        "model_optimizer": differs(state.model_optimizer_state, first_model_optimizer_state),
     }
-    if names := [name for name, differs in differences.items() if differs]:
+    if names := [name for name, is_other in differences.items() if is_other]:
         raise ValueError(
             f"the state was made for another {' and '.join(names)}: use its own recipe, or start "
             "a new run from state.compact_scene()."
@@ -84,7 +113,11 @@ def first_state(
     slots: int,
     photos: int,
     mesh: Mesh | None,
+    model_arrays: Any = None,
 ) -> State:
+    # A weakly typed array would change its type in the first step.
+    arrays = jax.tree.map(lambda leaf: jnp.array(leaf, leaf.dtype), model_arrays)
+    arrays = padded_rows(padded_rows(arrays, scene.count), slots, 1 if mesh is None else mesh.size)
     if mesh is None:
         scene = _in_slots(scene, slots, recipe.degree)
     else:
@@ -95,6 +128,7 @@ def first_state(
         scene,
         jnp.zeros((photos, 6), jnp.float32) if recipe.refine_poses else None,
         jnp.zeros((photos, 2, 3), jnp.float32) if recipe.refine_exposure else None,
+        arrays,
     )
     state = State(
         parameters,
@@ -104,6 +138,7 @@ def first_state(
         seed,
         jnp.bool_(False),
         mesh,
+        first_model_optimizer_state(parameters, recipe),
     )
     return placed(state)
 

@@ -30,6 +30,7 @@ class Rates:
         means: In extents.
         base, rest: Of the harmonics. Plain colours take `base`.
         poses: In radians and extents.
+        model: Of all of a `Model`'s arrays.
     """
 
     means: float = 1.6e-4
@@ -40,6 +41,7 @@ class Rates:
     rest: float = 3e-4
     poses: float = 2e-5
     exposures: float = 1e-3
+    model: float = 1e-3
 
     def __post_init__(self) -> None:
         check_fields(self, *(field.name for field in dataclasses.fields(Rates)))
@@ -63,7 +65,8 @@ class Recipe:
         refine_poses, refine_exposure: Learns a rigid motion, or a gain and a bias, for each photo.
         loss: Of one view.
         depth, normal: As in `render`, for a loss that needs them.
-        optimizer: Over `Parameters`, in place of Adam with `rates`.
+        optimizer: Over `Parameters` less the model, in place of Adam with `rates`.
+        model_optimizer: Over a `Model`'s float arrays, in place of Adam with `rates.model`.
     """
 
     steps: int = 30_000
@@ -84,6 +87,7 @@ class Recipe:
     normal: bool = False
     rates: Rates = Rates()
     optimizer: optax.GradientTransformation | None = None
+    model_optimizer: optax.GradientTransformation | None = None
 
     def __post_init__(self) -> None:
         check_whole("steps", self.steps, 1, _MAX_STEPS)
@@ -102,15 +106,17 @@ class Recipe:
         object.__setattr__(self, "background", background)
 
     def _check_parts(self) -> None:
-        is_optimizer = self.optimizer is None or all(
-            hasattr(self.optimizer, method) for method in ("init", "update")
-        )
+        def is_optimizer(value: object) -> bool:
+            return value is None or all(hasattr(value, method) for method in ("init", "update"))
+
+        an_optimizer = "an optax optimiser, such as optax.adam(1e-3)"
         for name, is_right, wanted in (
             ("strategy", isinstance(self.strategy, Strategy), "a Strategy, such as Relocation()"),
             ("options", isinstance(self.options, Options), "a jax_splat.Options"),
             ("rates", isinstance(self.rates, Rates), "a Rates, such as Rates(means=1e-4)"),
             ("loss", callable(self.loss), "a function of a Rendering and a Target"),
-            ("optimizer", is_optimizer, "an optax optimiser, such as optax.adam(1e-3)"),
+            ("optimizer", is_optimizer(self.optimizer), an_optimizer),
+            ("model_optimizer", is_optimizer(self.model_optimizer), an_optimizer),
         ):
             if not is_right:
                 raise TypeError(f"{name} is {getattr(self, name)!r}: pass {wanted}.")

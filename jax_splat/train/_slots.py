@@ -8,8 +8,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jax_splat import Gaussians
+from jax_splat import Gaussians, Harmonics
 from jax_splat._base.constants import FAINTEST_LOGIT, UNUSED_LOGIT
+from jax_splat.train._model import Model, PerGaussian
+
+
+def channels_of(scene: Gaussians) -> int:
+    return 3 if isinstance(scene.colors, Harmonics) else scene.colors.shape[-1]
 
 
 def is_used(scene: Gaussians) -> Bool[Array, " N"]:
@@ -65,7 +70,8 @@ def map_rows(
     """Maps over parameters or optimiser states, in which each `Gaussians` has a row to a slot.
 
     Calls `on_rows(field, *leaves)` for the leaves with such rows, where `field` is the matching
-    leaf of `fields`, and `on_others(*leaves)` for the rest.
+    leaf of `fields`, and `on_others(*leaves)` for the rest. In a model only each `PerGaussian` has
+    such rows, and its field is that of the means.
     """
 
     def on_field(field: Any, *subtrees: Any) -> Any:
@@ -75,10 +81,17 @@ def map_rows(
 
         return jax.tree.map(on_leaf, *subtrees)
 
-    def on_node(*nodes: Any) -> Any:
-        return jax.tree.map(on_field, fields, *nodes) if _is_scene(nodes[0]) else on_others(*nodes)
+    def in_model(*nodes: Any) -> Any:
+        has_rows = isinstance(nodes[0], PerGaussian)
+        return on_field(fields.means, *nodes) if has_rows else on_others(*nodes)
 
-    return jax.tree.map(on_node, *trees, is_leaf=_is_scene)
+    def on_node(*nodes: Any) -> Any:
+        if isinstance(nodes[0], Model):
+            return jax.tree.map(in_model, *nodes, is_leaf=lambda n: isinstance(n, PerGaussian))
+        is_scene = isinstance(nodes[0], Gaussians)
+        return jax.tree.map(on_field, fields, *nodes) if is_scene else on_others(*nodes)
+
+    return jax.tree.map(on_node, *trees, is_leaf=lambda node: isinstance(node, Gaussians | Model))
 
 
 def in_world_axes(scene: Gaussians, vectors: Float[Array, "N 3"]) -> Float[Array, "N 3"]:
@@ -87,7 +100,3 @@ def in_world_axes(scene: Gaussians, vectors: Float[Array, "N 3"]) -> Float[Array
     squared_norm = jnp.maximum(jnp.sum(scene.quats**2, axis=1, keepdims=True), 1e-30)
     across = jnp.cross(imaginary, vectors) * (2 / squared_norm)
     return vectors + real * across + jnp.cross(imaginary, across)
-
-
-def _is_scene(node: Any) -> bool:
-    return isinstance(node, Gaussians)

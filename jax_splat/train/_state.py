@@ -13,22 +13,35 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jax_splat import Gaussians
+from jax_splat._base.constants import FAINTEST_LOGIT
+from jax_splat._base.pickles import set_state
+from jax_splat.train._appearance import Appearance
 from jax_splat.train._densify.strategy import Statistics
+from jax_splat.train._model import Model, map_per_gaussian, nodes_of, unpacked
 from jax_splat.train._slots import is_visible, map_rows
 
 
 class Parameters(eqx.Module):
-    """All that is learned. The last two are None unless the recipe asks for them.
+    """All that is learned. All but the scene is None unless it is asked for.
 
     Attributes:
         twists: For `Camera.moved`, one for each photo, with lengths in extents.
         exposures: The logarithm of a gain, and a bias, for each photo and channel. Only their
             differences from the mean count, so the scene keeps the photos' mean exposure.
+        model_arrays: The model, with static nodes in place of the leaves that are not arrays.
     """
 
     scene: Gaussians
     twists: Float[Array, "P 6"] | None
     exposures: Float[Array, "P 2 3"] | None
+    model_arrays: Any = None
+
+    __setstate__ = set_state
+
+    @property
+    def model(self) -> Model | None:
+        """The model as it has been trained, with a row for each slot in each `PerGaussian`."""
+        return unpacked(self.model_arrays)
 
 
 class State(eqx.Module):
@@ -39,6 +52,7 @@ class State(eqx.Module):
         halted: A loss or its gradient was not finite. That step made no update, and later ones
             change nothing.
         mesh: The devices that share the slots, if any.
+        model_optimizer_state: That of the recipe's `model_optimizer`, if there is a model.
     """
 
     parameters: Parameters
@@ -48,6 +62,9 @@ class State(eqx.Module):
     seed: UInt32[Array, ""]
     halted: Bool[Array, ""]
     mesh: Mesh | None = eqx.field(static=True)
+    model_optimizer_state: optax.OptState | None = None
+
+    __setstate__ = set_state
 
     @property
     def scene(self) -> Gaussians:
@@ -68,10 +85,21 @@ class State(eqx.Module):
         kept = is_visible(scene)
         return jax.tree.map(lambda leaf: leaf[kept], scene)
 
+    def compact_model(self) -> Model | None:
+        """The model on the host, with the rows of `compact_scene()` in each `PerGaussian`.
+
+        Every process of a distributed run must call it.
+        """
+        logits, arrays = jax.tree.map(
+            _on_host, (self.scene.opacity_logits, self.parameters.model_arrays)
+        )
+        return unpacked(map_per_gaussian(lambda rows: rows[logits > FAINTEST_LOGIT], arrays))
+
 
 def photo_count(parameters: Parameters) -> int:
-    """How many photos have a pose or an exposure of their own."""
-    per_photo = jax.tree.leaves((parameters.twists, parameters.exposures))
+    """How many photos have a pose, an exposure or an appearance of their own."""
+    appearances = nodes_of(Appearance, parameters.model_arrays)
+    per_photo = jax.tree.leaves((parameters.twists, parameters.exposures, appearances))
     return len(per_photo[0]) if per_photo else 0
 
 
@@ -118,7 +146,7 @@ def off_mesh(state: State) -> State:
 def _on_host(rows: Any) -> np.ndarray:
     if not rows.size:  # JAX cannot fetch an empty array from several devices.
         return np.zeros(rows.shape, rows.dtype)
-    if rows.is_fully_addressable:
+    if isinstance(rows, np.ndarray) or rows.is_fully_addressable or rows.is_fully_replicated:
         return np.asarray(rows)
     # A part of every shard at a time, so that no device holds more than two shards' worth.
     devices = len(rows.sharding.device_set)

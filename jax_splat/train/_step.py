@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,12 +12,13 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jax_splat import Camera, Probe
 from jax_splat.train._densify.refinement import refined
 from jax_splat.train._densify.strategy import Moment
-from jax_splat.train._drawing import draw, exposed, refined_cameras
+from jax_splat.train._drawing import after_render, draw, exposed, refined_cameras
 from jax_splat.train._init import check_state
+from jax_splat.train._model import map_per_gaussian
 from jax_splat.train._recipe import Recipe, required_extent
-from jax_splat.train._slots import accepted, is_used, where_rows
+from jax_splat.train._slots import accepted, channels_of, is_used, where_rows
 from jax_splat.train._state import Parameters, State, photo_count, placed, row_spec
-from jax_splat.train._target import Target, alpha_of, check_targets, composited
+from jax_splat.train._target import Target, alpha_of, check_targets, composited, has_alpha
 from jax_splat.train._update import updated
 
 
@@ -24,7 +26,7 @@ def step(state: State, targets: Target, recipe: Recipe) -> tuple[State, Float[Ar
     """Refines the scene if that is due, and takes one step of the optimiser on some views.
 
     It is pure and keeps every shape, so it runs under `jax.jit` and `jax.lax.scan`. Returns the
-    next state and the views' mean loss.
+    next state and the views' mean loss, with a model's penalty.
     """
     check_state(state, recipe)
     check_targets(targets)
@@ -45,11 +47,16 @@ def step(state: State, targets: Target, recipe: Recipe) -> tuple[State, Float[Ar
 
     views = len(targets.photo)
     probe = Probe.zeros(state.scene.count, views) if strategy.statistics_size else None
-    (d_parameters, d_probe), loss = jax.grad(_objective, (0, 1), has_aux=True)(
-        state.parameters, probe, targets, recipe, drawing, state.mesh
+    (d_parameters, d_probe), loss = eqx.filter_grad(_objective, has_aux=True)(
+        (state.parameters, probe), targets, recipe, drawing, state.mesh
     )
-    # Every pixel's gradient reaches some opacity, so one field shows a bad one.
-    is_good = jnp.isfinite(loss + jnp.sum(d_parameters.scene.opacity_logits)) & ~state.halted
+    # Free slots must count in no optimiser's norm, and their NaNs do no harm.
+    d_parameters = map_per_gaussian(
+        lambda rows: where_rows(~is_used(state.scene), jnp.zeros_like(rows), rows), d_parameters
+    )
+    # Every pixel's gradient reaches some opacity, so one field of the scene shows a bad one.
+    telling = jax.tree.leaves((d_parameters.scene.opacity_logits, d_parameters.model_arrays))
+    is_good = jnp.isfinite(sum(map(jnp.sum, telling), loss)) & ~state.halted
     state = updated(state, d_parameters, is_good, recipe)
 
     before = state.scene, state.statistics
@@ -67,24 +74,28 @@ def step(state: State, targets: Target, recipe: Recipe) -> tuple[State, Float[Ar
 
 
 def _objective(
-    parameters: Parameters,
-    probe: Probe | None,
+    inputs: tuple[Parameters, Probe | None],
     targets: Target,
     recipe: Recipe,
     moment: Moment,
     mesh: jax.sharding.Mesh | None,
 ) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    if targets.index is None and (recipe.refine_poses or recipe.refine_exposure):
-        raise ValueError("the recipe learns a pose or exposure for each photo: pass targets.index.")
-    backgrounds = _backgrounds(targets, recipe, moment.key)
-    targets = composited(targets, backgrounds)
+    parameters, probe = inputs
+    model, channels = parameters.model, channels_of(parameters.scene)
+    if targets.index is None and photo_count(parameters):
+        raise ValueError(
+            "the run learns a pose, exposure or appearance for each photo: pass targets.index."
+        )
+    backgrounds = _backgrounds(targets, channels, recipe, moment.key)
+    targets = composited(targets, backgrounds, channels)
     if parameters.twists is not None:
         cameras = refined_cameras(targets.camera, parameters.twists[targets.index], recipe)
         targets = dataclasses.replace(targets, camera=cameras)
-    rendering = draw(parameters.scene, targets.camera, backgrounds, probe, recipe, mesh)
+    rendering, targets = draw(parameters.scene, model, targets, probe, recipe, mesh)
     if (exposures := parameters.exposures) is not None:
         differences = exposures - jnp.mean(exposures, axis=0)
         rendering = exposed(rendering, differences[targets.index], backgrounds)
+    rendering = after_render(model, rendering, targets)
     losses = jax.vmap(recipe.loss)
     if mesh is not None and len(targets.photo) % mesh.size == 0:
         # XLA cannot split SSIM's kernel by itself, and would gather the pictures.
@@ -92,15 +103,23 @@ def _objective(
         spec = row_spec(mesh)
         losses = jax.shard_map(losses, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
     loss = jnp.mean(losses(rendering, targets), dtype=jnp.float32)
+    if model is not None:
+        if jnp.ndim(penalty := model.penalty()):
+            raise TypeError(f"{type(model).__name__}.penalty gave an array: return one number.")
+        loss += jnp.float32(penalty)
     if targets.index is not None and (photos := photo_count(parameters)):
         # JAX would clamp a wrong index to another photo's row, and drop its gradient.
         loss += jnp.where(jnp.all((targets.index >= 0) & (targets.index < photos)), 0, jnp.nan)
     return loss + recipe.strategy.penalty(parameters.scene, moment), loss
 
 
-def _backgrounds(targets: Target, recipe: Recipe, key: PRNGKeyArray) -> Float[Array, "V 3"]:
+def _backgrounds(
+    targets: Target, channels: int, recipe: Recipe, key: PRNGKeyArray
+) -> Float[Array, "V 3"]:
+    if targets.background is not None:
+        return jnp.float32(targets.background)
     fixed = jnp.broadcast_to(jnp.array(recipe.background, jnp.float32), (len(targets.photo), 3))
-    if not recipe.random_background or targets.photo.shape[-1] == 3:
+    if not recipe.random_background or not has_alpha(targets, channels):
         return fixed
     is_clear = alpha_of(targets)[..., 0] < 1
     is_clear = is_clear if targets.mask is None else is_clear & targets.mask

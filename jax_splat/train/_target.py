@@ -9,18 +9,21 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from jax_splat import Camera
+from jax_splat._base.pickles import set_state
 
 
 class Target(eqx.Module):
     """Posed photos. `step` takes them with a leading axis of views, and a loss gets one view.
 
     Attributes:
-        photo: RGB, or RGBA with straight alpha; uint8, or floats from 0 to 1. A loss gets float
-            RGB, composited over the background that the scene was drawn on.
+        photo: uint8, or floats from 0 to 1. Four channels are RGBA with straight alpha, unless the
+            scene has four too. A loss or a model gets floats, composited over the background.
         mask: False for the pixels to ignore.
-        index: Which pose correction and exposure belong to the photo, if those are learned.
-            One that is out of range makes the loss NaN, and so halts the run.
-        extra: Any arrays that a loss of your own needs, with the same leading axis.
+        index: The photo's place among the training views, for what is learned about each. One
+            that is out of range makes the loss NaN, and so halts the run. None for a held-out view.
+        extra: Any arrays that a loss or a model of your own needs, with the same leading axis.
+        depth: Camera z, and 0 where it is unknown, for a loss of your own.
+        background: Behind the scene and the photo. `step` takes it from the recipe if it is None.
     """
 
     camera: Camera
@@ -28,23 +31,33 @@ class Target(eqx.Module):
     mask: Bool[Array, "*V H W"] | None = None
     index: Int[Array, "*V"] | None = None
     extra: Any = None
+    depth: Float[Array, "*V H W"] | None = None
+    background: Float[Array, "*V 3"] | None = None
+
+    __setstate__ = set_state
+
+
+def has_alpha(target: Target, channels: int) -> bool:
+    """For a scene or a picture of so many channels."""
+    return target.photo.shape[-1] == 4 != channels
 
 
 def alpha_of(target: Target) -> Float[Array, "*V H W 1"]:
-    if target.photo.shape[-1] == 3:
-        return jnp.ones((*target.photo.shape[:-1], 1), jnp.float32)
-    return _unit_range(target.photo[..., 3:])
+    return unit_range(target.photo[..., 3:])
 
 
-def composited(target: Target, background: Float[Array, "*V 3"]) -> Target:
-    alpha = alpha_of(target)
-    photo = (
-        alpha * _unit_range(target.photo[..., :3]) + (1 - alpha) * background[..., None, None, :]
-    )
+def composited(target: Target, background: Float[Array, "*V 3"], channels: int) -> Target:
+    if has_alpha(target, channels):
+        alpha = alpha_of(target)
+        photo = (
+            alpha * unit_range(target.photo[..., :3]) + (1 - alpha) * background[..., None, None, :]
+        )
+    else:
+        photo = unit_range(target.photo)
     if target.mask is not None and target.photo.dtype != jnp.uint8:
         # A NaN under the mask would leave the loss alone, but not its gradient.
         photo = jnp.where(target.mask[..., None] | jnp.isfinite(photo), photo, 0)
-    return dataclasses.replace(target, photo=photo)
+    return dataclasses.replace(target, photo=photo, background=background)
 
 
 def check_targets(targets: Target) -> None:
@@ -58,14 +71,16 @@ def check_targets(targets: Target) -> None:
             "use jax_splat.stack([camera])."
         )
     size = (*views, camera.height, camera.width)
-    if shape[:-1] != size or shape[-1] not in (3, 4):
+    if shape[:-1] != size:
         raise ValueError(
-            f"targets.photo has shape {list(shape)}: pass {list(size)} with 3 or 4 channels."
+            f"targets.photo has shape {list(shape)}: pass {list(size)} and an axis of channels."
         )
     if not (targets.photo.dtype == jnp.uint8 or jnp.issubdtype(targets.photo.dtype, jnp.floating)):
         raise TypeError(f"targets.photo is {targets.photo.dtype}: pass uint8 or floats.")
     _check_optional("mask", targets.mask, jnp.bool_, size)
     _check_optional("index", targets.index, jnp.integer, views)
+    _check_optional("depth", targets.depth, jnp.floating, size)
+    _check_optional("background", targets.background, jnp.floating, (*views, 3))
     for leaf in jax.tree.leaves(targets.extra):
         if jnp.shape(leaf)[:1] != views:
             raise ValueError(
@@ -85,5 +100,5 @@ def _check_optional(name: str, array: Array | None, kind: type, shape: tuple[int
         )
 
 
-def _unit_range(values: Array) -> Array:
+def unit_range(values: Array) -> Array:
     return jnp.float32(values) / 255 if values.dtype == jnp.uint8 else jnp.float32(values)

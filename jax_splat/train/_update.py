@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
@@ -14,6 +15,7 @@ from jaxtyping import Array, Bool, Int
 from jax_splat import Harmonics
 from jax_splat._base.constants import rest_size
 from jax_splat._ffi.adam import AdamStep, adam_rows
+from jax_splat.train._model import trained
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._slots import accepted, changed, every_field, is_used, map_rows
 from jax_splat.train._state import Parameters, State, row_spec
@@ -28,7 +30,17 @@ _EPSILON = 1e-15
 
 
 def first_optimizer_state(parameters: Any, recipe: Recipe) -> optax.OptState:
-    return (recipe.optimizer or optax.scale_by_adam()).init(parameters)
+    return (recipe.optimizer or optax.scale_by_adam()).init(_without_model(parameters))
+
+
+def first_model_optimizer_state(parameters: Parameters, recipe: Recipe) -> optax.OptState | None:
+    if parameters.model_arrays is None:
+        return None
+    return _model_optimizer(recipe, 0).init(trained(parameters.model_arrays))
+
+
+def _model_optimizer(recipe: Recipe, rate: Any) -> optax.GradientTransformation:
+    return recipe.model_optimizer or optax.adam(rate, eps=_EPSILON)
 
 
 def updated(state: State, gradient: Parameters, is_good: Bool[Array, ""], recipe: Recipe) -> State:
@@ -36,8 +48,34 @@ def updated(state: State, gradient: Parameters, is_good: Bool[Array, ""], recipe
     # Harmonics that get no update stay zero, so the scene itself needs no masked copy.
     degree = jnp.minimum(state.step // max(1, round(_DEGREE_SHARE * recipe.steps)), 3)
     update = _by_adam if recipe.optimizer is None else _by_optax
-    parameters, optimizer_state = update(state, gradient, rest_size(degree), is_good, recipe)
-    return dataclasses.replace(state, parameters=parameters, optimizer_state=optimizer_state)
+    bare = dataclasses.replace(state, parameters=_without_model(state.parameters))
+    parameters, optimizer_state = update(
+        bare, _without_model(gradient), rest_size(degree), is_good, recipe
+    )
+    arrays, model_optimizer_state = _updated_model(state, gradient.model_arrays, is_good, recipe)
+    return dataclasses.replace(
+        state,
+        parameters=dataclasses.replace(parameters, model_arrays=arrays),
+        optimizer_state=optimizer_state,
+        model_optimizer_state=model_optimizer_state,
+    )
+
+
+def _without_model(parameters: Parameters) -> Any:
+    return dataclasses.replace(parameters, model_arrays=None)
+
+
+def _updated_model(state: State, gradient: Any, is_good: Bool[Array, ""], recipe: Recipe) -> Any:
+    if (arrays := state.parameters.model_arrays) is None:
+        return None, None
+    _, rate_scale, late = _schedule(state.step, recipe)
+    rate = recipe.rates.model * math.sqrt(recipe.views_per_step) * rate_scale * late
+    old = trained(arrays), state.model_optimizer_state
+    optimizer = _model_optimizer(recipe, rate)
+    new, optimizer_state = _optax_step(optimizer, trained(gradient), old, state, is_good)
+    floats, others = eqx.partition(arrays, eqx.is_inexact_array)
+    floats = jax.tree.unflatten(jax.tree.structure(floats), jax.tree.leaves(new))
+    return eqx.combine(floats, others), optimizer_state
 
 
 def _by_optax(
@@ -48,8 +86,19 @@ def _by_optax(
         rest = jnp.where(jnp.arange(colors.rest.shape[1])[:, None] < rest_rows, colors.rest, 0)
         scene = changed(gradient.scene, colors=Harmonics(colors.base, rest))
         gradient = dataclasses.replace(gradient, scene=scene)
-    old: Any = state.parameters, state.optimizer_state
-    updates, optimizer_state = recipe.optimizer.update(gradient, old[1], old[0])
+    old = state.parameters, state.optimizer_state
+    return _optax_step(recipe.optimizer, gradient, old, state, is_good)
+
+
+def _optax_step(
+    optimizer: optax.GradientTransformation,
+    gradient: Any,
+    old: tuple[Any, Any],
+    state: State,
+    is_good: Bool[Array, ""],
+) -> Any:
+    """`old` and the result are the values and the optimiser's state."""
+    updates, optimizer_state = optimizer.update(gradient, old[1], old[0])
     return map_rows(
         accepted,
         lambda new, old: accepted(is_good, new, old),
@@ -90,6 +139,12 @@ def _adam_kernel(mesh: Mesh | None, is_split: bool) -> Callable[..., Any]:
     return jax.shard_map(adam_rows, mesh=mesh, in_specs=in_specs, out_specs=spec, check_vma=False)
 
 
+def _schedule(step: Int[Array, ""], recipe: Recipe) -> tuple[Array, float, Array]:
+    """The share of the run that is done, and the rates' factors for its length and that share."""
+    progress = jnp.minimum(step / recipe.steps, 1)
+    return progress, (_FULL_STEPS / recipe.steps) ** _RATE_SCALE_POWER, _LAST_RATE ** (progress**2)
+
+
 def _adam_steps(
     state: State, count: Int[Array, ""], rest_rows: Int[Array, ""], recipe: Recipe
 ) -> list[AdamStep]:
@@ -98,9 +153,7 @@ def _adam_steps(
     A batch scales them as in Grendel (2024), so that Adam remembers the same number of photos.
     """
     rates, views = recipe.rates, recipe.views_per_step
-    progress = jnp.minimum(state.step / recipe.steps, 1)
-    rate_scale = (_FULL_STEPS / recipe.steps) ** _RATE_SCALE_POWER
-    late = _LAST_RATE ** (progress**2)
+    progress, rate_scale, late = _schedule(state.step, recipe)
 
     def at(rate: Any, columns: Any = math.inf) -> AdamStep:
         first, second = (decay**views for decay in _DECAYS)

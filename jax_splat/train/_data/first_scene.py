@@ -27,7 +27,8 @@ _RANDOM_DEPTHS = (0.5, 1.5)  # As shares of the distance to what the cameras fac
 def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians:
     """A small round Gaussian at each of the capture's points, and at random ones if it has too few.
 
-    Points past the recipe's budget are left out at random.
+    Points past the recipe's budget are left out at random. For photos that are not RGB or RGBA,
+    the colours are plain and grey, with as many channels.
     """
     random = np.random.default_rng(seed)
     extent = required_extent(recipe.for_capture(capture))
@@ -61,7 +62,9 @@ def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians
         )
     )
     means, log_scales, quats, logits = geometry
-    return Gaussians(means, log_scales, quats, logits, Harmonics(base, rest))
+    channels = next((view.image().shape[2] for view in capture.views if view.is_in_memory), 3)
+    own = Harmonics(base, rest) if channels in (3, 4) else np.full((count, channels), 0.5, "f4")
+    return Gaussians(means, log_scales, quats, logits, own)
 
 
 def _points_in_view(

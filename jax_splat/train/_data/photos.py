@@ -1,7 +1,6 @@
 """Feeds photos to the steps of a run, from the device, from the host, or from their files."""
 
 import collections
-import dataclasses
 import functools
 import itertools
 import os
@@ -13,13 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jax_splat._geometry.padding import PaddedSize, padded_size_of_each, padded_sizes
+from jax_splat._geometry.padding import padded_size_of_each, padded_sizes
 from jax_splat.io import View
+from jax_splat.train._data.layout import Layout
 from jax_splat.train._state import row_spec
 from jax_splat.train._target import Target
 
-# RGBA and a mask, whatever the photo has, so that all photos of a padded size run one program.
-BYTES_PER_PIXEL = 5
 _MAX_THREADS = 16
 
 
@@ -41,24 +39,31 @@ def load_targets(
     mesh: Mesh | None = None,
     device_bytes: int = 0,
     host_bytes: int = 0,
+    channels: int = 3,
 ) -> Generator[Target, None, None]:
     """The targets for each list of indices, decoded ahead by threads.
 
     Photos stay on the device up to `device_bytes`, and further ones on the host up to `host_bytes`.
+    `channels` are the scene's.
     """
     sizes = padded_size_of_each([view.camera for view in views])
+    layout = Layout.of(views, channels)
     threads = min(_MAX_THREADS, os.cpu_count() or 1)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="jax-splat-photos")
     kept: dict[int, Future[Target]] = {}
     # Which device draws a photo changes from step to step.
     room = {"device": device_bytes if mesh is None else 0, "host": host_bytes}
 
+    def decoded(index: int, to_device: bool) -> Target:
+        target = layout.target(views[index], index, sizes[index])
+        return jax.device_put(target) if to_device else target
+
     def request(index: int) -> Future[Target]:
         if index in kept:
             return kept[index]
-        size = BYTES_PER_PIXEL * sizes[index].height * sizes[index].width
+        size = layout.bytes(views[index], sizes[index])
         place = next((name for name, left in room.items() if left >= size), None)
-        future = pool.submit(_decoded, views[index], index, sizes[index], place == "device")
+        future = pool.submit(decoded, index, place == "device")
         if place:
             room[place] -= size
             kept[index] = future
@@ -74,19 +79,6 @@ def load_targets(
             yield _joined([future.result() for future in futures], mesh)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-
-
-def _decoded(view: View, index: int, size: PaddedSize, to_device: bool) -> Target:
-    image, mask, camera = view.image(), view.mask(), view.camera
-    height, width, channels = image.shape
-    photo = np.full((1, size.height, size.width, 4), 255, np.uint8)
-    photo[0, :height, :width, :channels] = image
-    used = np.zeros(photo.shape[:-1], bool)
-    used[0, :height, :width] = True if mask is None else mask
-    padded = dataclasses.replace(camera, height=size.height, width=size.width)
-    cameras = jax.tree.map(lambda leaf: np.asarray(leaf)[None], padded)
-    target = Target(cameras, photo, used, np.array([index], np.int32))  # pyright: ignore[reportArgumentType]
-    return jax.device_put(target) if to_device else target
 
 
 def _joined(targets: list[Target], mesh: Mesh | None) -> Target:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +11,22 @@ from jaxtyping import Array, Int
 
 from jax_splat import Gaussians
 from jax_splat.train._densify.strategy import Moment
+from jax_splat.train._model import PerGaussian, map_per_gaussian, nodes_of
 from jax_splat.train._recipe import Recipe
 from jax_splat.train._shard_map import shard_map
 from jax_splat.train._slots import every_field, is_used, map_rows, where_rows
 from jax_splat.train._state import State, specs_of
-from jax_splat.train._update import first_optimizer_state
+from jax_splat.train._update import first_model_optimizer_state, first_optimizer_state
+
+
+class _Carrying(Gaussians):
+    """A scene with a model's rows as further leaves, so that a strategy moves them with its own."""
+
+    carried: tuple[Array, ...]
+
+    def __init__(self, *fields: Any, carried: tuple[Array, ...], **named: Any) -> None:
+        super().__init__(*fields, **named)
+        self.carried = carried
 
 
 def refined(state: State, recipe: Recipe, moment: Moment) -> State:
@@ -47,18 +59,40 @@ def _on_each_device(run: Callable[..., State], state: State, mesh: Mesh, *shared
 
 def _refine_rows(state: State, recipe: Recipe, room: Int[Array, ""], moment: Moment) -> State:
     room = jnp.minimum(room, jnp.sum(~is_used(state.scene), dtype=jnp.int32))
-    result = recipe.strategy.refine(state.scene, state.statistics, room, moment)
-    _check_refined(result, state.scene, recipe)
-    scene, renewed = result
-    scene = jax.tree.map(jnp.float32, scene)  # With 64-bit types on, a strategy may widen it.
-    parameters = dataclasses.replace(state.parameters, scene=scene)
-    fresh = first_optimizer_state(parameters, recipe)
+    scene, arrays = state.scene, state.parameters.model_arrays
+    if carried := tuple(node.value for node in nodes_of(PerGaussian, arrays)):
+        fields = {field.name: getattr(scene, field.name) for field in dataclasses.fields(Gaussians)}
+        scene = _Carrying(**fields, carried=carried)
+    result = recipe.strategy.refine(scene, state.statistics, room, moment)
+    _check_refined(result, scene, recipe)
+    # With 64-bit types on, a strategy may widen it.
+    scene, renewed = (
+        jax.tree.map(lambda new, old: new.astype(old.dtype), result[0], scene),
+        result[1],
+    )
+    if isinstance(scene, _Carrying):
+        moved = iter(scene.carried)
+        arrays = map_per_gaussian(lambda _: next(moved), arrays)
+        own = jax.tree.structure(state.scene)
+        scene, renewed = (
+            own.unflatten(jax.tree.leaves(t)[: own.num_leaves]) for t in (scene, renewed)
+        )
+    parameters = dataclasses.replace(state.parameters, scene=scene, model_arrays=arrays)
+    optimizer_state, model_optimizer_state = map_rows(
+        where_rows,
+        lambda _, old: old,
+        renewed,
+        (
+            first_optimizer_state(parameters, recipe),
+            first_model_optimizer_state(parameters, recipe),
+        ),
+        (state.optimizer_state, state.model_optimizer_state),
+    )
     return dataclasses.replace(
         state,
         parameters=parameters,
-        optimizer_state=map_rows(
-            where_rows, lambda _, old: old, renewed, fresh, state.optimizer_state
-        ),
+        optimizer_state=optimizer_state,
+        model_optimizer_state=model_optimizer_state,
         statistics=jnp.zeros_like(state.statistics),
     )
 
@@ -70,7 +104,8 @@ def _check_refined(result: object, scene: Gaussians, recipe: Recipe) -> None:
     if shapes(result) != shapes((scene, every_field(scene, is_used(scene)))):
         raise TypeError(
             f"{type(recipe.strategy).__name__}.refine gave other shapes: return the scene with all "
-            "its slots, and jax.tree.map(lambda _: renewed, scene) for a bool [N] `renewed`."
+            "its slots, changed with jax.tree.map or dataclasses.replace, and "
+            "jax.tree.map(lambda _: renewed, scene) for a bool [N] `renewed`."
         )
 
 

@@ -77,5 +77,6 @@ class Strategy(abc.ABC):
         """Grows, prunes or relocates one device's rows, into at most `room` more slots.
 
         Returns the scene, and for each of its fields a bool [N]: the rows whose optimiser state
-        starts afresh. The statistics are cleared afterwards.
+        starts afresh. The statistics are cleared afterwards. Move rows with `jax.tree.map`, since
+        the scene has a further leaf for each `PerGaussian` of a model.
         """

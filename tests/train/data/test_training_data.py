@@ -17,8 +17,7 @@ def cameras_of(sizes):
 
 def test_random_points_fill_a_fisheyes_whole_picture():
     camera = js.Camera(np.eye(4), (50.0, 50.0), (50.0, 50.0), 100, 100, "fisheye")
-    view, nothing = SimpleNamespace(camera=camera, split=None), np.zeros((0, 3))
-    capture = SimpleNamespace(views=[view], points=nothing, point_colors=nothing)
+    capture = js.io.Capture([js.io.View.from_arrays(camera, np.zeros((100, 100, 3)))])
     scene = js.train.first_scene(capture, js.train.Recipe(max_gaussians=4000))
     counts, *_ = np.histogram2d(*js.project(scene, camera).means.T, bins=4, range=[(0, 100)] * 2)
     np.testing.assert_allclose(counts, 2000 / 16, rtol=0.3)

@@ -1,0 +1,89 @@
+"""`Appearance`: what a camera did to each photo, so that the scene need not explain it."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jax_splat import Camera, Rendering
+from jax_splat._base.checks import static_int
+from jax_splat.train._model import Model, nodes_of
+from jax_splat.train._target import Target
+
+# A photo's row: its exposure, white balance, shading and colour mixing. Adam moves all numbers
+# alike, so each has a unit that suits how much photos differ in it.
+_PARTS = [2.0], [1.0] * 3, [0.3, 0.3, 1.0, 0.3], [0.1] * 12
+_UNITS = np.concatenate(_PARTS, dtype=np.float32)
+_ENDS = np.cumsum([len(part) for part in _PARTS])
+
+
+class Appearance(Model):
+    """Each training photo's exposure, white balance, colour response and vignetting.
+
+    The scene keeps the photos' average look, and a view with no `index` is left as it is drawn.
+
+    Attributes:
+        differences: How each photo differs from the others. One array, since every further one
+            would add kernels to a step.
+        vignetting: What all photos share: the logarithm of a gain, as multiples of r² and r⁴.
+    """
+
+    differences: Float[Array, "P 20"]
+    vignetting: Float[Array, "2"]
+
+    def __init__(self, photos: int) -> None:
+        """`photos` is the number of training views, as `split_views` gives them."""
+        self.differences = jnp.zeros((static_int("photos", photos, 1), len(_UNITS)), jnp.float32)
+        self.vignetting = jnp.zeros(2, jnp.float32)
+
+    def after_render(self, rendering: Rendering, target: Target) -> Rendering:
+        if target.index is None:
+            return rendering
+        image, alpha = rendering.image, rendering.alpha[..., None]
+        if image.shape[-1] != 3:
+            raise ValueError(
+                f"the rendering has {image.shape[-1]} channels: give Appearance its RGB alone."
+            )
+        exposure, balance, shading, mixing = jnp.split(self._row(target.index), _ENDS[:-1])
+        matrix = (np.eye(4, 3, dtype=np.float32) + mixing.reshape(4, 3)) * jnp.exp(
+            exposure + balance
+        )
+        shading += jnp.pad(self.vignetting, (2, 0))
+        # A photo is composited after it was exposed.
+        behind = 0 if target.background is None else (1 - alpha) * target.background
+        drawn = jnp.concatenate([image - behind, alpha], axis=-1)
+        # Sums of products, which fuse with their neighbours where matrix products would not.
+        gain = jnp.exp(jnp.sum(_shading_terms(target.camera) * shading, axis=-1, keepdims=True))
+        image = gain * jnp.sum(drawn[..., None] * matrix, axis=-2) + behind
+        # A clipped pixel says only that the scene is at least that bright.
+        image = jnp.where((target.photo >= 1) & (image > 1), 1, image)
+        return dataclasses.replace(rendering, image=image)
+
+    def _row(self, index: Int[Array, ""]) -> Float[Array, "20"]:
+        rows = jnp.asarray(self.differences)
+        # Through the mean, every row would get a tiny gradient, which Adam would make a full step.
+        return (rows[index] - jax.lax.stop_gradient(jnp.mean(rows, axis=0))) * _UNITS
+
+
+def check_appearance(model: Model | None, photos: int) -> None:
+    for appearance in nodes_of(Appearance, model):
+        if (own := len(appearance.differences)) != photos:
+            raise ValueError(
+                f"the Appearance is for {own:,} photos, and there are {photos:,} to train on: make "
+                "it for the first list of split_views(capture, test_every)."
+            )
+
+
+def _shading_terms(camera: Camera) -> Float[Array, "H W 4"]:
+    """x, y, r² and r⁴ from the principal point, in half diagonals.
+
+    Each is less its mean over a centred picture, so that it leaves the brightness alone.
+    """
+    unit = float(np.hypot(camera.width, camera.height)) / 2
+    rows, columns = jnp.indices((camera.height, camera.width), jnp.float32) + 0.5
+    x, y = (columns - camera.center[0]) / unit, (rows - camera.center[1]) / unit
+    squared = x**2 + y**2
+    corner = camera.width * camera.height / (2 * unit) ** 2  # Its x·y.
+    return jnp.stack([x, y, squared - 1 / 3, squared**2 - (1 / 5 - 8 / 45 * corner**2)], axis=-1)
