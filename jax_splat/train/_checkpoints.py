@@ -1,9 +1,12 @@
 """Saves a run's state with orbax, and reads it back onto any number of devices."""
 
+import contextlib
 import dataclasses
 import functools
 import json
 import os
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -14,6 +17,13 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jax_splat import Gaussians, Harmonics
+from jax_splat.train._checkpoint_faults import (
+    checksums,
+    hide_tracebacks,
+    steps_in,
+    unreadable,
+    unwritable,
+)
 from jax_splat.train._densify.refinement import balanced
 from jax_splat.train._init import first_state, slots_for
 from jax_splat.train._model import Model, map_per_gaussian, packed
@@ -25,6 +35,7 @@ FORMAT_VERSION = 1
 _KEPT = 2
 # The names of arrays in a checkpoint.
 _MODEL, _COLORS = "parameters-model_arrays", "parameters-scene-colors"
+_HEADER = {"shapes", "slots", "devices", "photos", "has_harmonics", "notes"}
 
 
 class Checkpoints:
@@ -32,6 +43,8 @@ class Checkpoints:
 
     Use it in a `with` block, whose end waits for the last one to be written. In a distributed run
     every process makes the same calls, on a folder that all of them see, and writes its own rows.
+
+    If a state cannot be written, the next `save` or `wait`, or the block's end, raises `OSError`.
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
@@ -39,9 +52,9 @@ class Checkpoints:
         import orbax.checkpoint as orbax
 
         self._orbax, self._folder = orbax, Path(folder).resolve()
-        options = orbax.CheckpointManagerOptions(max_to_keep=_KEPT, cleanup_tmp_directories=True)
-        self._manager = orbax.CheckpointManager(self._folder, options=options)
         self._own_step: int | None = None  # The last one saved or restored here.
+        self._has_failed, self._show_tracebacks = False, hide_tracebacks()
+        self._open()
 
     def __enter__(self) -> "Checkpoints":
         return self
@@ -49,17 +62,27 @@ class Checkpoints:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._manager.close()
+        # A failure is raised once, and never in place of an error that is on its way out.
+        is_news = error is None and not self._has_failed
+        with contextlib.suppress(*() if is_news else (OSError,)), self._writing():
+            self._manager.close()
+        self._show_tracebacks()
 
     @property
     def last_step(self) -> int | None:
-        return self._manager.latest_step()
+        return (
+            max(steps_in(self._folder), default=None)
+            if self._has_failed
+            else self._manager.latest_step()
+        )
 
     def save(self, state: State, notes: Any = None) -> None:
         """Returns once the state is copied to the host. `notes` is anything that JSON holds."""
         step = int(state.step)
         if step == self._own_step:
             return
+        if self._has_failed:  # Orbax would raise that failure again.
+            self._open()
         self._check_can_add(step)
         try:
             json.dumps(notes)  # Or it would fail in the background, long after this call.
@@ -74,18 +97,21 @@ class Checkpoints:
             "devices": 1 if state.mesh is None else state.mesh.size,
             "photos": photo_count(state.parameters),
             "has_harmonics": isinstance(state.scene.colors, Harmonics),
+            "checksums": checksums(_named(state)),
             "notes": notes,
         }
         items = self._orbax.args
         contents = items.Composite(
             header=items.JsonSave(header), state=items.PyTreeSave(_named(state))
         )
-        self._manager.save(step, args=contents)
+        with self._writing():
+            self._manager.save(step, args=contents)
         self._own_step = step
 
     def wait(self) -> None:
         """Returns once the last state is on disk."""
-        self._manager.wait_until_finished()
+        with self._writing():
+            self._manager.wait_until_finished()
 
     def restore(
         self, recipe: Recipe, *, mesh: Mesh | None = None, model: Model | None = None
@@ -115,10 +141,31 @@ class Checkpoints:
         if slots != header["slots"]:
             template = _template(header, recipe, slots, model)
         state = self._arrays(dataclasses.replace(template, mesh=mesh))
+        # Release 0.1.0 wrote none.
+        if saved := header.get("checksums"):
+            read = checksums(_named(state))
+            if any(saved.get(name, total) != total for name, total in read.items()):
+                raise unreadable(self._folder, "its numbers are not those that were saved")
         if (slots, 1 if mesh is None else mesh.size) != (header["slots"], header["devices"]):
             state = _spread_out(state, header["slots"])
         self._own_step = self.last_step
         return state, header["notes"]
+
+    def _open(self) -> None:
+        options = self._orbax.CheckpointManagerOptions(
+            max_to_keep=_KEPT,
+            cleanup_tmp_directories=not self._has_failed,  # Its threads may be writing there.
+            # Or its writers would wait minutes for a folder that could not be made.
+            async_options=self._orbax.AsyncOptions(create_directories_asynchronously=False),
+        )
+        try:
+            self._manager = self._orbax.CheckpointManager(self._folder, options=options)
+        except (ValueError, TypeError) as error:
+            raise ValueError(
+                f"a checkpoint in {self._folder} has a damaged _CHECKPOINT_METADATA: copy that "
+                "file again, or delete it."
+            ) from error
+        self._has_failed = False
 
     def _check_can_add(self, step: int) -> None:
         if (last := self.last_step) is None:
@@ -139,7 +186,10 @@ class Checkpoints:
         if self.last_step is None:
             raise FileNotFoundError(f"{self._folder} holds no checkpoint: start the run afresh.")
         header = self._read(header=self._orbax.args.JsonRestore())["header"]
-        if (version := header.get("format_version")) != FORMAT_VERSION:
+        version = header.get("format_version") if isinstance(header, dict) else None
+        if version is None or (version == FORMAT_VERSION and _HEADER - set(header)):
+            raise unreadable(self._folder, "its header is damaged")
+        if version != FORMAT_VERSION:
             raise ValueError(
                 f"{self._folder} has format version {version!r}, and this jax-splat reads "
                 f"{FORMAT_VERSION}: upgrade jax-splat."
@@ -172,10 +222,19 @@ class Checkpoints:
         try:
             return self._manager.restore(self.last_step, args=self._orbax.args.Composite(**items))
         except Exception as error:  # Orbax and its stores raise many kinds, the base one too.
-            raise ValueError(
-                f"{self._folder / str(self.last_step)} cannot be read ({str(error)[:200]}): copy "
-                "it again, or move it away to go on from the checkpoint before."
-            ) from error
+            raise unreadable(self._folder, error) from error
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            # Some of orbax's threads may have yet to fail, so their tracebacks stay hidden.
+            self._has_failed, self._own_step, self._show_tracebacks = True, None, lambda: None
+            if jax.process_count() == 1:  # Others may be writing still.
+                for draft in self._folder.glob("[0-9]*.orbax-checkpoint-tmp*"):
+                    shutil.rmtree(draft, ignore_errors=True)
+            raise unwritable(self._folder, error) from error
 
 
 def _paths(state: State) -> tuple[list[str], list[Any]]:

@@ -1,8 +1,12 @@
 """Checkpoints: what comes back, on the same devices and on others."""
 
+import contextlib
 import dataclasses
+import gc
 import json
+import resource
 import shutil
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -16,6 +20,8 @@ COUNT = 23
 RECIPE = js.train.Recipe(
     10, 50, strategy=js.train.CloneAndSplit(), degree=1, extent=1.0, refine_poses=True
 )
+# Small arrays are kept in the store's index, and large ones in files of their own.
+LARGE = dataclasses.replace(RECIPE, max_gaussians=2000)
 
 
 def mesh_of(count):
@@ -128,9 +134,6 @@ def test_what_cannot_be_restored_is_explained(tmp_path):
     with pytest.raises(ValueError, match="later than step 1"):
         save(tmp_path, state_at(1))
 
-    (tmp_path / "2" / "state" / "_METADATA").write_text("{")
-    with pytest.raises(ValueError, match="move it away"):
-        restore(tmp_path)
     shutil.rmtree(tmp_path / "2")
     assert restore(tmp_path)[1] == {"step": 1}
 
@@ -138,3 +141,72 @@ def test_what_cannot_be_restored_is_explained(tmp_path):
     header.write_text(json.dumps(json.loads(header.read_text()) | {"format_version": 2}))
     with pytest.raises(ValueError, match="format version 2"):
         restore(tmp_path)
+
+
+def cut(data):
+    return data[: len(data) // 2]
+
+
+@pytest.mark.parametrize(
+    ("files", "damage", "words"),
+    [
+        ("state/ocdbt.process_0/d/*", cut, "cut short"),
+        ("state/d/*", None, "missing"),
+        ("state/_METADATA", cut, "cut short"),
+        ("header/metadata", lambda _: b"[]", "header is damaged"),
+        ("header/metadata", lambda data: data.replace(b"slots", b"slits"), "header is damaged"),
+        ("**/*", None, "missing"),
+    ],
+)
+def test_damage_gets_one_line_that_names_the_step_before(tmp_path, files, damage, words):
+    save(tmp_path, state_at(1), state_at(2, recipe=LARGE))
+    for path in filter(Path.is_file, list((tmp_path / "2").glob(files))):
+        path.unlink() if damage is None else path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(ValueError, match=f"^[^<\n]*{words}.* go on from step 1.$"):
+        restore(tmp_path)
+
+
+def test_numbers_that_changed_on_the_disk_are_noticed(tmp_path):
+    state = state_at(1)
+    save(tmp_path / "a", state)
+    save(tmp_path / "b", dataclasses.replace(state, statistics=state.statistics + 1))
+    shutil.rmtree(tmp_path / "a/1/state")
+    (tmp_path / "b/1/state").rename(tmp_path / "a/1/state")
+    with pytest.raises(ValueError, match=r"not those that were saved.*from the beginning"):
+        restore(tmp_path / "a")
+
+
+def test_damaged_metadata_is_named_and_may_be_deleted(tmp_path):
+    save(tmp_path, state_at(1))
+    (tmp_path / "1/_CHECKPOINT_METADATA").write_text("[]")
+    with pytest.raises(ValueError, match="damaged _CHECKPOINT_METADATA"):
+        restore(tmp_path)
+    (tmp_path / "1/_CHECKPOINT_METADATA").unlink()
+    assert restore(tmp_path)[1] == {"step": 1}
+
+
+@contextlib.contextmanager
+def files_of_at_most(size):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@pytest.mark.parametrize("size", [0, 10_000])
+def test_a_state_that_cannot_be_written_is_one_error_and_the_last_stands(tmp_path, caplog, size):
+    states = [state_at(step, recipe=LARGE) for step in (1, 2, 3)]
+    with js.train.Checkpoints(tmp_path) as checkpoints:
+        checkpoints.save(states[0])
+        checkpoints.wait()
+        words = r"\(File too large\), and the earlier checkpoint, of step 1, stands"
+        with pytest.raises(OSError, match=words), files_of_at_most(size):
+            checkpoints.save(states[1])
+            checkpoints.wait()
+        assert checkpoints.last_step == 1
+        checkpoints.save(states[2], "with room")
+    assert restore(tmp_path)[1] == "with room"
+    gc.collect()
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
