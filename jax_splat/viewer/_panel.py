@@ -16,7 +16,7 @@ class Panel:
         self.paused = False
         self._report: _Report | None = None
         self._shown: _Report | None = None
-        gui = server.gui
+        gui = self._gui = server.gui
         gui.add_html(paragraph(title, "font-weight: 600"), visible=bool(title), order=0)
         self._text = gui.add_html("", visible=False, order=1)
         self._bar = gui.add_progress_bar(0, visible=False, order=2)
@@ -49,6 +49,12 @@ class Panel:
                 parts.append(f"Loss {float(loss):.4g}")
             self._text.content = paragraph(" · ".join(parts))
             self._text.visible = bool(parts)
+
+    def close(self) -> None:
+        """The label takes the place of viser's claim that it is connecting."""
+        self.refresh()
+        self._button.visible = False
+        self._gui.set_panel_label("Closed")
 
     async def _toggle(self, _: object) -> None:
         self.paused = not self.paused

@@ -20,6 +20,8 @@ from jax_splat.viewer._tab import Tab
 # A camera that has not moved for this long gets its frame at full size.
 _STILL_SECONDS = 0.2
 _POLL_SECONDS = 0.05
+# viser drops what it has not sent when it stops, and does not tell when it has sent it.
+_SENDING_SECONDS = 0.3
 # After drawing a new scene, the device is left to the trainer this many times as long.
 _REST_FACTOR, _MAX_REST_SECONDS = 4, 2.0
 
@@ -73,10 +75,15 @@ class RenderThread:
         if self._tabs:
             self._changed.set()
 
-    def stop(self) -> None:
+    def stop(self, farewell: str) -> None:
         self._is_stopped = True
         self._changed.set()
         self._thread.join()
+        if states := list(self._tabs.values()):
+            self._panel.close()
+            for state in states:
+                state.tab.page.announce(farewell)
+            time.sleep(_SENDING_SECONDS)
         self._programs.stop()
         self._tabs.clear()
 

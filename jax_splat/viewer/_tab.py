@@ -12,7 +12,9 @@ from PIL import Image
 from viser.transforms import SO3
 
 from jax_splat._base.text import printable
+from jax_splat._geometry.framing import Vector
 from jax_splat.viewer._frames import MODES, FrameRequest
+from jax_splat.viewer._page import Page
 from jax_splat.viewer._panel import paragraph
 from jax_splat.viewer._scene_controls import SceneControls, Viewpoint
 
@@ -32,18 +34,21 @@ class Tab:
         self, client: viser.ClientHandle, controls: SceneControls, on_change: Callable[[], None]
     ) -> None:
         self._client, self._controls, self._on_change = client, controls, on_change
+        self.page = Page(client)
         self.request: FrameRequest | None = None
         self.moved_at = -math.inf
         self.wants_screenshot = False
         self._camera_state: tuple[float, ...] = ()
         self._photo_index: int | None = None
         self._photo_eye, self._is_at_photo = None, False
+        # Where Reset View leads, as long as that is the first photo.
+        self._first_eye = None
 
         gui = client.gui
         self._mode = gui.add_dropdown("Show", MODES, order=10)
         self._mode.on_update(self._on_mode)
         self._up = gui.add_dropdown("Up", list(controls.ups), initial_value=controls.up, order=11)
-        self._up.on_update(self._frame_scene)
+        self._up.on_update(self._on_up)
         # Numbered, since a list that holds a name twice breaks the page.
         self._names = [f"{n}. {printable(view.name)}" for n, view in enumerate(controls.views, 1)]
         has_photos = bool(self._names)
@@ -52,7 +57,9 @@ class Tab:
         )
         if controls.opens_on_photo:
             self._photo.value, self._photo_index = self._names[0], 0
-            self._photo_eye, self._is_at_photo = controls.to_page(controls.opening.eye), True
+            self._photo_eye = self._first_eye = controls.to_page(controls.opening.eye)
+            # A slow page reports a camera of viser's own before it takes up ours.
+            self._is_at_photo = self._is_at(self._photo_eye)
         self._photo.on_update(self._on_photo)
         self._step = gui.add_button_group(
             "Go to", ["Previous", "Next"], visible=has_photos, order=13
@@ -98,14 +105,18 @@ class Tab:
         self.request = FrameRequest(pose, camera.fov, width, height, self._mode.value)
         self._on_change()
 
-    async def _on_camera(self, camera: viser.CameraHandle) -> None:
+    def _is_at(self, eye: Vector) -> bool:
+        return math.dist(self._client.camera.position, eye) < _AT_PHOTO
+
+    async def _on_camera(self, _: object) -> None:
         self._read_camera()
         if self._photo_eye is not None:
-            was_at_photo = self._is_at_photo
-            self._is_at_photo = math.dist(camera.position, self._photo_eye) < _AT_PHOTO
+            was_at_photo, self._is_at_photo = self._is_at_photo, self._is_at(self._photo_eye)
             # The list sends nothing for the entry it shows, so clear it to allow the way back.
             if was_at_photo and not self._is_at_photo:
                 self._photo_eye, self._photo.value = None, _NO_PHOTO
+        elif self._first_eye is not None and self._is_at(self._first_eye):
+            self._photo.value = self._names[0]
 
     async def _on_mode(self, _: object) -> None:
         if self.request is not None:
@@ -116,7 +127,8 @@ class Tab:
         if self._photo.value in self._names:
             self._photo_index = self._names.index(self._photo.value)
             viewpoint = self._controls.photo(self._photo_index, self._controls.ups[self._up.value])
-            self._photo_eye, self._is_at_photo = self._controls.to_page(viewpoint.eye), False
+            self._photo_eye = self._controls.to_page(viewpoint.eye)
+            self._is_at_photo = self._is_at(self._photo_eye)
             self._go_to(viewpoint)
 
     async def _on_step(self, _: object) -> None:
@@ -128,9 +140,18 @@ class Tab:
         self.wants_screenshot = True
         self._on_change()
 
+    def _on_up(self, _: object) -> None:
+        viewpoint, to_page = self._overview(), self._controls.to_page
+        self._first_eye = None
+        self.page.set_reset_view(to_page(viewpoint.eye), to_page(viewpoint.target), viewpoint.up)
+        self._go_to(viewpoint)
+
     def _frame_scene(self, _: object) -> None:
-        # On a worker thread, since it waits for the device.
-        self._go_to(self._controls.overview(self._controls.ups[self._up.value]))
+        self._go_to(self._overview())
+
+    def _overview(self) -> Viewpoint:
+        """For a worker thread, since it waits for the device."""
+        return self._controls.overview(self._controls.ups[self._up.value])
 
     def _go_to(self, viewpoint: Viewpoint) -> None:
         camera = self._client.camera

@@ -32,9 +32,11 @@ class Viewer:
 
     Attributes:
         url: Where to point a browser.
+        farewell: What the open tabs say once the viewer has closed, as plain text.
     """
 
     url: str
+    farewell: str = "The viewer has closed. Reload this page once it runs again."
 
     def __init__(
         self,
@@ -62,7 +64,7 @@ class Viewer:
             stack.callback(server.stop)
             self._panel = Panel(server, title)
             self._render_thread = RenderThread(server, self._snapshot, controls, style, self._panel)
-            stack.callback(self._render_thread.stop)
+            stack.callback(lambda: self._render_thread.stop(self.farewell))
             self._cleanup = stack.pop_all()
         self.url = server.url
         # A thread that is inside XLA when the interpreter ends takes the process down.

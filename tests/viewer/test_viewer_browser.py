@@ -70,17 +70,18 @@ class TestOneTab:
         assert page.button("Pause").count() == 0
         page.tab.keyboard.press("Escape")
 
-    def test_a_screenshot_downloads_as_a_png_of_the_window(self, page):
-        wanted = from_photo(0).image
+    def test_a_screenshot_is_a_png_of_the_window_even_after_a_slow_drag(self, page):
+        wanted = from_photo(1).image
+        page.drag_slowly()
+        page.choose("Photo", f"2. {NAMES[1]}")
+        page.shows(wanted)
         with page.tab.expect_download() as download:
             page.button("Save screenshot").click()
         assert download.value.suggested_filename.endswith(".png")
         with Image.open(download.value.path()) as image:
             assert image.format == "PNG"
-            # viser gives its canvas fewer pixels than the window while the browser is slow.
-            assert WIDTH / 2 <= image.width <= WIDTH
-            assert image.height == pytest.approx(image.width * HEIGHT / WIDTH, abs=1)
-            assert is_like(np.asarray(image.resize((WIDTH, HEIGHT))) / 255, wanted)
+            assert image.size == (WIDTH, HEIGHT)
+            assert is_like(np.asarray(image) / 255, wanted)
 
     def test_a_photo_can_be_chosen_again_after_moving_away(self, page):
         wanted = from_photo(1).image
@@ -137,8 +138,14 @@ class TestOneTab:
         opening = from_photo(0).image
         page.drag()
         page.leaves(opening)
+        page.has("Photo", "None")
+        page.reset_view()
+        page.has("Photo", f"1. {NAMES[0]}")
+        page.drag()
+        page.has("Photo", "None")
         page.tab.reload()
         page.shows(opening)
+        page.has("Photo", f"1. {NAMES[0]}")
 
     def test_a_window_of_any_shape_shows_the_whole_photo_unstretched(self, page):
         page.resize(1000, 220)
@@ -176,6 +183,10 @@ def test_the_chosen_axis_points_up_and_the_scene_is_framed(browser, open_page):
         page.leaves(framed)
         page.button("Frame the scene").click()
         eventually(lambda: has_blob_at(2, 0, 0.25))
+        page.drag()
+        page.leaves(framed)
+        page.reset_view()
+        page.shows(framed)
 
 
 def test_training_shows_its_scene_step_and_loss_and_can_pause(own_viewer, open_page):
@@ -217,3 +228,23 @@ def test_a_last_update_with_no_one_watching_shows_later_even_at_a_new_size(own_v
     grown = js.concatenate([blobs(), blobs(COLORS[::-1], shift=0.4)])
     own_viewer.update(grown)
     open_page(own_viewer.url).shows(from_photo(0, grown).image)
+
+
+def test_a_tab_says_why_the_server_has_gone_and_finds_the_next(own_viewer, open_page, monkeypatch):
+    page, port = open_page(own_viewer.url), int(own_viewer.url.rpartition(":")[2])
+    own_viewer.farewell = 'It is over"); <b>at 30 dB</b>'
+    own_viewer.close()
+    page.tab.get_by_text(own_viewer.farewell, exact=True).wait_for()
+    page.tab.get_by_text("Closed", exact=True).wait_for()
+
+    # As Chromium holds sockets back after half a minute of failures, until the page is reloaded.
+    for worker in page.tab.workers:
+        worker.evaluate("self.WebSocket = class { close() {} }; 0")
+    with js.viewer.Viewer(blobs(), title="The next", port=port):
+        page.tab.get_by_text("The next").wait_for()
+        page.wait_until_ready()
+        assert page.tab.get_by_text("It is over").count() == 0
+        monkeypatch.setattr(
+            "jax_splat.viewer._page.Page.announce", lambda *_: None
+        )  # As if it were killed.
+    page.tab.get_by_text("does not answer. Reload this page").wait_for()

@@ -10,6 +10,14 @@ from PIL import Image
 PATIENCE_SECONDS = 90
 WIDTH, HEIGHT = 620, 390
 ONLY_CANVAS = "* { visibility: hidden !important } canvas { visibility: visible !important }"
+SLOW_DRAG = """async () => {
+    for (let frame = 0; frame < 24; frame++) {
+        const move = { clientX: 60 + frame, clientY: 300, buttons: 1, pointerType: "mouse" };
+        document.dispatchEvent(new PointerEvent("pointermove", { pointerId: 1, ...move }));
+        await new Promise(requestAnimationFrame);
+        for (const start = performance.now(); performance.now() < start + 130; );
+    }
+}"""
 
 
 def eventually(check):
@@ -59,6 +67,25 @@ class Page:
         self.tab.mouse.down()
         self.tab.mouse.move(120, 320, steps=3)
         self.tab.mouse.up()
+
+    def drag_slowly(self):
+        """For the dozen slow frames in a row after which viser would shrink its canvas."""
+        self.tab.mouse.move(60, 300)
+        self.tab.mouse.down()
+        self.tab.evaluate(SLOW_DRAG)
+        self.tab.mouse.up()
+        self.drag()
+
+    def has(self, label, value):
+        def check():
+            assert self.field(label).input_value() == value
+
+        eventually(check)
+
+    def reset_view(self):
+        self.tab.locator(".tabler-icon-adjustments").click()
+        self.button("Reset View").click()
+        self.tab.locator(".tabler-icon-arrow-back").click()
 
     def picture(self):
         with Image.open(io.BytesIO(self.tab.screenshot(style=ONLY_CANVAS))) as image:
