@@ -1,5 +1,8 @@
 """A differentiable Gaussian splatting rasterizer for JAX."""
 
+from jax_splat._base import startup as _startup  # noqa: F401
+
+# isort: split
 import importlib as _importlib
 import types as _types
 import typing as _typing

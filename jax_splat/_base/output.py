@@ -7,7 +7,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from jax_splat._base.arguments import argument
-from jax_splat._base.atomic import replacing
+from jax_splat._base.atomic import DRAFT, replacing
 
 # Of up to four bytes each, in a name of at most 255.
 _MAX_NAME_CHARACTERS = 50
@@ -33,7 +33,8 @@ def check_parent(path: Path) -> None:
 
 
 def check_new_folder(path: Path) -> None:
-    if os.path.lexists(path) and (not path.is_dir() or any(path.iterdir())):
+    is_empty = path.is_dir() and all(DRAFT.fullmatch(file.name) for file in path.iterdir())
+    if os.path.lexists(path) and not is_empty:
         raise ValueError(f"{path} is in use: name a new or empty folder.")
     check_parent(path)
 

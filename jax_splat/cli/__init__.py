@@ -1,5 +1,6 @@
 """The `jax-splat` command. Each subcommand is one function in its own file."""
 
+import contextlib
 import signal
 import sys
 import warnings
@@ -20,7 +21,7 @@ from jax_splat.cli._commands.render import render
 from jax_splat.cli._commands.train import train
 from jax_splat.cli._commands.view import view
 from jax_splat.cli._report import report
-from jax_splat.cli._signals import exit_status
+from jax_splat.cli._signals import STOP_SIGNALS, drop_unread_output, exit_status, exiting_at_once
 
 __all__ = ["main"]
 
@@ -39,13 +40,17 @@ _DESCRIPTION = "Gaussian splatting in JAX. `jax-splat --version` prints the vers
 
 
 def main(args: Sequence[str] | None = None) -> int:
-    """Runs one subcommand and returns the exit status."""
+    """Runs one subcommand and returns the exit status.
+
+    With no `args` the command is the whole program, and a signal may end the process.
+    """
     if list(sys.argv[1:] if args is None else args) == ["--version"]:
         print(f"jax-splat {js.__version__}")
         return 0
-    enable_cache()
+    signals = exiting_at_once() if args is None else contextlib.nullcontext()
     try:
-        with warnings.catch_warnings(), spelled_as_flags():
+        with signals, warnings.catch_warnings(), spelled_as_flags():
+            enable_cache()
             warnings.showwarning = lambda message, *_, **__: report("warning", str(message))
             tyro.extras.subcommand_cli_from_dict(
                 _COMMANDS, prog="jax-splat", description=_DESCRIPTION, args=args
@@ -53,10 +58,10 @@ def main(args: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ImportError) as error:
         report("error", explanation(error))
         return 1
-    except KeyboardInterrupt:
-        return exit_status(signal.SIGINT)
-    except SystemExit as stop:
-        if stop.code != exit_status(signal.SIGTERM):
+    except (KeyboardInterrupt, SystemExit) as stop:
+        status = getattr(stop, "code", exit_status(signal.SIGINT))
+        if status not in map(exit_status, STOP_SIGNALS):
             raise
-        return exit_status(signal.SIGTERM)
+        drop_unread_output()
+        return status
     return 0

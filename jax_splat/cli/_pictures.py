@@ -1,8 +1,8 @@
 """Writes a picture, an animation or a folder of frames, whole or not at all."""
 
-import contextlib
 import dataclasses
-import tempfile
+import itertools
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,14 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
-from jax_splat._base.atomic import replacing
-from jax_splat._base.output import check_can_write, check_new_folder, picture_name
+from jax_splat._base.atomic import filling, replacing
+from jax_splat._base.output import check_can_write, check_new_folder, check_parent, picture_name
 
 Frame = UInt8[np.ndarray, "H W C"]
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP", ".gif": "GIF"}
 _SETTINGS: dict[str, dict[str, Any]] = {"JPEG": {"quality": 95}, "WEBP": {"quality": 90}}
+_FRAME = re.compile(r"(\d{4,})(-.*)?\.png")
 _MAX_WEBP_SIDE = 16_383
 # Pillow holds every frame of an animation in memory, at 4 bytes a pixel.
 _MAX_ANIMATION_PIXELS = 2**29
@@ -41,7 +42,15 @@ class Destination:
 
     def check(self, *, height: int, width: int, transparent: bool, overwrite: bool) -> None:
         if not self.path.suffix and (self.count > 1 or self.photos):
-            check_new_folder(self.path)
+            if not (frames := _frames_in(self.path)):
+                check_new_folder(self.path)
+            elif overwrite:
+                check_parent(frames[0])
+            else:
+                raise ValueError(
+                    f"{self.path} holds frames: pass --overwrite to replace them, or name a new or "
+                    "empty folder."
+                )
         elif problem := self._problem(height, width, transparent):
             raise ValueError(f"{self.path}: {problem}")
         else:
@@ -67,10 +76,12 @@ class Destination:
     def write(self, frames: Iterator[Frame]) -> None:
         pictures = map(Image.fromarray, frames)
         if self._format is None:
-            with _filling(self.path) as folder:
+            with filling(self.path) as folder:
                 for index, picture in enumerate(pictures):
                     photo = self.photos[index] if self.photos else None
                     picture.save(folder / picture_name(index, self.count, photo))
+                for old in reversed(_frames_in(self.path)):
+                    old.unlink()
             return
         first, *rest = pictures
         settings = _SETTINGS.get(self._format, {})
@@ -81,13 +92,8 @@ class Destination:
             first.save(file, self._format, **settings)
 
 
-@contextlib.contextmanager
-def _filling(path: Path) -> Iterator[Path]:
-    """A folder whose files arrive in `path` once the block ends without an error."""
-    # An existing folder stays the same folder: a shell may stand in it, or it may be a mount.
-    beside = path if path.is_dir() else path.parent
-    with tempfile.TemporaryDirectory(prefix=".jax-splat-", dir=beside) as draft:
-        yield Path(draft)
-        path.mkdir(exist_ok=True)
-        for file in list(Path(draft).iterdir()):
-            file.rename(path / file.name)
+def _frames_in(folder: Path) -> list[Path]:
+    """Those that an earlier command wrote, which are numbered from 0 with no gap."""
+    found = (_FRAME.fullmatch(path.name) for path in folder.glob("*.png"))
+    names = {int(match[1]): match[0] for match in found if match}
+    return [folder / names[n] for n in itertools.takewhile(names.__contains__, itertools.count())]

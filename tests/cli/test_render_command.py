@@ -253,6 +253,20 @@ def test_existing_files_are_kept_unless_asked(axes, tmp_path, capsys):
     assert read(old).shape == (60, 80, 3)
 
 
+def test_overwrite_replaces_a_folder_s_frames_and_nothing_else(axes, tmp_path, capsys):
+    frames = tmp_path / "frames"
+    (frames / ".jax-splat-0123456789abcdef.tmp").mkdir(parents=True)  # As a kill leaves it.
+    assert run(axes, frames, "--orbit", "4") == 0
+    for name in ("0000.png", "2024-holiday.png", "film.mp4"):
+        (frames / name).write_bytes(b"mine")
+    assert run(axes, frames, "--orbit", "2") == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert run(axes, frames, "--orbit", "2", "--overwrite") == 0
+    names = sorted(path.name for path in frames.iterdir())
+    assert names == ["0000.png", "0001.png", "2024-holiday.png", "film.mp4"]
+    assert read(frames / "0000.png").shape == (60, 80, 3)
+
+
 @pytest.mark.parametrize("name", ["o.gif", "frames"])
 def test_an_interrupted_write_leaves_things_as_they_were(axes, tmp_path, monkeypatch, name):
     (tmp_path / "o.gif").write_bytes(b"mine")

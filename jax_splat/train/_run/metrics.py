@@ -1,6 +1,7 @@
 """Scores a scene against a capture's photos, and writes each render beside its photo."""
 
 import collections
+import contextlib
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +14,7 @@ from jax.sharding import Mesh
 from PIL import Image
 
 import jax_splat as js
-from jax_splat._base.atomic import replacing
+from jax_splat._base.atomic import filling, replacing
 from jax_splat._base.output import check_new_folder, picture_name, write_json
 from jax_splat._base.pixels import to_bytes
 from jax_splat._base.progress import progress_bar
@@ -41,12 +42,13 @@ def compute_metrics(
     folder = None if output is None else Path(os.path.expanduser(output))
     if folder is not None:
         check_new_folder(folder)
-    scores, pictures = scores_of(scene, capture, recipe, folder, hidden=quiet)
-    for picture in pictures:
-        picture.result()
-    scores = {"gaussians": scene.count} | scores
-    if folder is not None:
-        write_json(folder / "metrics.json", scores)
+    with contextlib.nullcontext() if folder is None else filling(folder) as draft:
+        scores, pictures = scores_of(scene, capture, recipe, draft, hidden=quiet)
+        for picture in pictures:
+            picture.result()
+        scores = {"gaussians": scene.count} | scores
+        if draft is not None:
+            write_json(draft / "metrics.json", scores)
     return scores
 
 
@@ -85,6 +87,8 @@ def scores_of(
 
 
 def _write(path: Path, score: Score) -> None:
+    if path.exists():  # A resumed run has drawn it before, and it may have been edited since.
+        return
     levels = to_bytes(np.hstack([score.image, score.photo]))
     path.parent.mkdir(exist_ok=True)
     with replacing(path) as file:

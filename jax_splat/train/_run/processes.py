@@ -29,7 +29,9 @@ class Processes:
 
     def say(self, line: str) -> None:
         if not self.is_quiet:
-            print(printable(line), flush=True)
+            # A reader that has gone, as `tee` has after Ctrl-C, must not cost the run.
+            with contextlib.suppress(OSError):
+                print(printable(line), flush=True)
 
     def mesh(self, count: int | None) -> Mesh | None:
         """None for a single device, unless a count was asked for."""

@@ -1,11 +1,14 @@
 """`js.train.run`, as a Python program uses it. tests/cli has more, through the command."""
 
+import contextlib
 import dataclasses
+import errno
 import pickle
 import signal
 import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -25,6 +28,15 @@ def capture(tmp_path_factory):
 @pytest.fixture(scope="module")
 def finished(capture, tmp_path_factory):
     return runs.run(str(capture), str(tmp_path_factory.mktemp("out")), SETTINGS)
+
+
+@contextlib.contextmanager
+def handled(number, handler):
+    before = signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        signal.signal(number, before)
 
 
 def scene_bytes(folder):
@@ -60,16 +72,26 @@ def test_a_thread_can_stop_a_quiet_run_on_a_loaded_capture_and_resume_it(
 
 
 @pytest.mark.parametrize(
-    ("number", "kind"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
+    ("number", "kind"),
+    [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit), (signal.SIGHUP, SystemExit)],
 )
 def test_a_signal_raises_after_a_checkpoint_and_the_handlers_come_back(
     capture, tmp_path, number, kind
 ):
-    before = signal.getsignal(number)
-    with pytest.raises(kind):
-        runs.run(capture, tmp_path, SETTINGS, report=lambda _: signal.raise_signal(number))
+    with handled(number, signal.SIG_DFL):
+        with pytest.raises(kind):
+            runs.run(capture, tmp_path, SETTINGS, report=lambda _: signal.raise_signal(number))
+        assert signal.getsignal(number) is signal.SIG_DFL
     assert (tmp_path / "checkpoints" / "1").is_dir()
-    assert signal.getsignal(number) is before
+
+
+def test_a_run_under_nohup_outlasts_its_terminal(capture, tmp_path, monkeypatch):
+    def hang_up(_):
+        signal.raise_signal(signal.SIGHUP)
+        monkeypatch.setattr("builtins.print", mock.Mock(side_effect=OSError(errno.EIO, "Hung up")))
+
+    with handled(signal.SIGHUP, signal.SIG_IGN):
+        assert runs.run(capture, tmp_path, SETTINGS, report=hang_up).is_finished
 
 
 def test_a_signal_before_the_first_step_raises_at_once(capture, tmp_path):
