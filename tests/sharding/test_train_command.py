@@ -1,6 +1,7 @@
 """`jax-splat train` on two processes over loopback, and then on other numbers of devices.
 
-One pair of processes runs the command four times, since starting and compiling cost the most.
+One pair of processes runs the command four times, since starting and compiling cost the most. The
+last time ends in a kill, after which a second pair resumes.
 """
 
 import json
@@ -23,7 +24,7 @@ STEPS = 100
 FLAGS = ["--steps", STEPS, "--max-gaussians", 201, "--degree", 1]
 
 
-def run_commands(folder, address, count, index):
+def run_commands(folder, pair, address, count, index):
     capture, is_second, run = Path(folder, "capture"), index == "1", js.train.run
 
     def train(name, source, output, *flags, signal_at=(None, None)):
@@ -41,6 +42,9 @@ def run_commands(folder, address, count, index):
             print("status", main(["train", *map(str, words)]), flush=True)
 
     place = ["--coordinator", address, "--processes", count, "--process-id", index]
+    if pair == "second":
+        train("again", capture, "out", "--resume", *place, signal_at=(11, signal.SIGTERM))
+        return
     train("error", capture / "missing" if is_second else capture, "none", *place)
     train("whole", capture, "whole")
     train("stopped", capture, "out", "--checkpoint-every", 0, signal_at=(10, signal.SIGTERM))
@@ -57,10 +61,14 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def printed(folder):
     """For each command, what each of the two processes printed."""
-    with processes.launched(lambda *place: [__file__, folder, *place], folder) as both:
-        statuses = [process.popen.wait(300) for process in both]
-        logs = [process.log.read_text() for process in both]
-    assert statuses == [1, -signal.SIGKILL], logs
+    logs = ["", ""]
+    for pair, wanted in (("first", [1, -signal.SIGKILL]), ("second", [0, 0])):
+        with processes.launched(
+            lambda *place, p=pair: [__file__, folder, p, *place], folder
+        ) as both:
+            statuses = [process.popen.wait(300) for process in both]
+            logs = [log + process.log.read_text() for log, process in zip(logs, both, strict=True)]
+        assert statuses == wanted, logs
     parts = [dict(re.findall(r"^== (\w+)\n(.*?)(?=^== |\Z)", log, re.M | re.S)) for log in logs]
     return {name: [part[name] for part in parts] for name in parts[0]}
 
@@ -89,14 +97,20 @@ def test_a_signal_to_one_process_stops_both_at_a_checkpoint_that_they_resume(pri
     assert "Resuming after step 10." in printed["killed"][0]
 
 
-def test_a_process_that_is_killed_ends_the_other_and_four_devices_go_on(folder, printed, capsys):
+def test_a_process_that_is_killed_ends_the_other_and_two_new_ones_resume(printed):
     assert "start every process again with --resume" in printed["killed"][0]
+    first, second = printed["again"]
+    assert "Resuming after step 10." in first and "Saved step 11." in first
+    assert "status 143" in first and "status 143" in second
+
+
+def test_four_devices_go_on_from_two_processes(folder, printed, capsys):
     if jax.default_backend() != "cpu":
-        pytest.skip("the last part needs the four CPU devices as the default ones")
+        pytest.skip("this needs the four CPU devices as the default ones")
     assert main(["train", str(folder / "capture"), "-o", str(folder / "out"), "--resume"]) == 0
     text = capsys.readouterr().out
     assert "on 4 × cpu" in text and "--views-per-step 2" in text
-    assert "Resuming after step 10." in text
+    assert "Resuming after step 11." in text
     history = json.loads((folder / "out" / "metrics.json").read_text())["history"]
     assert (history[0][0], history[-1][0]) == (1, STEPS)
     assert history[-1][1] < history[0][1] / 3
