@@ -1,6 +1,7 @@
 """`jax-splat train`: what it writes, what it chooses and what it refuses."""
 
 import dataclasses
+import errno
 import importlib.util
 import json
 import shutil
@@ -172,7 +173,8 @@ def test_resume_refuses_another_capture(capture, out, tmp_path, capsys, change):
     other = shutil.copytree(capture, tmp_path / "capture")
     transforms = json.loads((other / "transforms.json").read_text())
     if change == "photos":
-        Image.new("RGB", (32, 24), "red").save(other / "0.png")
+        photo = Image.open(other / "4.png")
+        photo.transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(other / "4.png")
     elif change == "cameras":
         transforms["frames"][4]["transform_matrix"][1][3] += 0.01
     else:
@@ -183,7 +185,7 @@ def test_resume_refuses_another_capture(capture, out, tmp_path, capsys, change):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [('{"format_version": 2}', "upgrade"), ("[", "damaged"), ("[]", "damaged")]
+    ("text", "cause"), [('{"format_version": 3}', "upgrade"), ("[", "damaged"), ("[]", "damaged")]
 )
 def test_resume_refuses_a_record_that_it_cannot_read(capture, out, capsys, text, cause):
     (out / "run.json").write_text(text)
@@ -212,6 +214,74 @@ def test_resume_completes_what_a_kill_left(capture, finished, out, capsys, has_c
     assert not draft.exists()
 
 
+@pytest.mark.parametrize("lost", ["loss.png", "metrics.json", "scene.ply"])
+def test_resume_writes_what_a_finished_run_lacks_and_nothing_else(capture, out, lost):
+    for name in ("scene.ply", "cameras.json", "loss.png", "metrics.json", "renders/0000-0.png"):
+        (out / name).write_text("edited")
+    (out / lost).unlink()
+    before = runs.contents(out)
+    assert runs.train(capture, "-o", out, "--resume") == 0
+    after = runs.contents(out)
+    assert after.pop(out / lost) and after == before
+
+
+def test_resume_without_checkpoints_keeps_a_scene_finished_or_not(capture, finished, out, capsys):
+    (out / "scene.ply").write_text("edited")
+    (out / "loss.png").unlink()
+    shutil.rmtree(out / "checkpoints")
+    before = runs.contents(out)
+    assert runs.train(capture, "-o", out, "--resume") == 0
+    assert runs.contents(out) == before
+    (out / "metrics.json").unlink()
+    assert runs.train(capture, "-o", out, "--resume") == 0
+    assert f"Kept the scene.ply that was there as {out}/scene-1.ply." in capsys.readouterr().out
+    assert (out / "scene-1.ply").read_text() == "edited"
+    assert (out / "scene.ply").read_bytes() == (finished / "scene.ply").read_bytes()
+
+
+def no_room(*_, **__):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+@pytest.mark.parametrize("failing", ["os.fsync", "jax_splat.io.save"])
+def test_overwrite_on_a_full_disk_keeps_the_old_scene_until_there_is_a_new_one(
+    capture, finished, out, monkeypatch, failing
+):
+    (out / "scene.ply").write_text("old")
+    before = runs.contents(out)
+    with monkeypatch.context() as patch:
+        patch.setattr(failing, no_room)
+        assert runs.train(capture, "-o", out, *FLAGS, "--overwrite") == 1
+    assert (out / "scene.ply").read_text() == "old"
+    if failing == "os.fsync":  # Not even run.json could be written.
+        assert runs.contents(out) == before
+        return
+    with pytest.raises(FileNotFoundError, match="resume"):
+        js.train.RunFolder(out).scene()
+    assert runs.train(capture, "-o", out, "--resume") == 0
+    for name in ("scene.ply", "run.json"):
+        assert (out / name).read_bytes() == (finished / name).read_bytes()
+    assert not (out / "scene-1.ply").exists()
+
+
+def test_overwrite_writes_through_no_link(capture, out, tmp_path):
+    (tmp_path / "best.ply").write_text("mine")
+    (out / "scene.ply").unlink()
+    (out / "scene.ply").symlink_to(tmp_path / "best.ply")
+    assert runs.train(capture, "-o", out, *FLAGS, "--overwrite") == 0
+    assert (tmp_path / "best.ply").read_text() == "mine" and js.io.load(out / "scene.ply").count
+
+
+def test_the_scene_is_written_though_the_last_checkpoint_cannot_be(
+    capture, finished, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr("orbax.checkpoint.CheckpointManager.save", no_room)
+    assert runs.train(capture, "-o", tmp_path, *FLAGS) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "a checkpoint cannot be written" in line and "No space left" in line
+    assert (tmp_path / "scene.ply").read_bytes() == (finished / "scene.ply").read_bytes()
+
+
 def test_a_loss_that_is_not_finite_keeps_the_last_good_state(
     capture, tmp_path, monkeypatch, capsys
 ):
@@ -229,10 +299,16 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_state(
     assert (tmp_path / "checkpoints" / "12").is_dir()
     assert not (tmp_path / "metrics.json").exists()
 
+    monkeypatch.undo()
+    assert runs.train(capture, "-o", tmp_path, "--resume") == 0
+    assert not list(tmp_path.glob("*-1.*"))
 
-def test_a_paused_viewer_holds_training_and_its_clock(with_viser, capture, tmp_path, monkeypatch):
+
+def test_a_paused_viewer_holds_training_and_its_clock(
+    with_viser, capture, tmp_path, monkeypatch, capsys
+):
     clock, shown = types.SimpleNamespace(monotonic=lambda: 1000.0 * len(waits)), []
-    waits = []
+    waits, farewells = [], []
 
     class Viewer:
         url = "nowhere"
@@ -244,7 +320,9 @@ def test_a_paused_viewer_holds_training_and_its_clock(with_viser, capture, tmp_p
         def __enter__(self):
             return self
 
-        def __exit__(self, *_): ...
+        def __exit__(self, *_):
+            farewells.append(self.farewell)
+
         def update(self, scene, *, step, steps, loss):
             shown.append(step)
 
@@ -254,6 +332,10 @@ def test_a_paused_viewer_holds_training_and_its_clock(with_viser, capture, tmp_p
         "jax_splat.train._run.live_view.time", types.SimpleNamespace(sleep=waits.append)
     )
     assert runs.train(capture, "-o", tmp_path, *FLAGS, "--view", "--port", 8123) == 0
+    printed = capsys.readouterr().out
+    assert f"Paused at step {STEPS}: press Resume in the page to go on.\nResumed.\n" in printed
+    assert printed.endswith(f"view {tmp_path}/scene.ply --capture {capture} --port 8123\n")
+    assert f"finished, with PSNR {runs.metrics(tmp_path)['psnr']:.2f} dB" in farewells[0]
     assert (shown[0], shown.count(STEPS)) == (1, 4)
     assert runs.metrics(tmp_path)["seconds"] == 0
 

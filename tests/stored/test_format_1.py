@@ -2,7 +2,8 @@
 
 A folder in `tests/stored` was written by the first release with that format, and never changes. It
 holds a capture, a run that was stopped halfway, that state's scene as PLY, and the norm of each
-array in that state.
+array in that state. `format-2` differs in `run.json`, and has only the same run, which was
+overwriting that scene.
 """
 
 import json
@@ -65,3 +66,12 @@ def test_the_run_resumes_to_its_end(folder, capsys):
     assert main(["train", str(folder / "capture"), "-o", str(run), "--resume", "--devices=1"]) == 0
     assert "Resuming after step 15." in capsys.readouterr().out
     assert json.loads((run / "metrics.json").read_text())["steps"] == 20
+
+
+def test_a_run_of_format_2_resumes_and_replaces_the_scene_that_it_knows(tmp_path, capsys):
+    run, capture = tmp_path / "run", STORED / "capture"
+    old = (shutil.copytree(STORED.parent / "format-2/run", run) / "scene.ply").read_bytes()
+    assert main(["train", str(capture), "-o", str(run), "--resume", "--devices=1"]) == 0
+    assert "Resuming after step 15." in capsys.readouterr().out
+    assert json.loads((run / "metrics.json").read_text())["steps"] == 20
+    assert [path.read_bytes() != old for path in run.glob("*.ply")] == [True]

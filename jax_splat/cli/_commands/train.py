@@ -18,6 +18,8 @@ from jax_splat.cli._cluster import exiting_if_broken, join
 from jax_splat.cli._flags import Color, Count, Factor, Switch
 from jax_splat.cli._signals import exiting_at_once
 
+_HOST, _PORT = "127.0.0.1", 8080
+
 
 def train(
     capture: Annotated[Path, tyro.conf.arg(metavar="CAPTURE")],
@@ -45,8 +47,8 @@ def train(
     refine_exposure: Switch = False,
     checkpoint_every: Annotated[float, tyro.conf.arg(metavar="SECONDS")] = 60.0,
     view: Switch = False,
-    host: Annotated[str, tyro.conf.arg(metavar="ADDRESS")] = "127.0.0.1",
-    port: int = 8080,
+    host: Annotated[str, tyro.conf.arg(metavar="ADDRESS")] = _HOST,
+    port: int = _PORT,
     devices: Count = None,
     distributed: Switch = False,
     coordinator: Annotated[str | None, tyro.conf.arg(metavar="HOST:PORT")] = None,
@@ -115,7 +117,7 @@ def train(
             exiting_at_once(lambda: is_shared or has_stepped.is_set()),
             exiting_if_broken() if is_shared else contextlib.nullcontext(),
         ):
-            js.train.run(
+            folder = js.train.run(
                 capture,
                 output,
                 settings,
@@ -130,13 +132,28 @@ def train(
         if has_stepped.is_set() and jax.process_index() == 0:
             command = _resume_command(capture, output, devices)
             how = "add --resume in every process" if is_shared else command
-            print(f"To go on: {printable(how)}", flush=True)
+            with contextlib.suppress(OSError):  # The terminal may have hung up.
+                print(f"To go on: {printable(how)}", flush=True)
         raise
+    if view:
+        command = _view_command(capture, output, folder.settings().background, host, port)
+        print(f"To see it: {printable(command)}", flush=True)
 
 
 def _resume_command(capture: Path, output: Path, devices: int | None) -> str:
-    source, folder = (
-        f".{os.sep}{path}" if str(path).startswith("-") else str(path) for path in (capture, output)
-    )
-    words = ["jax-splat", "train", source, "-o", folder, "--resume"]
+    words = ["jax-splat", "train", _word(capture), "-o", _word(output), "--resume"]
     return shlex.join(words + ([] if devices is None else ["--devices", str(devices)]))
+
+
+def _view_command(capture: Path, output: Path, background: str | None, host: str, port: int) -> str:
+    words = ["jax-splat", "view", _word(output / "scene.ply"), "--capture", _word(capture)]
+    flags = {"background": (background, "#000000"), "host": (host, _HOST), "port": (port, _PORT)}
+    for name, (value, default) in flags.items():
+        if value != default:
+            words += [f"--{name}", str(value)]
+    return shlex.join(words)
+
+
+def _word(path: Path) -> str:
+    """So that it is not taken for a flag."""
+    return f".{os.sep}{path}" if str(path).startswith("-") else str(path)

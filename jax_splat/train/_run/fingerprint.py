@@ -1,18 +1,23 @@
 """Tells one capture from another, wherever it lies and whichever machine reads it."""
 
+import base64
 import dataclasses
 import hashlib
 import json
 
 import jax
 import numpy as np
+from jaxtyping import Bool, UInt8
+from PIL import Image
 
 import jax_splat as js
 
 _SAMPLED_PHOTOS = 3
+_THUMBNAIL_SIDE = 8
 # Libraries differ in how they round poses and decode photos.
 _CAMERA_TOLERANCE = 1e-5
 _LEVEL_TOLERANCE = 0.5
+_THUMBNAIL_TOLERANCE = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,11 +28,13 @@ class Fingerprint:
         photos: A hash of their names, sizes and splits.
         cameras: Weighted means of the rotations, the translations, and the intrinsics.
         levels: The mean colours of a few photos.
+        thumbnails: Of each photo and its mask, by name, in base 64. Format version 1 has none.
     """
 
     photos: str
     cameras: list[list[float]]
     levels: list[float]
+    thumbnails: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, capture: "js.io.Capture") -> "Fingerprint":
@@ -43,9 +50,12 @@ class Fingerprint:
             np.average(part, axis=0, weights=weights).ravel().tolist()
             for part in (poses[:, :3, :3], poses[:, :3, 3], intrinsics)
         ]
-        sampled = views[:: -(-len(views) // _SAMPLED_PHOTOS)]
-        levels = [image[..., :3].mean(axis=(0, 1)) for image, _ in capture.decode(sampled)]
-        return cls(hashlib.sha256(text.encode()).hexdigest(), means, np.ravel(levels).tolist())
+        levels, thumbnails, stride = [], {}, -(-len(views) // _SAMPLED_PHOTOS)
+        for number, (image, mask) in enumerate(capture.decode()):
+            thumbnails[views[number].name] = _thumbnail(image, mask)
+            if number % stride == 0:
+                levels += image[..., :3].mean(axis=(0, 1)).tolist()
+        return cls(hashlib.sha256(text.encode()).hexdigest(), means, levels, thumbnails)
 
     def difference(self, other: "Fingerprint") -> str | None:
         if self.photos != other.photos:
@@ -53,6 +63,23 @@ class Fingerprint:
         for own, theirs in zip(self.cameras, other.cameras, strict=True):
             if np.abs(np.subtract(own, theirs)).max() > _CAMERA_TOLERANCE * np.abs(own).max():
                 return "other cameras"
+        for name, thumbnail in self.thumbnails.items():
+            if not _are_alike(thumbnail, other.thumbnails.get(name, "")):
+                return f"other photos or masks, such as {name}"
         if not np.allclose(self.levels, other.levels, rtol=0, atol=_LEVEL_TOLERANCE):
             return "other photos"
         return None
+
+
+def _thumbnail(image: UInt8[np.ndarray, "H W C"], mask: Bool[np.ndarray, "H W"] | None) -> str:
+    planes = [image] if mask is None else [image, mask * np.uint8(255)]
+    size = (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE)
+    # Band by band, or Pillow would divide the colours by an alpha that may be nearly zero.
+    bands = (band for plane in planes for band in Image.fromarray(plane).split())
+    levels = b"".join(band.resize(size, Image.Resampling.BOX).tobytes() for band in bands)
+    return base64.b64encode(levels).decode()
+
+
+def _are_alike(*thumbnails: str) -> bool:
+    own, other = (np.array(list(base64.b64decode(text))) for text in thumbnails)
+    return own.shape == other.shape and np.abs(own - other).max() <= _THUMBNAIL_TOLERANCE

@@ -1,9 +1,9 @@
 """The folder of a run: which files are the run's, and who is writing them."""
 
-import contextlib
 import dataclasses
 import errno
 import fcntl
+import hashlib
 import itertools
 import os
 import re
@@ -12,14 +12,12 @@ from pathlib import Path
 from typing import Self
 
 from jax_splat._base.arguments import argument
-from jax_splat._base.atomic import replacing
+from jax_splat._base.atomic import draft_in, replacing
 from jax_splat._base.output import check_can_write
 from jax_splat.train._run.record import Record
 
 _RENDER = re.compile(r"\d{4,}-.*\.png")
 _CHECKPOINT = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?")
-# What a kill leaves of a file that was being written.
-_DRAFT = re.compile(r"\.jax-splat-[0-9a-f]{16}\.tmp")
 
 
 class Folder:
@@ -63,6 +61,12 @@ class Folder:
         return all(path.is_file() for path in self._results)
 
     @property
+    def has_nothing_to_resume(self) -> bool:
+        """A finished run whose checkpoints are gone is not trained again for a lesser file."""
+        has_scene = self.metrics.is_file() and self.scene.is_file()
+        return self.is_finished or (has_scene and not self.has_checkpoint)
+
+    @property
     def has_checkpoint(self) -> bool:
         return any(path.name.isdigit() for path in _matching(self.checkpoints, _CHECKPOINT))
 
@@ -86,32 +90,56 @@ class Folder:
                 )
 
     def start(self, record: Record) -> Record:
-        """Replaces whatever run was here. A kill at any point leaves one run or the other."""
-        init, old = record.settings.init, [*self._results, *_matching(self.renders, _RENDER)]
+        """Replaces whatever run was here. A kill at any point leaves one run or the other.
+
+        The old scene and its cameras stay until the new ones are written.
+        """
+        init = record.settings.init
         if init is not None and self.scene.exists() and self.scene.samefile(init):
-            record = dataclasses.replace(record, start=self._copy_of_scene().name)
-            old.remove(self.scene)  # So that the same command can run again after a kill.
-        for path in old:
-            path.unlink(missing_ok=True)
-        for path in _matching(self.checkpoints, _CHECKPOINT):
-            # Under its own name, half a checkpoint would pass for a whole one.
-            if path.name.isdigit():
-                path = path.rename(path.with_suffix(".orbax-checkpoint-tmp-old"))
-            shutil.rmtree(path)
-        record.write(self.record)
+            copy = _unused(self.path / "start.ply")
+            with self.scene.open("rb") as source, replacing(copy) as file:
+                shutil.copyfileobj(source, file)
+            record = dataclasses.replace(record, start=copy.name)
+        record = dataclasses.replace(record, stale=digests(self.scene, self.cameras))
+        with draft_in(self.path) as draft:
+            try:
+                record.write(draft)  # First, so that a full disk costs nothing.
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(self.record)) from None
+            for path in (self.metrics, self.plot):
+                path.unlink(missing_ok=True)
+            self.remove_renders()
+            for path in _matching(self.checkpoints, _CHECKPOINT):
+                # Under its own name, half a checkpoint would pass for a whole one.
+                if path.name.isdigit():
+                    path = path.rename(path.with_suffix(".orbax-checkpoint-tmp-old"))
+                shutil.rmtree(path)
+            draft.replace(self.record)
         return record
 
-    def remove_drafts(self) -> None:
-        for path in (*_matching(self.path, _DRAFT), *_matching(self.renders, _DRAFT)):
-            with contextlib.suppress(OSError):
-                path.unlink()
+    def remove_renders(self) -> None:
+        for path in _matching(self.renders, _RENDER):
+            path.unlink()
 
-    def _copy_of_scene(self) -> Path:
-        paths = (self.path / f"start-{number}.ply" for number in itertools.count(1))
-        path = next(path for path in paths if not os.path.lexists(path))
-        with self.scene.open("rb") as source, replacing(path) as file:
-            shutil.copyfileobj(source, file)
-        return path
+
+def digests(*paths: Path) -> dict[str, str]:
+    """By name. It is empty for what a run must not write over, such as a link."""
+    found = {}
+    for path in filter(os.path.lexists, paths):
+        found[path.name] = ""
+        if path.is_file() and not path.is_symlink() and os.access(path, os.R_OK | os.W_OK):
+            with path.open("rb") as file:
+                found[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
+
+
+def set_aside(path: Path) -> Path:
+    return path.rename(_unused(path))
+
+
+def _unused(path: Path) -> Path:
+    paths = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
+    return next(path for path in paths if not os.path.lexists(path))
 
 
 def _matching(folder: Path, pattern: re.Pattern[str]) -> list[Path]:

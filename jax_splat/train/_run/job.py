@@ -3,14 +3,15 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from jax_splat._base.atomic import remove_drafts
 from jax_splat.train._checkpoints import Checkpoints
 from jax_splat.train._data.split import split_views
 from jax_splat.train._fit import Progress, TrainingError, fit
 from jax_splat.train._init import init
-from jax_splat.train._run.live_view import open_viewer, update_viewer
+from jax_splat.train._run.live_view import LiveView, live_view
 from jax_splat.train._run.log import TrainingLog
 from jax_splat.train._run.plan import Plan
 from jax_splat.train._run.processes import Processes
@@ -31,7 +32,7 @@ class Job:
     resources: contextlib.ExitStack
     checkpoint_every: float
     report: Callable[[Progress], bool | None] | None
-    _viewer: Any = None
+    _view: LiveView | None = None
     _has_begun: bool = False
     _saved_at: float = 0.0
 
@@ -47,27 +48,48 @@ class Job:
         if first := int(state.step):
             processes.say(f"Resuming after step {first:,}.")
         if make_viewer is not None:
-            self._viewer = self.resources.enter_context(open_viewer(make_viewer, state.scene, plan))
-            processes.say(f"Showing the scene at {self._viewer.url}")
-        progress = training_progress(first, plan.recipe.steps, hidden=processes.is_quiet)
+            view = live_view(make_viewer, state.scene, plan, processes, self.log, self.signals)
+            self._view = self.resources.enter_context(view)
+        results = Results(plan, processes, self.log, is_restored=first == plan.recipe.steps)
+        progress = training_progress(first, plan.recipe.steps, processes)
         try:
             with progress as show, self.log.stepping():
                 report = functools.partial(self._between_steps, show)
                 state = fit(plan.capture, plan.recipe, start=state, report=report)
         except TrainingError as error:
             if self._has_begun:
-                self._save(error.state)
-                self._results().write_last_good(error.state)
+                with self._saving(error.state):
+                    places = [plan.folder.checkpoints, *results.write_last_good(error.state)]
+                processes.say(
+                    f"Kept the last good state, after step {int(error.state.step):,}, in "
+                    f"{' and '.join(map(str, places))}."
+                )
             raise
         self._begin()
-        self._save(state)
         if (step := int(state.step)) < plan.recipe.steps:
+            self._save(state)
             self._wait_for_checkpoint(step)
             return
-        self._results().write(state, after_each_photo=self._stop_if_signalled)
+        with self._saving(state):
+            scores = results.write(state, after_each_photo=self._stop_if_signalled)
+        if self._view is not None:
+            self._view.scores = scores
 
-    def _results(self) -> Results:
-        return Results(self.plan, self.processes, self.log, self._checkpoints)
+    @contextlib.contextmanager
+    def _saving(self, state: State) -> Iterator[None]:
+        """The block runs even if the checkpoint fails, since a scene needs far less room."""
+        failure = None
+        try:
+            self._save(state)
+        except OSError as error:
+            failure = error
+        try:
+            yield
+        except OSError as error:
+            failure = failure or error
+        self._checkpoints.wait()
+        if failure is not None:
+            raise failure
 
     def _first_state(self) -> State:
         plan = self.plan
@@ -90,7 +112,8 @@ class Job:
         self._saved_at, folder = self.log.seconds, self.plan.folder
         with self.processes.together():
             if self.processes.is_first:
-                folder.remove_drafts()
+                remove_drafts(folder.path)
+                remove_drafts(folder.renders)
                 if self.plan.is_new and (copy := folder.start(self.plan.record).start):
                     self.processes.say(f"Kept the starting scene as {folder.path / copy}.")
 
@@ -102,12 +125,13 @@ class Job:
             log.add(progress.step, progress.loss, progress.count, steps)
             wants_stop = self.report is not None and bool(self.report(progress))
             show(progress.step, progress.loss, progress.count, log.stepping_seconds)
-            if self._viewer is not None:
-                update_viewer(self._viewer, progress, steps, log, self.signals)
+            if self._view is not None:
+                self._view.update(progress)
             is_due = log.seconds - self._saved_at >= self.checkpoint_every
             wishes = [self.signals.number, is_due, wants_stop]
             number, is_due, wants_stop = self.processes.highest(wishes)
-            if number or is_due:
+            # The last step's checkpoint is written along with the results.
+            if number or (is_due and progress.step < steps):
                 self._save(progress.state)
             self._stop_if(number, progress.step)
         return bool(wants_stop)

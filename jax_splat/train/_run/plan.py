@@ -14,7 +14,7 @@ from jax_splat._base.output import check_parent
 from jax_splat.train._data.first_scene import first_scene
 from jax_splat.train._data.split import split_views
 from jax_splat.train._memory import check_memory
-from jax_splat.train._recipe import Recipe
+from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._run.defaults import capture_at, chosen_settings
 from jax_splat.train._run.fingerprint import Fingerprint
 from jax_splat.train._run.folder import Folder
@@ -108,13 +108,11 @@ def _plan_for(request: Request, folder: Folder, mesh: Mesh | None) -> Plan:
         folder.check_can_start(overwrite=request.overwrite)
         settings, capture = chosen_settings(request.capture, request.settings, mesh)
         path = os.path.abspath(request.capture) if isinstance(request.capture, Path) else ""
-        record = Record(settings, path, Fingerprint.of(capture))
-        plan = Plan(folder, record, capture, _recipe(settings, capture), mesh, is_new=True)
+        recipe = _recipe(settings, capture)
+        extent = float(required_extent(recipe))
+        record = Record(settings, path, Fingerprint.of(capture), extent=extent)
+        plan = Plan(folder, record, capture, recipe, mesh, is_new=True)
     check_memory(plan.capture, plan.recipe, mesh=mesh)
-    if plan.is_new and (folder.record.exists() or folder.scene.exists()):
-        # Training would meet a damaged photo only after the old run is gone.
-        for _ in plan.capture.decode():
-            pass
     return plan
 
 
@@ -128,7 +126,9 @@ def _continued(request: Request, folder: Folder, record: Record, mesh: Mesh | No
         if difference is None:
             # The caller's class, which may have a recipe of its own.
             settings = dataclasses.replace(request.settings, **values(record.settings))
-            return Plan(folder, record, capture, _recipe(settings, capture), mesh, is_new=False)
+            recipe = _recipe(settings, capture)
+            recipe = dataclasses.replace(recipe, extent=record.extent or recipe.extent)
+            return Plan(folder, record, capture, recipe, mesh, is_new=False)
         where = f"{record.capture} as it then was, " if record.capture else ""
         problem = (
             f"was started on another capture, {where}which had {difference}: pass that one to "

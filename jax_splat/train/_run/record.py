@@ -9,7 +9,7 @@ from jax_splat._base.output import write_json
 from jax_splat.train._run.fingerprint import Fingerprint
 from jax_splat.train._run.settings import Settings, values
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,12 +19,16 @@ class Record:
     Attributes:
         capture: Its path, for messages. It is empty for a capture that was passed in loaded.
         start: The name of the copy of an `init` scene that the run replaces.
+        stale: The SHA-256, by name, of each result that is there until the run writes its own.
+        extent: The recipe's. Format version 1 has none, and takes it from the capture again.
     """
 
     settings: Settings
     capture: str
     fingerprint: Fingerprint
     start: str | None = None
+    stale: dict[str, str] = dataclasses.field(default_factory=dict)
+    extent: float | None = None
 
     def write(self, path: Path) -> None:
         parts = {"settings": values(self.settings), "fingerprint": vars(self.fingerprint)}
@@ -36,16 +40,17 @@ class Record:
             return None
         try:
             fields = json.loads(path.read_bytes())
-            if (version := fields["format_version"]) == FORMAT_VERSION:
+            if (version := fields["format_version"]) in (1, FORMAT_VERSION):
                 settings = Settings(**fields["settings"])
                 fingerprint = Fingerprint(**fields["fingerprint"])
-                return cls(settings, fields["capture"], fingerprint, fields["start"])
+                later = () if version == 1 else (dict(fields["stale"]), fields["extent"])
+                return cls(settings, fields["capture"], fingerprint, fields["start"], *later)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise ValueError(
                 f"{path} is damaged, or is another program's ({error!r}): restore it, or train in "
                 "another folder."
             ) from None
         raise ValueError(
-            f"{path} has format version {version!r}, and this jax-splat reads {FORMAT_VERSION}: "
-            "upgrade jax-splat."
+            f"{path} has format version {version!r}, and this jax-splat reads up to "
+            f"{FORMAT_VERSION}: upgrade jax-splat."
         )

@@ -51,9 +51,10 @@ def run(
 
     Raises:
         ValueError: The run is refused, and the folder is as it was.
+        OSError: A checkpoint or a result cannot be written. The earlier ones stand.
         TrainingError: As in `fit`. The folder keeps the last good state.
-        KeyboardInterrupt, SystemExit: On the main thread, once a checkpoint is saved after Ctrl-C
-            or SIGTERM.
+        KeyboardInterrupt, SystemExit: On the main thread, once a checkpoint is saved after Ctrl-C,
+            SIGTERM or SIGHUP.
         RuntimeError: One of several processes has failed.
     """
     _check_arguments(capture, settings, viewer, report)
@@ -69,7 +70,7 @@ def run(
         stack.enter_context(signals.listening())
         folder = stack.enter_context(Folder(Path(os.path.expanduser(output))))
         plan = agreed_plan(request, folder, processes)
-        if not plan.is_new and folder.is_finished:
+        if not plan.is_new and folder.has_nothing_to_resume:
             processes.say(f"The run in {folder.path} has finished: see {folder.metrics}.")
             return RunFolder(folder.path)
         resources = stack.enter_context(contextlib.ExitStack())

@@ -47,6 +47,7 @@ class RunFolder:
             folder.check_can_start(overwrite=overwrite)
 
     def _written(self, file: Path) -> Path:
-        if not file.exists():
-            raise FileNotFoundError(f"{self.path} has no {file.name}: resume its run to the end.")
+        record = Record.read(Folder(self.path).record)
+        if not file.exists() or (record and file.name in record.stale):
+            raise FileNotFoundError(f"{self.path} has no {file.name} yet: resume its run.")
         return file
