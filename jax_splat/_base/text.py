@@ -14,11 +14,13 @@ def explanation(error: Exception) -> str:
     return str(error)
 
 
-def summary(scores: dict[str, Any]) -> str:
+def summary(scores: dict[str, Any], *, with_corrected: bool = False) -> str:
     """Of the scores as `metrics.json` holds them."""
     kind = "held-out" if scores["held_out"] else "training"
     count = len(scores["photos"])
-    return (
-        f"PSNR {scores['psnr']:.2f} dB and SSIM {scores['ssim']:.4f} "
-        f"on {count:,} {kind} photo{'s' * (count != 1)}"
-    )
+
+    def pair(prefix: str) -> str:
+        return f"PSNR {scores[f'{prefix}psnr']:.2f} dB and SSIM {scores[f'{prefix}ssim']:.4f}"
+
+    text = f"Raw {pair('')}, colour-corrected {pair('corrected_')}," if with_corrected else pair("")
+    return f"{text} on {count:,} {kind} photo{'s' * (count != 1)}"

@@ -4,6 +4,7 @@ import dataclasses
 import errno
 import importlib.util
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -81,10 +82,14 @@ def test_eval_gives_the_scores_of_the_run(capture, finished, capsys):
 def test_the_other_options_reach_the_run_and_eval_finds_them(capture, tmp_path, capsys):
     flags = "--steps 10 --max-gaussians 60 --degree 0 --strategy clone-split --views-per-step 2"
     flags += " --test-every 4 --downscale 2 --background white --antialias"
-    flags += " --refine-poses --refine-exposure"
+    flags += " --refine-poses --refine-exposure --appearance"
     assert runs.train(capture, "-o", tmp_path, *flags.split()) == 0
     header, metrics = js.io.info(tmp_path / "scene.ply"), runs.metrics(tmp_path)
     assert (header.degree, header.antialias) == (0, True)
+    labelled = (
+        rf"Raw PSNR {metrics['psnr']:.2f} .* colour-corrected PSNR {metrics['corrected_psnr']:.2f}"
+    )
+    assert re.search(labelled, capsys.readouterr().out)
     assert [photo["name"] for photo in metrics["photos"]] == ["0.png", "4.png", "8.png"]
     assert Image.open(tmp_path / "renders" / "0004-4.png").size == (32, 12)
     assert metrics["history"][0][1] > 0.6  # The photos are mostly black.
@@ -95,9 +100,12 @@ def test_the_other_options_reach_the_run_and_eval_finds_them(capture, tmp_path, 
         10, 60, strategy=js.train.CloneAndSplit(), degree=0, refine_poses=True, refine_exposure=True
     )
     with js.train.Checkpoints(tmp_path / "checkpoints") as checkpoints:
-        state, _ = checkpoints.restore(recipe.for_capture(js.io.load_capture(capture)))
+        recipe = recipe.for_capture(js.io.load_capture(capture))
+        state, _ = checkpoints.restore(recipe, model=js.train.Appearance(6))
     assert np.abs(state.parameters.exposures).max() > 0
-    capsys.readouterr()
+    assert np.all(np.abs(state.parameters.model.differences).max(axis=1) > 0)
+    assert main(["eval", str(tmp_path / "scene.ply"), str(capture)]) == 0
+    assert re.search(labelled, capsys.readouterr().out)
     assert main(["eval", str(tmp_path / "scene.ply"), str(capture), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["psnr"] == pytest.approx(metrics["psnr"])
 

@@ -54,8 +54,9 @@ def evaluate(
     if json:
         print(json_module.dumps(scores, indent=1))
         return
+    text = summary(scores, with_corrected=bool(settings.appearance))
     print(
-        f"{summary(scores)}, with --downscale {settings.downscale:g} "
+        f"{text}, with --downscale {settings.downscale:g} "
         f"--background '{settings.background}' --test-every {settings.test_every}"
     )
     if output is not None:

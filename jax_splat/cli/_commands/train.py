@@ -45,6 +45,7 @@ def train(
     antialias: Switch = False,
     refine_poses: Switch = False,
     refine_exposure: Switch = False,
+    appearance: Switch = False,
     checkpoint_every: Annotated[float, tyro.conf.arg(metavar="SECONDS")] = 60.0,
     view: Switch = False,
     host: Annotated[str, tyro.conf.arg(metavar="ADDRESS")] = _HOST,
@@ -78,6 +79,7 @@ def train(
         antialias: Trains with antialiasing, and marks the scene so.
         refine_poses: Learns a correction to each training photo's pose.
         refine_exposure: Learns a gain and a bias for each training photo.
+        appearance: Learns each training photo's exposure, white balance and vignetting.
         checkpoint_every: The time from one checkpoint to the next.
         view: Shows the scene in the browser as it trains.
         host: The address that the viewer listens on. Whoever can reach it can see and pause.
@@ -109,6 +111,7 @@ def train(
         antialias=antialias or None,
         refine_poses=refine_poses or None,
         refine_exposure=refine_exposure or None,
+        appearance=appearance or None,
     )
     is_shared = join(distributed, coordinator, processes, process_id)
     has_stepped = threading.Event()

@@ -11,6 +11,7 @@ from jaxtyping import Bool, UInt8
 from PIL import Image
 
 import jax_splat as js
+from jax_splat._base.pixels import to_bytes
 
 _SAMPLED_PHOTOS = 3
 _THUMBNAIL_SIDE = 8
@@ -52,6 +53,7 @@ class Fingerprint:
         ]
         levels, thumbnails, stride = [], {}, -(-len(views) // _SAMPLED_PHOTOS)
         for number, (image, mask) in enumerate(capture.decode()):
+            image = image if image.dtype == np.uint8 else to_bytes(np.nan_to_num(image))
             thumbnails[views[number].name] = _thumbnail(image, mask)
             if number % stride == 0:
                 levels += image[..., :3].mean(axis=(0, 1)).tolist()
@@ -72,10 +74,10 @@ class Fingerprint:
 
 
 def _thumbnail(image: UInt8[np.ndarray, "H W C"], mask: Bool[np.ndarray, "H W"] | None) -> str:
-    planes = [image] if mask is None else [image, mask * np.uint8(255)]
+    planes = [image] if mask is None else [image, mask[..., None] * np.uint8(255)]
     size = (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE)
     # Band by band, or Pillow would divide the colours by an alpha that may be nearly zero.
-    bands = (band for plane in planes for band in Image.fromarray(plane).split())
+    bands = (Image.fromarray(band) for plane in planes for band in np.moveaxis(plane, 2, 0))
     levels = b"".join(band.resize(size, Image.Resampling.BOX).tobytes() for band in bands)
     return base64.b64encode(levels).decode()
 

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jax_splat._base.atomic import remove_drafts
+from jax_splat.train._appearance import Appearance
 from jax_splat.train._checkpoints import Checkpoints
 from jax_splat.train._data.split import split_views
 from jax_splat.train._fit import Progress, TrainingError, fit
 from jax_splat.train._init import init
+from jax_splat.train._model import Model
 from jax_splat.train._run.live_view import LiveView, live_view
 from jax_splat.train._run.log import TrainingLog
 from jax_splat.train._run.plan import Plan
@@ -18,6 +20,7 @@ from jax_splat.train._run.processes import Processes
 from jax_splat.train._run.progress import training_progress
 from jax_splat.train._run.results import Results
 from jax_splat.train._run.signals import Signals, interruption
+from jax_splat.train._slots import channels_of
 from jax_splat.train._state import State
 
 
@@ -32,6 +35,7 @@ class Job:
     resources: contextlib.ExitStack
     checkpoint_every: float
     report: Callable[[Progress], bool | None] | None
+    model: Model | None
     _view: LiveView | None = None
     _has_begun: bool = False
     _saved_at: float = 0.0
@@ -92,15 +96,27 @@ class Job:
             raise failure
 
     def _first_state(self) -> State:
-        plan = self.plan
+        plan, model = self.plan, self.model
+        photos = len(split_views(plan.capture, plan.recipe.test_every)[0])
+        if plan.record.settings.appearance:
+            if model is not None:
+                raise ValueError(
+                    "the run has both appearance and a model: leave appearance out, and let the "
+                    "model hold a jax_splat.train.Appearance and call its after_render."
+                )
+            model = Appearance(photos)
         if not plan.is_new and plan.folder.has_checkpoint:
-            state, notes = self._checkpoints.restore(plan.recipe, mesh=plan.mesh)
+            state, notes = self._checkpoints.restore(plan.recipe, mesh=plan.mesh, model=model)
             self.log.restore(notes)
             return state
         with self.processes.together():
             scene = plan.first_scene()
-        photos = len(split_views(plan.capture, plan.recipe.test_every)[0])
-        return init(scene, plan.recipe, seed=plan.seed, photos=photos, mesh=plan.mesh)
+        if (channels := channels_of(scene)) != 3:
+            raise ValueError(
+                f"the photos have {channels} channel(s), and a scene file holds RGB: use "
+                "jax_splat.train.fit."
+            )
+        return init(scene, plan.recipe, seed=plan.seed, photos=photos, mesh=plan.mesh, model=model)
 
     def _begin(self) -> None:
         """Waits for the first step, which shows that the run can start, to replace an old one."""

@@ -16,13 +16,15 @@ from PIL import Image
 import jax_splat as js
 from jax_splat._base.atomic import filling, replacing
 from jax_splat._base.output import check_new_folder, picture_name, write_json
-from jax_splat._base.pixels import to_bytes
+from jax_splat._base.pixels import to_rgb_bytes
 from jax_splat._base.progress import progress_bar
 from jax_splat.train._data.split import split_views
 from jax_splat.train._evaluate import Score, evaluate
+from jax_splat.train._model import Model
 from jax_splat.train._recipe import Recipe
 
 _MAX_THREADS = 16
+MEASURES = "psnr", "ssim", "corrected_psnr", "corrected_ssim"
 
 
 def compute_metrics(
@@ -32,18 +34,20 @@ def compute_metrics(
     *,
     output: str | os.PathLike[str] | None = None,
     quiet: bool = False,
+    model: Model | None = None,
 ) -> dict[str, Any]:
     """Does what `jax-splat eval` does: the scores of `evaluate`, and their means.
 
     Args:
         output: A new or empty folder for `metrics.json`, and each render beside its photo.
         quiet: Shows no progress bar.
+        model: As in `evaluate`.
     """
     folder = None if output is None else Path(os.path.expanduser(output))
     if folder is not None:
         check_new_folder(folder)
     with contextlib.nullcontext() if folder is None else filling(folder) as draft:
-        scores, pictures = scores_of(scene, capture, recipe, draft, hidden=quiet)
+        scores, pictures = scores_of(scene, capture, recipe, draft, model=model, hidden=quiet)
         for picture in pictures:
             picture.result()
         scores = {"gaussians": scene.count} | scores
@@ -59,6 +63,7 @@ def scores_of(
     folder: Path | None,
     *,
     mesh: Mesh | None = None,
+    model: Model | None = None,
     hidden: bool = False,
     after_each: Callable[[], None] = lambda: None,
 ) -> tuple[dict[str, Any], list[Future[None]]]:
@@ -69,10 +74,10 @@ def scores_of(
     threads = min(_MAX_THREADS, os.cpu_count() or 1)
     photos, pictures, pending = [], [], collections.deque[Future[None]]()
     with ThreadPoolExecutor(threads) as pool, progress_bar(hidden=hidden) as bar:
-        scores = evaluate(scene, capture, recipe, views=views, mesh=mesh)
+        scores = evaluate(scene, capture, recipe, views=views, mesh=mesh, model=model)
         for score in bar.track(scores, len(views), description="Scoring"):
             name = score.view.name
-            photos.append({"name": name, "psnr": score.psnr, "ssim": score.ssim})
+            photos.append({"name": name} | {key: getattr(score, key) for key in MEASURES})
             if folder is not None:
                 photos[-1]["picture"] = picture_name(numbers[name], len(numbers), name)
                 pictures.append(pool.submit(_write, folder / photos[-1]["picture"], score))
@@ -82,14 +87,14 @@ def scores_of(
             after_each()
     if not photos:
         raise ValueError("the masks hide every photo that would be scored: check the masks.")
-    means = {key: fmean(photo[key] for photo in photos) for key in ("psnr", "ssim")}
+    means = {key: fmean(photo[key] for photo in photos) for key in MEASURES}
     return means | {"held_out": bool(held_out), "photos": photos}, pictures
 
 
 def _write(path: Path, score: Score) -> None:
     if path.exists():  # A resumed run has drawn it before, and it may have been edited since.
         return
-    levels = to_bytes(np.hstack([score.image, score.photo]))
+    levels = to_rgb_bytes(np.hstack([score.image, score.photo]))
     path.parent.mkdir(exist_ok=True)
     with replacing(path) as file:
         # Several times quicker than the default, for a tenth more bytes.

@@ -68,7 +68,8 @@ class Plan:
         width, height = max(sizes, key=lambda size: size[0] * size[1])
         count = 1 if self.mesh is None else self.mesh.size
         own = values(self.record.settings)
-        names = "steps", "max_gaussians", "downscale", "views_per_step", "strategy", "antialias"
+        names = "steps", "max_gaussians", "downscale", "views_per_step", "strategy"
+        names += "antialias", "appearance"
         shown = (argument(name, own[name]).removesuffix(".0") for name in names if own[name])
         return [
             f"Training on {len(training):,} photos of {'up to ' * (len(sizes) > 1)}"

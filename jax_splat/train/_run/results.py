@@ -19,7 +19,7 @@ from jax_splat.train._drawing import refined_cameras
 from jax_splat.train._run.folder import digests, set_aside
 from jax_splat.train._run.log import TrainingLog
 from jax_splat.train._run.loss_plot import write_loss_plot
-from jax_splat.train._run.metrics import scores_of
+from jax_splat.train._run.metrics import MEASURES, scores_of
 from jax_splat.train._run.plan import Plan
 from jax_splat.train._run.processes import Processes
 from jax_splat.train._run.record import Record
@@ -62,6 +62,7 @@ class Results:
                 plan.recipe,
                 folder.renders if processes.is_first else None,
                 mesh=plan.mesh,
+                model=state.parameters.model,
                 hidden=processes.is_quiet,
                 after_each=after_each_photo,
             )
@@ -72,15 +73,16 @@ class Results:
             if folder.metrics in due:
                 counts = {"steps": plan.recipe.steps, "gaussians": scene.count}
                 times = {"seconds": log.seconds, "stepping_seconds": log.stepping_seconds}
-                head = {key: scores[key] for key in ("psnr", "ssim")} | times | counts
+                head = {key: scores[key] for key in MEASURES} | times | counts
                 write_json(folder.metrics, head | scores | {"history": log.history})
-        processes.say(f"{summary(scores)}, after {log.seconds:,.1f} s.")
+        text = summary(scores, with_corrected=state.parameters.model is not None)
+        processes.say(f"{text}, after {log.seconds:,.1f} s.")
         if folder.scene in due:
             count = f"{scene.count:,} Gaussians"
             processes.say(f"Wrote {folder.scene} with {count}, and {folder.renders}.")
         else:
             processes.say(f"Wrote what {folder.path} lacked, and left {folder.scene} as it is.")
-        return summary(scores)
+        return text
 
     def write_last_good(self, state: State) -> list[Path]:
         """For a run that failed. It gets no scores, which would mark it as finished."""

@@ -12,6 +12,7 @@ from jax_splat._base.arguments import argument, check_range
 from jax_splat._base.text import explanation
 from jax_splat.io import Capture
 from jax_splat.train._fit import Progress
+from jax_splat.train._model import Model
 from jax_splat.train._run.folder import Folder
 from jax_splat.train._run.job import Job
 from jax_splat.train._run.log import TrainingLog
@@ -34,6 +35,7 @@ def run(
     viewer: Callable[..., Any] | None = None,
     report: Callable[[Progress], bool | None] | None = None,
     quiet: bool = False,
+    model: Model | None = None,
 ) -> RunFolder:
     """Trains on a capture, and writes the scene, its scores and checkpoints into a folder.
 
@@ -48,6 +50,7 @@ def run(
         viewer: `jax_splat.viewer.Viewer`, or a `functools.partial` of it, to watch the run.
         report: As in `fit`. If it returns true, the run saves a checkpoint and returns unfinished.
         quiet: Prints nothing, and shows no progress bar.
+        model: As in `fit`. The checkpoints hold it. To resume, pass one that is built alike.
 
     Raises:
         ValueError: The run is refused, and the folder is as it was.
@@ -75,7 +78,8 @@ def run(
             return RunFolder(folder.path)
         resources = stack.enter_context(contextlib.ExitStack())
         try:
-            Job(plan, processes, signals, log, resources, checkpoint_every, report).run(viewer)
+            job = Job(plan, processes, signals, log, resources, checkpoint_every, report, model)
+            job.run(viewer)
         except Exception as error:
             if not processes.is_out_of_step(error):
                 raise

@@ -30,6 +30,7 @@ DEFAULTS: dict[str, Any] = {
     "antialias": False,
     "refine_poses": False,
     "refine_exposure": False,
+    "appearance": False,
 }
 _RANGES = {
     "steps": (1, 10**9),
@@ -56,6 +57,7 @@ class Settings:
         spz_ply_axes: As for `jax_splat.io.load`, which reads `init`.
         strategy: "mcmc" or "clone-split".
         background: A CSS colour, such as "white" or "#203040".
+        appearance: Learns an `Appearance` as the run's model.
     """
 
     steps: int | None = None
@@ -73,6 +75,7 @@ class Settings:
     antialias: bool | None = None
     refine_poses: bool | None = None
     refine_exposure: bool | None = None
+    appearance: bool | None = None
 
     def __post_init__(self) -> None:
         for name, value in given(self).items():
