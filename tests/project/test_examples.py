@@ -56,3 +56,16 @@ def test_render_orbit_writes_the_frames_that_single_calls_give(tmp_path, monkeyp
     quarter_turn = jax.jit(example["frame"])(example["helix"](), np.pi / 2)
     assert np.abs(frames[9] - quarter_turn).mean() < 1e-3
     assert np.abs(frames[0] - quarter_turn).mean() > 1e-2
+
+
+def main_of(name):
+    return runpy.run_path(str(ROOT / "examples" / name))["main"]
+
+
+def test_fit_moving_scene_beats_the_static_fit_by_5_db_at_unseen_times(tmp_path, optimized):
+    static, moving = main_of("fit_moving_scene.py")(tmp_path / "out.png", steps=300)
+    assert moving > static + 5 > 20
+
+
+def test_fit_features_predicts_the_features_of_held_out_views(tmp_path, optimized):
+    assert main_of("fit_features.py")(tmp_path / "out.png", steps=200) > 28
