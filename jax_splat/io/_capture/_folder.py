@@ -16,6 +16,8 @@ from jax_splat.io._capture._text import decode
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
 _IMAGE_SUFFIXES += (".exr", ".heic", ".dng")
 _MAX_DEPTH = 32
+# A file in Shift JIS is read as Latin-1, where a single name from it may pass for Windows-1252.
+_LATIN_1_AS_WINDOWS = {byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 160)}
 
 
 class Match(NamedTuple):
@@ -123,4 +125,4 @@ def image_files(folder: Path, depth: int = 0) -> list[Path]:
 
 
 def folded(name: str) -> str:
-    return unicodedata.normalize("NFD", name).casefold()
+    return unicodedata.normalize("NFD", name.translate(_LATIN_1_AS_WINDOWS)).casefold()

@@ -4,30 +4,27 @@ import codecs
 import re
 from pathlib import Path
 
+# For text with no byte-order mark. The last takes any bytes, so that nothing is left to a guess.
+_ENCODINGS = ("utf-8", "cp1252", "latin-1")
+_EMPTY = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # How C and C++ print what is not finite: nan, -nan(ind), inf, and in older Visual C++ -1.#IND.
 NOT_FINITE = re.compile(r"[-+]?(?:nan(?:\(\w*\))?|inf(?:inity)?|1\.#[a-z]+\d*)", re.IGNORECASE)
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, or else the Windows code page."""
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    # Imported here because it is slow to load, and scene files have no use for it.
+    from bs4 import UnicodeDammit
+
+    if data in _EMPTY:  # Which it would take for a failure.
+        return ""
+    return UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or ""
 
 
 def read_text(path: Path) -> str:
-    """The file's text, with no byte-order mark and with `\\n` for every kind of line end."""
-    with path.open("rb") as file:
-        start = file.read(1024)
-        is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        if b"\0" in start and not is_wide:
-            raise ValueError(f"{path} holds binary data, not text: check its suffix.")
-        data = start + file.read()
-    if is_wide:
-        text = data.decode("utf-16", errors="replace")
-    else:
-        text = decode(data.removeprefix(codecs.BOM_UTF8))
+    """The file's text, with `\\n` for every kind of line end."""
+    text = decode(path.read_bytes())
+    if "\0" in text[:1024]:
+        raise ValueError(f"{path} holds binary data, not text: check its suffix.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

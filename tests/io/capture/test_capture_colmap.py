@@ -58,6 +58,12 @@ def test_text_saved_on_other_systems(tmp_path, encoding, line_end):
     assert_has_the_point(capture)
 
 
+def test_a_name_keeps_its_windows_letters_beside_a_byte_that_is_none(tmp_path):
+    path = write_colmap(tmp_path, ["Bob’s.png"]) / "images.txt"
+    path.write_bytes(b"# \x81\n" + path.read_text("utf-8").encode("cp1252"))
+    assert_whole(load(tmp_path), ["Bob’s.png"])
+
+
 def test_binary_names_in_the_windows_code_page(tmp_path):
     write_colmap(tmp_path, ["café.png"], binary=True, encoding="cp1252")
     assert_whole(load(tmp_path), ["café.png"])
@@ -65,7 +71,11 @@ def test_binary_names_in_the_windows_code_page(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [(None, b""), ("points3D.txt", b""), ("points3D.txt", b"# x\n"), ("points3D.bin", bytes(8))],
+    [
+        (None, b""),
+        ("points3D.bin", bytes(8)),
+        *(("points3D.txt", text) for text in (b"", b"# x\n", b"\xff\xfe")),
+    ],
 )
 def test_a_model_may_have_no_points(tmp_path, name, content):
     model = write_colmap(tmp_path)
