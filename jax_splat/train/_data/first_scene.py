@@ -47,9 +47,7 @@ def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians
         points, colors = points[kept], colors[kept]
 
     count = len(points)
-    distances = np.asarray(KDTree(points).query(points, _NEIGHBOURS + 1, workers=-1)[0])[:, 1:]
-    spacing = np.sqrt(np.mean(distances**2, axis=1, keepdims=True))
-    scales = np.clip(_SCALE * spacing, *(extent * np.array(_SCALE_RANGE)))
+    scales = np.clip(_SCALE * _spacing(points)[:, None], *(extent * np.array(_SCALE_RANGE)))
     *geometry, base, rest = (
         np.asarray(field, np.float32)
         for field in (
@@ -65,6 +63,20 @@ def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians
     channels = next((view.image().shape[2] for view in capture.views if view.is_in_memory), 3)
     own = Harmonics(base, rest) if channels in (3, 4) else np.full((count, channels), 0.5, "f4")
     return Gaussians(means, log_scales, quats, logits, own)
+
+
+def _spacing(points: Float[np.ndarray, "P 3"]) -> Float[np.ndarray, " P"]:
+    """The root mean square of each point's distances to its nearest neighbours."""
+    # A k-d tree cannot divide points that coincide, and would compare every pair of them. So it
+    # gets only as many copies of a point as can be neighbours. The other copies' spacing is 0.
+    order = np.lexsort(points.T)
+    ordered, copies = points[order], _NEIGHBOURS + 1
+    is_kept = np.ones(len(points), bool)
+    is_kept[order[copies:]] = (ordered[copies:] != ordered[:-copies]).any(axis=1)
+    kept, spacing = points[is_kept], np.zeros(len(points))
+    distances = np.asarray(KDTree(kept).query(kept, copies, workers=-1)[0])[:, 1:]
+    spacing[is_kept] = np.sqrt(np.mean(distances**2, axis=1))
+    return spacing
 
 
 def _points_in_view(

@@ -39,6 +39,17 @@ def test_the_captures_own_split_wins_over_every_eighth(splits, every, training, 
     assert [[view.index for view in part] for part in parts] == [training, held_out]
 
 
+def test_coincident_points_get_the_sizes_that_comparing_all_pairs_gives():
+    random = np.random.default_rng(0)
+    spots = random.normal(size=(30, 3)).astype(np.float32)
+    points = random.permutation(spots.repeat(np.arange(30) % 7 + 1, axis=0))
+    capture = js.io.Capture((), points, np.zeros_like(points), np.zeros(3))
+    scene = js.train.first_scene(capture, js.train.Recipe(extent=100.0))
+    nearest = np.sort(np.linalg.norm(points[:, None] - points, axis=-1))[:, 1:4]
+    expected = np.maximum(0.7 * np.sqrt(np.mean(nearest**2, axis=1)), 1e-3)
+    np.testing.assert_allclose(np.exp(scene.log_scales[:, 0]), expected, rtol=1e-5)
+
+
 def test_any_mix_of_sizes_is_padded_to_at_most_four():
     sizes = np.random.default_rng(0).integers(100, 2000, (500, 2))
     padded = padded_sizes(cameras_of(sizes))
