@@ -15,7 +15,7 @@ from jax_splat import Gaussians, shard
 from jax_splat.io import Capture, View
 from jax_splat.train._appearance import check_appearance
 from jax_splat.train._data.photos import load_targets
-from jax_splat.train._data.split import split_views
+from jax_splat.train._data.split import scored_views, split_views
 from jax_splat.train._drawing import after_render, draw
 from jax_splat.train._losses import color_corrected, psnr
 from jax_splat.train._model import Model, packed, padded_rows, unpacked, with_rows
@@ -55,15 +55,16 @@ def evaluate(
 ) -> Iterator[Score]:
     """Draws `views` with the recipe's background and options, and scores their unmasked pixels.
 
-    By default those are the held-out views, or all if none is. A view that is wholly masked has no
-    score. The scene must be in the capture's frame. Channels past the photo's are not scored.
+    By default those are the held-out views, or all if none is, less the capture's outliers. A view
+    that is wholly masked has no score. The scene must be in the capture's frame. Channels past the
+    photo's are not scored.
 
     Args:
         model: As it was trained with the scene. It gets an `index` only for training views.
     """
     recipe, mesh = recipe.for_capture(capture), automatic(mesh)
     if views is None:
-        views = split_views(capture, recipe.test_every)[1] or capture.views
+        views = scored_views(capture, recipe.test_every)[0]
     if not views:
         return
     pairs = "pass state.scene and state.parameters.model, or compact_scene() and compact_model()"

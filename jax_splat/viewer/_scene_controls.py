@@ -57,12 +57,16 @@ class SceneControls:
         self._snapshot = snapshot
         self.views = () if capture is None else capture.views
         self.ups: dict[str, Vector] = {axis: unit_vector(axis) for axis in axes}
+        outliers = () if capture is None else capture.outliers
         if self.views:
-            self.ups[UP_OF_PHOTOS] = upright([view.camera for view in self.views])
+            cameras = [view.camera for view in self.views if view not in outliers]
+            self.ups[UP_OF_PHOTOS] = upright(cameras)
         self.up: str = up or (UP_OF_PHOTOS if self.views else "-y")
         self._subject = Subject.of(snapshot.scene)
         # From outside, a room or a landscape shows only its back: so start where a photo did.
-        self.opens_on_photo = bool(self.views and self._depth_seen(self.views[0].camera))
+        self.opens_on_photo = any(
+            view not in outliers and self._depth_seen(view.camera) for view in self.views[:1]
+        )
         if self.opens_on_photo:
             self.opening = self.photo(0, self.ups[self.up])
         else:

@@ -3,9 +3,13 @@
 `colmap` has a rational lens, a mask, an EXIF rotation and an offset. `fisheye` has alpha, a mask of
 instant-ngp's and splits, and was loaded at half size. The pickles name their photos relative to
 the folder that holds them.
+
+`stray_run.json` is the `run.json` of a run on `stray`, whose far camera that release counted, and
+whose `test_frames` it did not read.
 """
 
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -55,3 +59,19 @@ def test_a_view_gives_what_it_gave():
     view = unpickled("view")
     assert isinstance(view, js.io.View)
     assert_view_is_as_stored(view, dict(np.load("fisheye.npz")))
+
+
+class Started(Exception):
+    pass
+
+
+def test_a_stored_run_keeps_its_extent_and_its_photos(tmp_path, monkeypatch):
+    def fit(capture, recipe, **_):
+        raise Started([(view.name, view.split) for view in capture.views], recipe.extent)
+
+    monkeypatch.setattr("jax_splat.train._run.job.fit", fit)
+    shutil.copy("stray_run.json", tmp_path / "run.json")
+    with pytest.warns(UserWarning, match="camera of 'e.png'"), pytest.raises(Started) as started:
+        js.train.run("stray", tmp_path, resume=True, devices=1)
+    # The cameras' mean is at 10, and the furthest at 50.
+    assert started.value.args == ([(f"{name}.png", None) for name in "abcde"], 44)

@@ -161,3 +161,14 @@ def test_a_capture_that_does_not_see_the_scene_is_not_opened_on(tmp_path):
     capture = js.io.load_capture(write_capture(tmp_path))
     controls = SceneControls(Snapshot(blobs(shift=-100.0)), capture, None)
     np.testing.assert_allclose(controls.opening.target, -100, atol=1)
+
+
+def test_a_stray_camera_is_not_opened_on(tmp_path):
+    eyes = [(0, 0, -4000), (0, 0, -4), (4, 0, 0), (0, 0, 4), (-4, 0, 0)]
+    cameras = [
+        js.Camera.look_at(e, (0, 0, 0), (0, -1, 0), fov_degrees=40, height=16, width=16)
+        for e in eyes
+    ]
+    with pytest.warns(UserWarning, match="stands far"):
+        capture = js.io.load_capture(write_capture(tmp_path, cameras))
+    assert SceneControls(Snapshot(blobs()), capture, None).distance < 20

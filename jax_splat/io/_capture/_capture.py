@@ -10,14 +10,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import ArrayLike, Bool, Float32, Float64, Shaped
 
 from jax_splat import Camera
+from jax_splat._geometry.extent import outliers
 from jax_splat.io._capture._arrays import Arrays, checked_extra, checked_points, lens_of_camera
 from jax_splat.io._capture._lens import Lens
-from jax_splat.io._capture._outliers import outliers
 from jax_splat.io._capture._photo import Photo
 from jax_splat.io._capture._point_file import centered, read_point_file
 from jax_splat.io._capture._resample import resample_colors, resample_map, resample_mask
@@ -157,12 +156,8 @@ class Capture:
     @functools.cached_property
     def outliers(self) -> tuple[View, ...]:
         """The views whose cameras stand far from all the others, as misplaced ones do."""
-        if not self.views:
-            return ()
-        poses = jax.device_get([view.camera.camera_from_world for view in self.views])
-        rotations, translations = np.split(np.array(poses, np.float64)[:, :3], [3], axis=2)
-        positions = -np.linalg.solve(rotations, translations)[..., 0]
-        return tuple(itertools.compress(self.views, outliers(positions, self.points)))
+        cameras = [view.camera for view in self.views]
+        return tuple(itertools.compress(self.views, outliers(cameras, self.points)))
 
     def with_points(self, path: str | os.PathLike[str]) -> "Capture":
         """This capture with the points of a PLY file, which is in the frame of the poses' files."""

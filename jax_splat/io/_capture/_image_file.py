@@ -8,9 +8,11 @@ from pathlib import Path
 
 from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
+from jax_splat._base.checks import MAX_SIDE
+
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM")
 # The most that a Camera can have. Phones take photos of 200 million.
-_MAX_PIXELS = 2**28
+_MAX_PIXELS = MAX_SIDE**2
 # Besides OSError, Pillow's decoders report damage with any of these.
 _DECODE_ERRORS = (
     OSError,

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float64
 
 from jax_splat import Camera
+from jax_splat._base.checks import MAX_SIDE
 from jax_splat.io._capture._capture import Capture, View
 from jax_splat.io._capture._checks import checked_photos, report_unposed
 from jax_splat.io._capture._colmap import read_colmap
@@ -21,8 +22,6 @@ from jax_splat.io._capture._source import PosedPhoto, Reconstruction
 from jax_splat.io._capture._text import listing
 from jax_splat.io._capture._transforms import find_transforms, read_transforms
 from jax_splat.io._messages import warn
-
-_MAX_SIDE = 16_384  # Of a Camera.
 
 
 def load_capture(path: str | os.PathLike[str], *, downscale: float = 1) -> Capture:
@@ -78,9 +77,9 @@ def _offset(positions: Float64[np.ndarray, "V 3"]) -> Float64[np.ndarray, "3"]:
 
 def _view(posed: PosedPhoto, offset: Float64[np.ndarray, "3"], shrink: float) -> View:
     width, height = (max(1, math.floor(side / shrink + 0.5)) for side in posed.photo.size)
-    if max(width, height) > _MAX_SIDE:
+    if max(width, height) > MAX_SIDE:
         raise ValueError(
-            f"{posed.photo.path} would be {width}×{height}, past the limit of {_MAX_SIDE:,} pixels "
+            f"{posed.photo.path} would be {width}×{height}, past the limit of {MAX_SIDE:,} pixels "
             "a side: raise downscale."
         )
     lens = posed.lens.resized((width, height))

@@ -61,10 +61,9 @@ class Photo:
     def colors(self, least_width: float) -> Image.Image:
         """8-bit RGB, or RGBA if the file has transparency. The decoder shrinks a huge JPEG."""
         # Only by a factor of both sides, or the last row and column would be short.
-        factors = [k for k in (2, 4, 8) if not any(side % k for side in self.size)] * self._is_huge
-        image = self._decoded(
-            max((k for k in factors if self.size[0] >= k * least_width), default=1)
-        )
+        most = self.size[0] / least_width if self._is_huge else 1
+        factors = [k for k in (2, 4, 8) if k <= most and not any(side % k for side in self.size)]
+        image = self._decoded(max(factors, default=1))
         if image.mode.startswith(("I", "F")):
             levels = np.asarray(image)
             if image.mode == "F" or levels.min() < 0 or levels.max() > 65_535:

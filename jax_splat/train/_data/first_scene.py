@@ -1,5 +1,6 @@
 """The scene that a run starts from."""
 
+import itertools
 import warnings
 from collections.abc import Sequence
 
@@ -10,7 +11,7 @@ from scipy.spatial import KDTree
 
 from jax_splat import Gaussians, Harmonics
 from jax_splat._base.constants import FIRST_HARMONIC
-from jax_splat._geometry.extent import poses_of
+from jax_splat._geometry.extent import outliers, poses_of
 from jax_splat.io import Capture, View
 from jax_splat.train._data.split import split_views
 from jax_splat.train._recipe import Recipe, required_extent
@@ -40,7 +41,9 @@ def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians
                 stacklevel=2,
             )
         count = min(-(-recipe.max_gaussians // 2), _MAX_RANDOM_POINTS)
-        added = _points_in_view(split_views(capture, recipe.test_every)[0], count, extent, random)
+        views = split_views(capture, recipe.test_every)[0]
+        is_outlier = outliers([view.camera for view in views], points)
+        added = _points_in_view(list(itertools.compress(views, ~is_outlier)), count, extent, random)
         points, colors = np.vstack([points, added]), np.vstack([colors, np.full((count, 3), 0.5)])
     if len(points) > recipe.max_gaussians:
         kept = np.sort(random.choice(len(points), recipe.max_gaussians, replace=False))

@@ -18,3 +18,10 @@ def split_views(capture: Capture, test_every: int = 8) -> tuple[list[View], list
         training = [view for i, view in enumerate(views) if i % max(test_every, 1)]
         held_out = views[:: max(test_every, 1)]
     return (training, held_out) if training and test_every else (views, [])
+
+
+def scored_views(capture: Capture, test_every: int) -> tuple[list[View], bool]:
+    """The held-out views, or else all, and which of the two. Outliers are never scored."""
+    outliers = set(capture.outliers)
+    held_out = [view for view in split_views(capture, test_every)[1] if view not in outliers]
+    return held_out or [view for view in capture.views if view not in outliers], bool(held_out)

@@ -40,8 +40,6 @@ class Fingerprint:
     @classmethod
     def of(cls, capture: "js.io.Capture") -> "Fingerprint":
         views = capture.views
-        listed = [(v.name, v.camera.height, v.camera.width, v.split) for v in views]
-        text = json.dumps([listed, capture.offset.tolist()])
         cameras = jax.device_get([view.camera for view in views])
         poses = np.array([camera.camera_from_world for camera in cameras], np.float64)
         intrinsics = np.array([(camera.focal, camera.center) for camera in cameras], np.float64)
@@ -57,7 +55,7 @@ class Fingerprint:
             thumbnails[views[number].name] = _thumbnail(image, mask)
             if number % stride == 0:
                 levels += image[..., :3].mean(axis=(0, 1)).tolist()
-        return cls(hashlib.sha256(text.encode()).hexdigest(), means, levels, thumbnails)
+        return cls(listing_hash(capture), means, levels, thumbnails)
 
     def difference(self, other: "Fingerprint") -> str | None:
         if self.photos != other.photos:
@@ -71,6 +69,11 @@ class Fingerprint:
         if not np.allclose(self.levels, other.levels, rtol=0, atol=_LEVEL_TOLERANCE):
             return "other photos"
         return None
+
+
+def listing_hash(capture: "js.io.Capture") -> str:
+    listed = [(v.name, v.camera.height, v.camera.width, v.split) for v in capture.views]
+    return hashlib.sha256(json.dumps([listed, capture.offset.tolist()]).encode()).hexdigest()
 
 
 def _thumbnail(image: UInt8[np.ndarray, "H W C"], mask: Bool[np.ndarray, "H W"] | None) -> str:

@@ -18,7 +18,7 @@ from jax_splat._base.atomic import filling, replacing
 from jax_splat._base.output import check_new_folder, picture_name, write_json
 from jax_splat._base.pixels import to_rgb_bytes
 from jax_splat._base.progress import progress_bar
-from jax_splat.train._data.split import split_views
+from jax_splat.train._data.split import scored_views
 from jax_splat.train._evaluate import Score, evaluate
 from jax_splat.train._model import Model
 from jax_splat.train._recipe import Recipe
@@ -68,8 +68,7 @@ def scores_of(
     after_each: Callable[[], None] = lambda: None,
 ) -> tuple[dict[str, Any], list[Future[None]]]:
     """The scores as `metrics.json` holds them, and the pictures, which may have failed."""
-    held_out = split_views(capture, recipe.test_every)[1]
-    views = held_out or capture.views
+    views, held_out = scored_views(capture, recipe.test_every)
     numbers = {view.name: number for number, view in enumerate(capture.views)}
     threads = min(_MAX_THREADS, os.cpu_count() or 1)
     photos, pictures, pending = [], [], collections.deque[Future[None]]()
@@ -88,7 +87,7 @@ def scores_of(
     if not photos:
         raise ValueError("the masks hide every photo that would be scored: check the masks.")
     means = {key: fmean(photo[key] for photo in photos) for key in MEASURES}
-    return means | {"held_out": bool(held_out), "photos": photos}, pictures
+    return means | {"held_out": held_out, "photos": photos}, pictures
 
 
 def _write(path: Path, score: Score) -> None:

@@ -18,6 +18,7 @@ from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._run.defaults import capture_at, chosen_settings
 from jax_splat.train._run.fingerprint import Fingerprint
 from jax_splat.train._run.folder import Folder
+from jax_splat.train._run.migration import capture_as_started, extent_as_started
 from jax_splat.train._run.processes import Processes
 from jax_splat.train._run.record import Record
 from jax_splat.train._run.settings import Settings, conflict, values
@@ -109,7 +110,8 @@ def _plan_for(request: Request, folder: Folder, mesh: Mesh | None) -> Plan:
         folder.check_can_start(overwrite=request.overwrite)
         settings, capture = chosen_settings(request.capture, request.settings, mesh)
         path = os.path.abspath(request.capture) if isinstance(request.capture, Path) else ""
-        recipe = _recipe(settings, capture)
+        # A subclass's recipe may lack the extent.
+        recipe = settings.recipe(capture).for_capture(capture)
         extent = float(required_extent(recipe))
         record = Record(settings, path, Fingerprint.of(capture), extent=extent)
         plan = Plan(folder, record, capture, recipe, mesh, is_new=True)
@@ -123,12 +125,14 @@ def _continued(request: Request, folder: Folder, record: Record, mesh: Mesh | No
         problem = f"was started {started}: leave that setting out to resume it"
     else:
         capture = capture_at(request.capture, record.settings.downscale)
+        if record.extent is None:
+            capture = capture_as_started(capture, record.fingerprint)
         difference = record.fingerprint.difference(Fingerprint.of(capture))
         if difference is None:
             # The caller's class, which may have a recipe of its own.
             settings = dataclasses.replace(request.settings, **values(record.settings))
-            recipe = _recipe(settings, capture)
-            recipe = dataclasses.replace(recipe, extent=record.extent or recipe.extent)
+            extent = record.extent or extent_as_started(capture)
+            recipe = dataclasses.replace(settings.recipe(capture), extent=extent)
             return Plan(folder, record, capture, recipe, mesh, is_new=False)
         where = f"{record.capture} as it then was, " if record.capture else ""
         problem = (
@@ -138,8 +142,3 @@ def _continued(request: Request, folder: Folder, record: Record, mesh: Mesh | No
     if request.overwrite:
         return None
     raise ValueError(f"the run in {folder.path} {problem}, or train in another folder.")
-
-
-def _recipe(settings: Settings, capture: js.io.Capture) -> Recipe:
-    # A subclass's recipe may lack the extent.
-    return settings.recipe(capture).for_capture(capture)

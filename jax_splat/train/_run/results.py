@@ -118,7 +118,8 @@ class Results:
 
 
 def _write_scene(path: Path, scene: js.Gaussians, plan: Plan) -> None:
-    up = nearest_axis(upright([view.camera for view in plan.capture.views]))
+    views = [view for view in plan.capture.views if view not in plan.capture.outliers]
+    up = nearest_axis(upright([view.camera for view in views]))
     antialias = plan.recipe.options.antialias
     js.io.save(path, scene, antialias=antialias, offset=plan.capture.offset, up=up)
 

@@ -9,6 +9,7 @@ import pytest
 import jax_splat as js
 from jax_splat._geometry.padding import padded_sizes
 from jax_splat.train._data.photos import shuffled
+from jax_splat.train._data.split import scored_views
 
 
 def cameras_of(sizes):
@@ -70,3 +71,22 @@ def test_each_round_shows_every_photo_and_a_step_keeps_to_one_padded_size():
     assert all(set(np.ravel(steps[i : i + 4])) == set(range(7)) for i in (0, 4, 8))
     assert steps[:4] != steps[4:8]
     assert list(itertools.islice(shuffled(views, 2, seed=1, first=6), 6)) == steps[6:]
+
+
+def view_at(eye, target=(0, 0, 0)):
+    camera = js.Camera.look_at(eye, target, (0, 1, 0), fov_degrees=40, height=8, width=8)
+    return js.io.View("", camera, None, *[None] * 4)
+
+
+def test_a_stray_camera_changes_neither_the_extent_the_start_nor_what_is_scored():
+    ring = [view_at((4 * np.cos(turn), 0, 4 * np.sin(turn))) for turn in np.arange(8) * np.pi / 4]
+    stray, nothing = view_at((4000, 0, 0), (4000, 0, 1)), np.zeros((0, 3))
+    clean, spoilt = (
+        js.io.Capture(views, nothing, nothing, np.zeros(3)) for views in (ring, [*ring, stray])
+    )
+    recipe = js.train.Recipe(max_gaussians=200, test_every=0)
+    assert recipe.for_capture(spoilt).extent == pytest.approx(4.4)
+    starts = [js.train.first_scene(capture, recipe).means for capture in (clean, spoilt)]
+    np.testing.assert_array_equal(*starts)
+    assert scored_views(spoilt, 8) == ([ring[0]], True)
+    assert scored_views(spoilt, 0) == (ring, False)
