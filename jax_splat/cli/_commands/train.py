@@ -65,7 +65,7 @@ def train(
         max_gaussians: By default 1,000,000 on a GPU, or what fits, and 20,000 on a CPU.
         downscale: Divides the photos' width and height. By default large ones are shrunk.
         seed: Of every random choice. 0 unless given.
-        init: A scene file to start from, in place of the capture's points.
+        init: A scene file or a PLY point cloud to start from, in place of the capture's points.
         spz_ply_axes: SPZ files hold a PLY's axes, as splat-transform and Spark store them.
         resume: Goes on from the folder's last checkpoint, with that run's settings.
         overwrite: Replaces the run that the folder holds.

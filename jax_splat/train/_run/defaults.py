@@ -26,7 +26,8 @@ def chosen_settings(
 ) -> tuple[Settings, js.io.Capture]:
     """The settings of a new run with nothing left open, and its capture at their size."""
     is_cpu = jax.default_backend() == "cpu"
-    header = None if wanted.init is None else js.io.info(wanted.init)
+    is_scene = wanted.init is not None and not js.io.is_point_cloud(wanted.init)
+    header = None if wanted.init is None or not is_scene else js.io.info(wanted.init)
     chosen: dict[str, Any] = DEFAULTS | (_ON_CPU if is_cpu else {})
     chosen["views_per_step"] = 1 if mesh is None else mesh.size
     chosen["antialias"] = header is not None and header.antialias

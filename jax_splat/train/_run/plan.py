@@ -55,6 +55,10 @@ class Plan:
             return first_scene(self.capture, self.recipe, seed=self.seed)
         path = init if self.record.start is None else self.folder.path / self.record.start
         ply_axes = bool(self.record.settings.spz_ply_axes)
+        if js.io.is_point_cloud(path):
+            if not len((cloud := self.capture.with_points(path)).points):
+                raise ValueError(f"{path} holds no points: pass another file.")
+            return first_scene(cloud, self.recipe, seed=self.seed)
         scene = js.io.load_in_frame(path, self.capture, spz_ply_axes=ply_axes)
         if scene.count > self.recipe.max_gaussians:
             raise ValueError(

@@ -53,7 +53,7 @@ class Settings:
 
     Attributes:
         downscale: Divides the photos' width and height.
-        init: A scene file to start from, in place of the capture's points.
+        init: A scene file or a PLY point cloud to start from, in place of the capture's points.
         spz_ply_axes: As for `jax_splat.io.load`, which reads `init`.
         strategy: "mcmc" or "clone-split".
         background: A CSS colour, such as "white" or "#203040".

@@ -159,3 +159,15 @@ def test_a_loaded_capture_cannot_be_downscaled(capture, tmp_path):
 def test_settings_keep_one_spelling_that_json_holds(tmp_path):
     settings = js.train.Settings(steps=np.int64(5), background="white", init=tmp_path / "a.ply")
     assert [type(settings.steps), type(settings.init), settings.background] == [int, str, "#ffffff"]
+
+
+def test_a_plain_point_cloud_is_a_start(capture, tmp_path):
+    points = np.random.default_rng(0).uniform(-0.5, 0.5, (25, 3))
+    header = "".join(f"property double {axis}\n" for axis in "xyz")
+    header = f"ply\nformat ascii 1.0\nelement vertex 25\n{header}end_header"
+    np.savetxt(tmp_path / "cloud.ply", points, header=header, comments="")
+    settings = dataclasses.replace(SETTINGS, init=tmp_path / "cloud.ply")
+    stopped = mock.patch("jax_splat.train._run.job.init", side_effect=InterruptedError)
+    with stopped as init, pytest.raises(InterruptedError):
+        runs.run(capture, tmp_path / "out", settings)
+    np.testing.assert_allclose(init.call_args.args[0].means, points, atol=1e-6)
