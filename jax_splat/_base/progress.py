@@ -1,8 +1,10 @@
 """The progress bar of a long job, on a terminal or in a notebook."""
 
+import contextlib
 import importlib
+import sys
 import time
-from typing import Any
+from typing import IO, Any, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -12,7 +14,7 @@ _NOTEBOOK_SECONDS = 0.25
 
 def progress_bar(*, hidden: bool = False) -> Progress:
     """Drawn on standard error if that is a terminal, so that logs stay plain, or in a notebook."""
-    console = Console(stderr=True)
+    console = Console(file=cast(IO[str], _Unfailing(sys.stderr)))
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -29,6 +31,24 @@ def progress_bar(*, hidden: bool = False) -> Progress:
         # Lines meant for a pipe must not be moved to the terminal.
         redirect_stdout=Console().is_terminal,
     )
+
+
+class _Unfailing:
+    """A terminal that has hung up must not end the job."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> None:
+        with contextlib.suppress(OSError):
+            self._stream.write(text)
+
+    def flush(self) -> None:
+        with contextlib.suppress(OSError):
+            self._stream.flush()
 
 
 class _NotebookProgress(Progress):

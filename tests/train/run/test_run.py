@@ -88,8 +88,12 @@ def test_a_signal_raises_after_a_checkpoint_and_the_handlers_come_back(
 def test_a_run_under_nohup_outlasts_its_terminal(capture, tmp_path, monkeypatch):
     def hang_up(_):
         signal.raise_signal(signal.SIGHUP)
-        monkeypatch.setattr("builtins.print", mock.Mock(side_effect=OSError(errno.EIO, "Hung up")))
+        terminal.write.side_effect = terminal.flush.side_effect = OSError(errno.EIO, "Hung up")
 
+    terminal = mock.Mock(spec=["write", "flush", "isatty"])
+    for name in ("sys.stdout", "sys.stderr"):
+        monkeypatch.setattr(name, terminal)
+    monkeypatch.setenv("TERM", "xterm")
     with handled(signal.SIGHUP, signal.SIG_IGN):
         assert runs.run(capture, tmp_path, SETTINGS, report=hang_up).is_finished
 
