@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import json
 import os
 import shutil
@@ -12,11 +11,10 @@ from types import TracebackType
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
-from jax_splat import Gaussians, Harmonics
+from jax_splat import Harmonics
 from jax_splat.train._checkpoint_faults import (
     checksums,
     hide_tracebacks,
@@ -24,17 +22,21 @@ from jax_splat.train._checkpoint_faults import (
     unreadable,
     unwritable,
 )
-from jax_splat.train._densify.refinement import balanced
-from jax_splat.train._init import first_state, slots_for
-from jax_splat.train._model import Model, map_per_gaussian, packed
+from jax_splat.train._checkpoint_layout import (
+    named_arrays,
+    names_and_leaves,
+    spread_out,
+    template_of,
+)
+from jax_splat.train._init import slots_for
+from jax_splat.train._model import Model
 from jax_splat.train._recipe import Recipe
-from jax_splat.train._slots import freed
-from jax_splat.train._state import State, automatic, photo_count, placed, shardings_of
+from jax_splat.train._state import State, automatic, photo_count, shardings_of
 
 FORMAT_VERSION = 1
 _KEPT = 2
-# The names of arrays in a checkpoint.
-_MODEL, _COLORS = "parameters-model_arrays", "parameters-scene-colors"
+# How the names of a model's arrays begin.
+_MODEL = "parameters-model_arrays"
 _HEADER = {"shapes", "slots", "devices", "photos", "has_harmonics", "notes"}
 
 
@@ -92,17 +94,17 @@ class Checkpoints:
             ) from None
         header = {
             "format_version": FORMAT_VERSION,
-            "shapes": {name: list(array.shape) for name, array in _named(state).items()},
+            "shapes": {name: list(array.shape) for name, array in named_arrays(state).items()},
             "slots": state.scene.count,
             "devices": 1 if state.mesh is None else state.mesh.size,
             "photos": photo_count(state.parameters),
             "has_harmonics": isinstance(state.scene.colors, Harmonics),
-            "checksums": checksums(_named(state)),
+            "checksums": checksums(named_arrays(state)),
             "notes": notes,
         }
         items = self._orbax.args
         contents = items.Composite(
-            header=items.JsonSave(header), state=items.PyTreeSave(_named(state))
+            header=items.JsonSave(header), state=items.PyTreeSave(named_arrays(state))
         )
         with self._writing():
             self._manager.save(step, args=contents)
@@ -123,8 +125,8 @@ class Checkpoints:
         """
         header, mesh = self._header(), automatic(mesh)
         slots = slots_for(max(header["slots"], recipe.max_gaussians), mesh)
-        template = _template(header, recipe, header["slots"], model)
-        expected = {name: list(array.shape) for name, array in _named(template).items()}
+        template = template_of(header, recipe, header["slots"], model)
+        expected = {name: list(array.shape) for name, array in named_arrays(template).items()}
         if different := {
             n for n in expected | header["shapes"] if expected.get(n) != header["shapes"].get(n)
         }:
@@ -139,15 +141,15 @@ class Checkpoints:
                 "use the same degree, strategy, optimiser, and pose and exposure settings."
             )
         if slots != header["slots"]:
-            template = _template(header, recipe, slots, model)
+            template = template_of(header, recipe, slots, model)
         state = self._arrays(dataclasses.replace(template, mesh=mesh))
         # Release 0.1.0 wrote none.
         if saved := header.get("checksums"):
-            read = checksums(_named(state))
+            read = checksums(named_arrays(state))
             if any(saved.get(name, total) != total for name, total in read.items()):
                 raise unreadable(self._folder, "its numbers are not those that were saved")
         if (slots, 1 if mesh is None else mesh.size) != (header["slots"], header["devices"]):
-            state = _spread_out(state, header["slots"])
+            state = spread_out(state, header["slots"])
         self._own_step = self.last_step
         return state, header["notes"]
 
@@ -202,7 +204,7 @@ class Checkpoints:
             shardings = jax.tree.map(lambda _: here, template)
         else:
             shardings = shardings_of(template, template.mesh)
-        leaves = list(zip(*_paths(template), jax.tree.leaves(shardings), strict=True))
+        leaves = list(zip(*names_and_leaves(template), jax.tree.leaves(shardings), strict=True))
         # Without `strict`, rows past the saved ones are read as zeros.
         wanted = {
             name: self._orbax.ArrayRestoreArgs(
@@ -235,35 +237,3 @@ class Checkpoints:
                 for draft in self._folder.glob("[0-9]*.orbax-checkpoint-tmp*"):
                     shutil.rmtree(draft, ignore_errors=True)
             raise unwritable(self._folder, error) from error
-
-
-def _paths(state: State) -> tuple[list[str], list[Any]]:
-    pairs = jax.tree.leaves_with_path(state)
-    names = [jax.tree_util.keystr(path, simple=True, separator="-") for path, _ in pairs]
-    return names, [leaf for _, leaf in pairs]
-
-
-def _named(state: State) -> dict[str, Any]:
-    """Orbax refuses empty arrays."""
-    return {name: leaf for name, leaf in zip(*_paths(state), strict=True) if leaf.size}
-
-
-def _template(header: dict[str, Any], recipe: Recipe, slots: int, model: Model | None) -> State:
-    def shapes(arrays: Any) -> State:
-        row = jnp.zeros((1, 3), jnp.float32)
-        if header["has_harmonics"]:
-            colors = Harmonics(row, jnp.zeros((1, 0, 3)))
-        else:
-            colors = jnp.zeros((1, header["shapes"][_COLORS][1]))
-        scene = Gaussians(row, row, jnp.zeros((1, 4)), row[:, 0], colors)
-        photos, arrays = max(header["photos"], 1), map_per_gaussian(lambda x: x[:1], arrays)
-        return first_state(scene, jnp.uint32(0), recipe, slots, photos, None, arrays)
-
-    return jax.eval_shape(shapes, packed(model))
-
-
-@functools.partial(jax.jit, static_argnums=1, donate_argnums=0)
-def _spread_out(state: State, saved_slots: int) -> State:
-    scene = freed(state.scene, jnp.arange(state.scene.count) >= saved_slots)
-    parameters = dataclasses.replace(state.parameters, scene=scene)
-    return placed(balanced(dataclasses.replace(state, parameters=parameters)))

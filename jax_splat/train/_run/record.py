@@ -43,8 +43,8 @@ class Record:
             if (version := fields["format_version"]) in (1, FORMAT_VERSION):
                 settings = Settings(**fields["settings"])
                 fingerprint = Fingerprint(**fields["fingerprint"])
-                later = () if version == 1 else (dict(fields["stale"]), fields["extent"])
-                return cls(settings, fields["capture"], fingerprint, fields["start"], *later)
+                stale, extent = dict(fields.get("stale", {})), fields.get("extent")
+                return cls(settings, fields["capture"], fingerprint, fields["start"], stale, extent)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise ValueError(
                 f"{path} is damaged, or is another program's ({error!r}): restore it, or train in "
