@@ -143,7 +143,12 @@ def off_mesh(state: State) -> State:
     return dataclasses.replace(jax.tree.map(_on_host, state), mesh=None)
 
 
-def _on_host(rows: Any) -> np.ndarray:
+def _on_host(rows: Any) -> Any:
+    if jax.dtypes.issubdtype(
+        rows.dtype, jax.dtypes.prng_key
+    ):  # A model's, which NumPy cannot hold.
+        data = _on_host(jax.random.key_data(rows))
+        return jax.random.wrap_key_data(data, impl=jax.random.key_impl(rows))
     if not rows.size:  # JAX cannot fetch an empty array from several devices.
         return np.zeros(rows.shape, rows.dtype)
     if isinstance(rows, np.ndarray) or rows.is_fully_addressable or rows.is_fully_replicated:

@@ -32,6 +32,7 @@ class Everything(js.train.Model):
     gain: jax.Array
     pulled: js.train.PerGaussian
     labels: js.train.PerGaussian
+    key: jax.Array
     squash: object = jax.nn.sigmoid
     copies: int = 2
 
@@ -50,7 +51,7 @@ class Everything(js.train.Model):
 
 def everything():
     rows = js.train.PerGaussian(np.zeros((1, 2), "f4")), js.train.PerGaussian(np.arange(12))
-    return Everything(jnp.array(0.8), jnp.array(0.3), *rows)
+    return Everything(jnp.array(0.8), jnp.array(0.3), *rows, jax.random.key(3))
 
 
 @pytest.fixture(scope="module")
