@@ -40,7 +40,16 @@ def first_model_optimizer_state(parameters: Parameters, recipe: Recipe) -> optax
 
 
 def _model_optimizer(recipe: Recipe, rate: Any) -> optax.GradientTransformation:
-    return recipe.model_optimizer or optax.adam(rate, eps=_EPSILON)
+    if recipe.model_optimizer is not None:
+        return recipe.model_optimizer
+    # Not a chain, so that the state is Adam's alone, which an export knows.
+    adam = optax.scale_by_adam(eps=_EPSILON)
+
+    def update(updates: Any, state: Any, params: Any = None) -> Any:
+        directions, state = adam.update(updates, state)
+        return jax.tree.map(lambda direction: -rate * direction, directions), state
+
+    return optax.GradientTransformation(adam.init, update)
 
 
 def updated(state: State, gradient: Parameters, is_good: Bool[Array, ""], recipe: Recipe) -> State:
