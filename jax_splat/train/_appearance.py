@@ -14,9 +14,12 @@ from jax_splat.train._target import Target
 
 # A photo's row: its exposure, white balance, shading and colour mixing. Adam moves all numbers
 # alike, so each has a unit that suits how much photos differ in it.
-_PARTS = [2.0], [1.0] * 3, [0.3, 0.3, 1.0, 0.3], [0.1] * 12
+_PARTS = [3.0], [1.0] * 3, [0.1, 0.1, 1.5, 0.3], [0.05] * 12
 _UNITS = np.concatenate(_PARTS, dtype=np.float32)
 _ENDS = np.cumsum([len(part) for part in _PARTS])
+# A scene can hold a lens's mild vignetting, as it does in any other run, and then looks like its
+# photos. With this weight on the shared vignetting, only what is stronger than that is taken out.
+_VIGNETTING_PENALTY = 8e-3
 
 
 class Appearance(Model):
@@ -60,6 +63,9 @@ class Appearance(Model):
         # A clipped pixel says only that the scene is at least that bright.
         image = jnp.where((target.photo >= 1) & (image > 1), 1, image)
         return dataclasses.replace(rendering, image=image)
+
+    def penalty(self) -> Float[Array, ""]:
+        return _VIGNETTING_PENALTY * jnp.sum(jnp.abs(self.vignetting))
 
     def _row(self, index: Int[Array, ""]) -> Float[Array, "20"]:
         rows = jnp.asarray(self.differences)
