@@ -56,7 +56,11 @@ class Layout:
 
         white = 255 if self.dtype == np.uint8 else 1
         photo = np.full((size.height, size.width, self.channels), white, self.dtype)
-        image = image[..., : self.channels]
+        if image.shape[2] > self.channels:
+            raise ValueError(
+                f"{view.name} has an alpha channel, which a scene of four channels cannot tell "
+                "from its fourth: keep that one in a PerGaussian, or pass the photos as arrays."
+            )
         photo[:height, :width, : image.shape[2]] = (
             image if image.dtype == self.dtype else image / 255
         )

@@ -49,6 +49,13 @@ def test_views_of_mixed_kinds_and_sizes_give_targets_of_one_shape():
     assert targets.depth.sum(axis=(1, 2)).tolist() == [0, 24]
 
 
+def test_a_scene_of_four_channels_gets_photos_as_they_are_and_no_file_s_alpha(tmp_path):
+    assert next(load_targets([view()], [[0]], channels=4)).photo.shape == (1, 4, 6, 3)
+    capture = staged.write_capture(tmp_path, [(24, 32)] * 3, alpha=True)
+    with pytest.raises(ValueError, match=r"00\.png has an alpha channel"):
+        next(load_targets(capture.views, [[0]], channels=4))
+
+
 class Offset(js.train.Model):
     value: jax.Array
 
