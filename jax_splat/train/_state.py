@@ -13,7 +13,6 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jax_splat import Gaussians
-from jax_splat._base.constants import FAINTEST_LOGIT
 from jax_splat._base.pickles import set_state
 from jax_splat.train._appearance import Appearance
 from jax_splat.train._densify.strategy import Statistics
@@ -90,10 +89,10 @@ class State(eqx.Module):
 
         Every process of a distributed run must call it.
         """
-        logits, arrays = jax.tree.map(
-            _on_host, (self.scene.opacity_logits, self.parameters.model_arrays)
+        kept, arrays = jax.tree.map(
+            _on_host, (is_visible(self.scene), self.parameters.model_arrays)
         )
-        return unpacked(map_per_gaussian(lambda rows: rows[logits > FAINTEST_LOGIT], arrays))
+        return unpacked(map_per_gaussian(lambda rows: rows[kept], arrays))
 
 
 def photo_count(parameters: Parameters) -> int:

@@ -98,11 +98,19 @@ def test_a_checkpoint_holds_the_model_and_its_optimiser(trained, tmp_path):
     np.testing.assert_array_equal(spread.compact_scene().means, state.compact_scene().means[labels])
 
 
-def test_a_state_s_model_can_be_edited_and_pickled(trained):
-    state = eqx.tree_at(lambda s: s.parameters.model.gain, trained[1], jnp.float32(7))
-    assert pickle.loads(pickle.dumps(state.parameters.model.gain)) == 7
+def test_a_model_that_gives_nan_halts_the_run_and_changes_nothing(trained, targets):
+    recipe, state, _ = trained
+    state = eqx.tree_at(lambda s: s.parameters.model.gain, state, jnp.float32(np.nan))
+    after, _ = staged.step(state, targets, recipe)
+    assert after.halted and after.parameters.model.speed == state.parameters.model.speed
+    assert eqx.tree_equal(after.model_optimizer_state, state.model_optimizer_state)
+
+
+def test_a_state_with_an_appearance_can_be_pickled_and_exported():
     state = js.train.init(staged.blobs(), RECIPE, model=js.train.Appearance(2))
     assert eqx.tree_equal(pickle.loads(pickle.dumps(state)), state)
+    saved = jax.export.export(jax.jit(lambda state: state.step))(state)
+    assert jax.export.deserialize(saved.serialize()).in_tree == saved.in_tree
 
 
 def test_several_devices_take_the_same_steps_as_one(targets, trained, on_cpu):
