@@ -19,7 +19,8 @@ _UNITS = np.concatenate(_PARTS, dtype=np.float32)
 _ENDS = np.cumsum([len(part) for part in _PARTS])
 # A scene can hold a lens's mild vignetting, as it does in any other run, and then looks like its
 # photos. With this weight on the shared vignetting, only what is stronger than that is taken out.
-_VIGNETTING_PENALTY = 8e-3
+# In benchmarks/appearance.py, 5e-3 to 8e-3 score alike, and 12e-3 takes out nothing.
+_VIGNETTING_PENALTY = 7e-3
 
 
 class Appearance(Model):
