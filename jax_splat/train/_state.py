@@ -143,9 +143,8 @@ def off_mesh(state: State) -> State:
 
 
 def _on_host(rows: Any) -> Any:
-    if jax.dtypes.issubdtype(
-        rows.dtype, jax.dtypes.prng_key
-    ):  # A model's, which NumPy cannot hold.
+    # A model may have a random key, which NumPy cannot hold.
+    if jnp.issubdtype(rows.dtype, jax.dtypes.prng_key):
         data = _on_host(jax.random.key_data(rows))
         return jax.random.wrap_key_data(data, impl=jax.random.key_impl(rows))
     if not rows.size:  # JAX cannot fetch an empty array from several devices.
