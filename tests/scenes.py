@@ -53,7 +53,7 @@ def random_camera(rng, view):
     pose[:3, 3] = np.array([0, 0, 4]) + rng.uniform(-0.3, 0.3, 3)
     size = np.array([view.width, view.height])
     focal = max(size.max(), 16) * rng.uniform(0.9, 1.3, 2)
-    focal /= {"pinhole": 1, "orthographic": 4, "fisheye": 1.5}[view.model]
+    focal /= {"orthographic": 4, "fisheye": 1.5}.get(view.model, 1)
     center = size * rng.uniform(0.4, 0.6, 2)
     return as_float32({"camera_from_world": pose, "focal": focal, "center": center})
 
