@@ -12,6 +12,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import dataclasses
 import json
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,10 @@ def _print_results(results: dict[str, dict[str, Any]]) -> None:
     }
     names, values = list(results), list(results.values())
     print_table(names, ((label, [cell(r) for r in values]) for label, cell in cells.items()))
+    of_playbot = [result for name, result in results.items() if name != "bonsai"]
+    for key in ("forward_ms", "both_ms") if of_playbot else ():
+        mean = statistics.geometric_mean(r["gsplat"][key] / r["ours"][key] for r in of_playbot)
+        print(f"Geometric mean without bonsai, {key.removesuffix('_ms')}: {mean:.2f}×")
     stages = dict.fromkeys(stage for result in values for stage in result["stages"])
     print_table(
         names, ((f"{s}, ms", [f"{r['stages'].get(s, 0):.3f}" for r in values]) for s in stages)

@@ -6,6 +6,7 @@ A floor is the time that a stage's own work takes at the card's peak rate: its b
 memory, its instructions, or its accesses to shared memory and the L1 cache, whichever is longest.
 """
 
+import collections
 import csv
 import subprocess
 import sys
@@ -40,16 +41,24 @@ def _profile() -> list[dict[str, str]]:
 
 
 def main() -> None:
-    cells: dict[str, list[str]] = {}
+    calls: list[dict[str, collections.Counter[str]]] = []
     for kernel in _profile():
         # ncu writes a template's `false` and `true` as digits.
         stage = stage_of(kernel["Kernel Name"].replace("<0>", "<false>").replace("<1>", "<true>"))
-        if stage == "other":
-            continue
-        microseconds = float(kernel[_TIME].replace(",", "")) / 1e3
-        share, limit = max((float(kernel[metric]), name) for name, metric in _SHARES.items())
-        floor = microseconds * share / 100
-        cells.setdefault(stage, []).append(f"{microseconds:,.0f} / {floor:,.0f} {limit}")
+        if stage == "project":
+            calls.append(collections.defaultdict(collections.Counter))
+        if stage not in ("other", "clear"):
+            microseconds = float(kernel[_TIME].replace(",", "")) / 1e3
+            floors = {
+                name: microseconds * float(kernel[key]) / 100 for name, key in _SHARES.items()
+            }
+            calls[-1][stage].update(floors, time=microseconds)
+
+    def cell(times: collections.Counter[str]) -> str:
+        floor, limit = max((times[name], name) for name in _SHARES)
+        return f"{times['time']:,.0f} / {floor:,.0f} {limit}"
+
+    cells = {stage: [cell(call[stage]) for call in calls] for stage in calls[0]}
     print_table([f"{name}, µs / floor" for name in _NAMES], cells.items())
 
 

@@ -19,7 +19,6 @@ import jax_splat as js
 _STAGES = {
     "project_backward_kernel": "project backward",
     "blend_backward_kernel": "blend backward",
-    "deterministic_backward_kernel": "blend backward, two walks",
     "IntegerSums": "integers to floats",
     "FoldArguments": "camera parts",
     "SumViewsArguments": "camera parts",
@@ -33,10 +32,10 @@ _STAGES = {
     "sort_kernel": "sort",
     "blend_kernel": "blend",
     "AdditivePackArguments": "pack",
-    "additive_kernel": "sum",
     "additive_backward_kernel": "gather",
     "AdamArguments": "Adam",
     "blur_kernel": "SSIM's blur",
+    "ClearMoments": "clear",
     "emset": "clear",
 }
 
@@ -99,8 +98,13 @@ def stages_in_trace(folder: str, calls: int) -> dict[str, float]:
     profile = jax.profiler.ProfileData.from_file(str(next(Path(folder).rglob("*.xplane.pb"))))
     for plane in profile.planes:
         for line in plane.lines if plane.name.startswith("/device:GPU") else ():
-            for event in line.events if line.name.startswith("Stream") else ():
-                totals[stage_of(event.name)] += event.duration_ns / 1e6 / calls
+            # A kernel may start early and wait, so its time counts from the previous one's end.
+            ended = 0.0
+            events = line.events if line.name.startswith("Stream") else ()
+            for event in sorted(events, key=lambda event: event.end_ns):
+                busy = event.end_ns - max(event.start_ns, ended)
+                totals[stage_of(event.name)] += busy / 1e6 / calls
+                ended = event.end_ns
     return dict(totals)
 
 

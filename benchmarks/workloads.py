@@ -101,6 +101,13 @@ def _shuffled() -> Workload:
     return Workload(js.select(playbot(), order), ring())
 
 
+def _bonsai() -> Workload:
+    capture = js.io.load_capture(shared_folder("data/captures/bonsai"))
+    scene = js.train.fit(capture, js.train.Recipe(7000, 500_000)).compact_scene()
+    views = capture.views[:: len(capture.views) // 8][:8]
+    return Workload(jax.device_put(scene), [jax.device_put(view.camera) for view in views])
+
+
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     "object": lambda: Workload(playbot(), ring()),
     "field": _field,
@@ -110,4 +117,5 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "veiled": _veiled,
     "4k": lambda: Workload(playbot(), ring(height=2160, width=3840, focal=2800)),
     "shuffled": _shuffled,
+    "bonsai": _bonsai,
 }
