@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.interpreters import partial_eval as pe
 from jax.sharding import NamedSharding
 from jaxtyping import Array
 
@@ -22,6 +23,7 @@ from jax_splat._ffi.kernel import (
     batch_shape,
     call_kernel,
     check_batch,
+    narrowed,
     result_aval,
     run_eagerly,
     vary_alike,
@@ -87,7 +89,9 @@ class _Call:
             if not isinstance(cotangent, SymbolicZero) and cotangent.dtype != jax.dtypes.float0
         }
         results = {gradient_name(name): aval for name, aval in wanted.items()}
-        found = self._run("backward", saved | used, results)
+        pictures = {n for n, b in self.operation.having(Role.OUTPUT).items() if b.dtype.kind == "f"}
+        read = {n: x for n, x in saved.items() if n not in pictures or gradient_name(n) in used}
+        found = self._run("backward", read | used, results)
         gradients = {n: resharded(found[gradient_name(n)], a.sharding) for n, a in wanted.items()}
         return tuple(map(gradients.get, self.names))
 
@@ -106,7 +110,8 @@ class _Call:
         self, way: str, operands: dict[str, Array], results: dict[str, Any]
     ) -> dict[str, Array]:
         target, attributes = f"{self.operation.name}_{way}", self.operation.attributes
-        return call_kernel(target, attributes, operands, results, self.batch_rank)
+        optional = self.operation.having(Role.OPTIONAL)
+        return call_kernel(target, attributes, operands, results, self.batch_rank, optional)
 
     def _sharding(self, operands: dict[str, Array]) -> NamedSharding:
         return batch_sharding([jax.typeof(x) for x in operands.values()], self.batch_rank)
@@ -123,6 +128,19 @@ def _batch(
     call = dataclasses.replace(call, batch_rank=call.batch_rank + 1)
     outputs = _operation_p.bind(*with_batch_axis(operands, axes), call=call)
     return outputs, [0] * len(outputs)
+
+
+def _drop_unread(used: Sequence[bool], equation: Any) -> tuple[list[bool], Any]:
+    call = equation.params["call"]
+    outputs = call.operation.having(Role.OUTPUT).values()
+    dropped = [
+        b
+        for b, is_used in zip(outputs, used, strict=True)
+        if b.roles & Role.OPTIONAL and not is_used
+    ]
+    buffers = tuple(buffer for buffer in call.operation.buffers if buffer not in dropped)
+    call = dataclasses.replace(call, operation=dataclasses.replace(call.operation, buffers=buffers))
+    return narrowed(equation, used, [buffer not in dropped for buffer in outputs], call=call)
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, call: _Call) -> tuple[Any, Any]:
@@ -159,6 +177,7 @@ _operation_p.multiple_results = True
 _operation_p.def_abstract_eval(_abstract_eval)
 run_eagerly(_operation_p)
 batching.primitive_batchers[_operation_p] = _batch
+pe.dce_rules[_operation_p] = _drop_unread
 ad.primitive_jvps[_operation_p] = _jvp
 mlir.register_lowering(
     _operation_p, mlir.lower_fun(lambda *operands, call: call.outputs(*operands))

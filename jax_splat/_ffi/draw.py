@@ -42,12 +42,12 @@ def draw_scene(
     options: Options,
     stored: Gaussians | None = None,
 ) -> Rendering:
-    """`gaussians` may be `stored` cast to float32, for the sake of its gradient.
+    """For `render_deferred`, `gaussians` is `stored` cast to float32, for the sake of its gradient.
 
     The kernels read the stored types, so XLA cancels the two casts and makes no copy.
     """
     request, operands = scene_request(gaussians, camera, outputs, window, options)
-    operation = request.operation("render")
+    operation = dataclasses.replace(request, is_deferred=stored is not None).operation("render")
     if stored is not None:
         types = tuple((name, leaf.dtype) for name, leaf in scene_operands(stored).items())
         operation = dataclasses.replace(operation, stored_types=types)

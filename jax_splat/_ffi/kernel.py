@@ -6,8 +6,9 @@ operand is shared along an axis of size 1, and a result is summed along it.
 
 import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import jax
@@ -16,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.interpreters import partial_eval as pe
 from jaxtyping import Array
 
 from jax_splat._base.checks import MAX_VIEWS, check_fixed
@@ -36,6 +38,7 @@ class _Kernel:
     attributes: Attributes
     operands: tuple[str, ...]
     results: tuple[str, ...]
+    optional: frozenset[str]  # The results that the handler can do without.
 
     def rounded(self, name: str, result: Array, dtype: Any) -> Array:
         saturates = dict(self.attributes).get("normal") and name in map(gradient_name, GEOMETRY)
@@ -48,11 +51,12 @@ def call_kernel(
     operands: Mapping[str, Array],
     results: Mapping[str, Any],
     batch_rank: int,
+    optional: Iterable[str] = (),
 ) -> dict[str, Array]:
     """`results` have a shape and a dtype. A buffer that is left out costs nothing."""
     values = _kernel_p.bind(
         *vary_alike(list(operands.values())),
-        kernel=_Kernel(target, attributes, tuple(operands), tuple(results)),
+        kernel=_Kernel(target, attributes, tuple(operands), tuple(results), frozenset(optional)),
         results=tuple((result.shape, result.dtype) for result in results.values()),
         batch_rank=batch_rank,
     )
@@ -104,6 +108,17 @@ def run_eagerly(primitive: Primitive) -> None:
             return compiled(tuple(parameters.items()), *operands)
 
     primitive.def_impl(run)
+
+
+def narrowed(
+    equation: Any, used: Sequence[bool], kept: Sequence[bool], **parameters: Any
+) -> tuple[list[bool], Any]:
+    """What a rule for dead code gives. XLA itself keeps every result of a custom call."""
+    if not any(used):
+        return [False] * len(equation.invars), None
+    outputs = list(itertools.compress(equation.outvars, kept))
+    equation = equation.replace(outvars=outputs, params=equation.params | parameters)
+    return [True] * len(equation.invars), equation
 
 
 def _abstract_eval(*operands: Any, kernel: _Kernel, results: Results, batch_rank: int) -> list[Any]:
@@ -178,6 +193,18 @@ def _lower(
     return list(values)[: len(results)]
 
 
+def _drop_unread(used: Sequence[bool], equation: Any) -> tuple[list[bool], Any]:
+    kernel, results = equation.params["kernel"], equation.params["results"]
+    kept = [
+        is_used or name not in kernel.optional
+        for name, is_used in zip(kernel.results, used, strict=True)
+    ]
+    kernel = dataclasses.replace(kernel, results=tuple(itertools.compress(kernel.results, kept)))
+    return narrowed(
+        equation, used, kept, kernel=kernel, results=tuple(itertools.compress(results, kept))
+    )
+
+
 def _refuse_second_derivative(*_: Any, **__: Any) -> NoReturn:
     raise TypeError(
         "jax-splat has first derivatives only, but this asks for a second one (jax.hessian, or "
@@ -191,6 +218,7 @@ _kernel_p.multiple_results = True
 _kernel_p.def_abstract_eval(_abstract_eval)
 run_eagerly(_kernel_p)
 batching.primitive_batchers[_kernel_p] = _batch
+pe.dce_rules[_kernel_p] = _drop_unread
 ad.primitive_jvps[_kernel_p] = _refuse_second_derivative
 for _platform in ("cpu", "cuda"):
     mlir.register_lowering(_kernel_p, functools.partial(_lower, _platform), platform=_platform)

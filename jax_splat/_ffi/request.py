@@ -31,6 +31,7 @@ class Request:
     window: Window | None = None
     coefficients: int = 0
     lens: str = "pinhole"
+    is_deferred: bool = False  # Memory then counts for more than speed.
     is_whitened: bool = False  # See kernels/stages/options.h.
 
     def operation(self, name: str) -> Operation:
@@ -55,6 +56,8 @@ class Request:
             "coefficients": self.coefficients,
             "lens": native.cpu().lenses.index(self.lens),
             "group_bytes": _group_bytes(),
+            # A slice of the backward pass gets less, since the residuals are held beside it.
+            "slice_bytes": _group_bytes() // (16 if self.is_deferred else 4),
         }
         if self.window is not None:
             check_instance("window", self.window, Window)

@@ -21,6 +21,7 @@ class Role(enum.Flag):
     SAVED = 4
     CONSTANT = 8
     UNREAD = 16
+    OPTIONAL = 32
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "math/precision.h"
 
@@ -42,6 +43,14 @@ class Call {
   const Buffer* find(std::string_view name, std::string_view prefix = "");
   const Buffer& operator[](std::string_view name);
 
+  // The size of a batch axis in one of the buffers.
+  int64_t size_of(const Buffer& buffer, int64_t dimension) const;
+
+  // The size of the outermost batch axis, if no gradient is summed along it, or else 1.
+  int64_t independent_length() const;
+  // The call for a part of that length.
+  Call slice(int64_t first, int64_t length) const;
+
   // So that no buffer is silently ignored.
   void check_all_found() const;
 
@@ -52,7 +61,11 @@ class Call {
   [[noreturn]] static void refuse(std::string_view name, const std::string& problem);
 
  private:
+  // The first batch dimension that is longer than 1, and its size.
+  std::pair<int64_t, int64_t> outermost() const;
+
   Attributes attributes_;
+  int64_t sliced_dimension_ = -1, slice_length_ = 0;
   Buffer buffers_[kMaxBuffers];
   bool is_found_[kMaxBuffers] = {};
   int count_ = 0;

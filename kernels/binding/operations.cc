@@ -20,17 +20,57 @@ void render_forward(Device& device, Call& call) {
   });
 }
 
-int64_t render_backward_bytes(Call& call) {
-  const Bound<Render> bound(call);
+ExtraSums sums_for(const Bound<Render>& bound) {
   const Render& d = bound.gradients;
-  return backward_scratch_bytes(bound.job, extra_sums(bound.job, d, d.scene.colors, d.cameras));
+  return extra_sums(bound.job, d, d.scene.colors, d.scene, d.cameras);
+}
+
+ExtraSums sums_for(const Bound<Rasterize>& bound) {
+  return extra_sums(bound.job, bound.gradients, bound.gradients.splats.colors);
+}
+
+template <class Arrays>
+int64_t sums_bytes(Call& call) {
+  const Bound<Arrays> bound(call);
+  return backward_scratch_bytes(bound.job, sums_for(bound));
+}
+
+// A batch of scenes goes backward in slices, which take turns at the same scratch. This is the
+// length of a slice: the longest that fits in `bytes`, evened out.
+template <class Arrays>
+int64_t slice_length(const Call& call, int64_t bytes) {
+  const auto needed = [&](int64_t length) {
+    Call slice = call.slice(0, length);
+    return sums_bytes<Arrays>(slice);
+  };
+  const int64_t total = call.independent_length();
+  int64_t length = total;
+  for (int64_t used; length > 1 && (used = needed(length)) > bytes;)
+    length = max<int64_t>(length * (static_cast<double>(bytes) / used), 1);
+  return divide_up(total, divide_up(total, length));
+}
+
+template <class Arrays>
+int64_t sliced_sums_bytes(Call& call) {
+  Call slice = call.slice(0, slice_length<Arrays>(call, call.attribute("slice_bytes")));
+  return sums_bytes<Arrays>(slice);
+}
+
+template <class Arrays, void (*run)(Device&, Call&)>
+void in_slices(Device& device, Call& call) {
+  const int64_t total = call.independent_length(),
+                length = slice_length<Arrays>(call, call.scratch.bytes);
+  for (int64_t first = 0; first < total; first += length) {
+    Call slice = call.slice(first, min(length, total - first));
+    run(device, slice);
+  }
 }
 
 void render_backward(Device& device, Call& call) {
   Bound<Render> bound(call);
   Render &r = bound.values, &d = bound.gradients;
   const Blended blended =
-      draw_backward(device, call, bound.job, r, d, r.scene.colors, d.scene.colors, d.cameras);
+      draw_backward(device, call, bound.job, r, d, r.scene.colors, d.scene.colors, sums_for(bound));
   scene_backward(device, bound.job, r.scene, r.cameras, blended.source, d.scene, d.cameras,
                  blended.camera_parts);
 }
@@ -65,17 +105,11 @@ void rasterize_forward(Device& device, Call& call) {
   });
 }
 
-int64_t rasterize_backward_bytes(Call& call) {
-  const Bound<Rasterize> bound(call);
-  const Rasterize& d = bound.gradients;
-  return backward_scratch_bytes(bound.job, extra_sums(bound.job, d, d.splats.colors, {}));
-}
-
 void rasterize_backward(Device& device, Call& call) {
   Bound<Rasterize> bound(call);
   Rasterize &r = bound.values, &d = bound.gradients;
-  const Blended blended =
-      draw_backward(device, call, bound.job, r, d, r.splats.colors, d.splats.colors, {});
+  const Blended blended = draw_backward(device, call, bound.job, r, d, r.splats.colors,
+                                        d.splats.colors, sums_for(bound));
   for_each_batch_shape(d.splats, [&](Axes kept, const SplatArrays& chosen) {
     for_each_row(device,
                  UnpackArguments{{bound.job, blended.binned, blended.source, kept}, chosen});
@@ -107,12 +141,13 @@ void additive_backward(Device& device, Call& call) {
 }  // namespace
 
 const Target kRenderForward{render_forward, draw_scratch_bytes<Render>, describe<Render>};
-const Target kRenderBackward{render_backward, render_backward_bytes};
+const Target kRenderBackward{in_slices<Render, render_backward>, sliced_sums_bytes<Render>};
 const Target kProjectForward{project_forward, nullptr, describe<Project>};
 const Target kProjectBackward{project_backward, project_backward_bytes};
 const Target kRasterizeForward{rasterize_forward, draw_scratch_bytes<Rasterize>,
                                describe<Rasterize>};
-const Target kRasterizeBackward{rasterize_backward, rasterize_backward_bytes};
+const Target kRasterizeBackward{in_slices<Rasterize, rasterize_backward>,
+                                sliced_sums_bytes<Rasterize>};
 const Target kAdditiveForward{additive_forward, draw_scratch_bytes<AdditiveSum>,
                               describe<AdditiveSum>};
 const Target kAdditiveBackward{additive_backward};

@@ -17,8 +17,9 @@ void for_each_pass(const Job& job, const Binned& binned, const Floats& colors, P
                    Run run) {
   for (int first = 0; job.is_wide() && picture.image && first < job.channels;
        first += kManyColors) {
-    run(PassArguments{job, binned, colors, first, true}, Picture{picture.image, picture.alpha});
-    picture.alpha = {};
+    run(PassArguments{job, binned, colors, first, true},
+        Picture{picture.image, picture.alpha, {}, {}, picture.covered});
+    picture.alpha = {}, picture.covered = {};
   }
   if (job.is_wide()) picture.image = {};
   if (!picture.is_empty()) run(PassArguments{job, binned, {}, 0, false}, picture);
@@ -73,12 +74,12 @@ void for_each_batch_shape(Arrays remaining, Run run) {
   }
 }
 
-// `d_colors` and `d_cameras` are the gradients of an operation's colours and cameras, if it has
-// any.
+// `d_colors` is the gradient of an operation's colours. `d_scene` and `d_cameras` may be absent.
 inline ExtraSums extra_sums(const Job& job, const Drawn<Projected>& d, const Floats& d_colors,
-                            const CameraArrays& d_cameras) {
+                            const SceneArrays& d_scene = {}, const CameraArrays& d_cameras = {}) {
   return {job.is_wide() && d_colors ? job.batch.count(d_colors.axes) : 0, d_colors.axes,
-          static_cast<bool>(d.probe.absolute_means), CameraParts::numbers_in(d_cameras)};
+          static_cast<bool>(d.probe.absolute_means), moments_within(job, d_scene),
+          CameraParts::numbers_in(d_cameras)};
 }
 
 struct Blended {
@@ -91,14 +92,13 @@ struct Blended {
 // wrote that.
 inline Blended draw_backward(Device& device, const Call& call, const Job& job,
                              const Drawn<Projected>& saved, const Drawn<Projected>& d,
-                             const Floats& colors, Floats& d_colors,
-                             const CameraArrays& d_cameras) {
+                             const Floats& colors, Floats& d_colors, const ExtraSums& extra) {
   const Binned binned = cut_binned(job, saved.residuals);
-  const ExtraSums extra = extra_sums(job, d, d_colors, d_cameras);
   Arena arena(call.take_scratch(backward_scratch_bytes(job, extra)));
   const BackwardScratch scratch = lay_out_backward_scratch(job, arena, extra);
   const Sums& sums = scratch.sums;
-  fill(device, sums.moments.data, 0, arena.used());
+  fill(device, call.scratch.data, 0, arena.used());
+  if (extra.lent.memory) for_each_row(device, ClearMomentsArguments{job, sums.moments});
 
   const auto walk = [&](Accumulation accumulation) {
     if (job.count == 0) return;

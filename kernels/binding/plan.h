@@ -17,7 +17,7 @@ constexpr int64_t kMaxCapacity = INT32_MAX;
 // default.
 inline int64_t choose_capacity(const Job& job, int64_t request) {
   const int64_t count = job.count, patches = job.patches();
-  if (request < 0) request = 3 * count + 1024 * patches;
+  if (request < 0) request = 2 * count + 1024 * patches;
   return clamp(request, count, min(count * patches, kMaxCapacity));
 }
 
@@ -82,13 +82,12 @@ inline SortScratch lay_out_sort_scratch(const Job& job, Arena& arena, Batched<En
   scratch.keys =
       (job.capacity < keys_per_image ? in_image : arena).take_per_view<SortKey>(job, job.capacity);
   scratch.starts = arena.take_per_view<uint32_t>(job, patches + 1);
-  scratch.long_lists = arena.take<Segment>(job.views * patches);
+  scratch.lists = arena.take<Segment>(job.views * patches);
   scratch.segments = arena.take<Segment>(max_segments(job));
   const int64_t cleared_from = arena.used();
   scratch.queue_sizes = arena.take<QueueSizes>(1);
   scratch.view_counts = arena.take_per_view<Counts>(job, 1);
-  scratch.counters = arena.take_per_view<uint32_t>(
-      job, patches * max<int64_t>(kCounterStride, slice_count(job.count)));
+  scratch.counters = arena.take_per_view<uint32_t>(job, patches * counters_per_cell(job.count));
   scratch.cleared_bytes = arena.used() - cleared_from;
   return scratch;
 }
@@ -117,6 +116,7 @@ struct ExtraSums {
   int64_t color_items;  // The size of the batch of the wide colours' gradient, or 0 if it has none.
   Axes color_axes;
   bool is_probed;
+  MomentRows lent;         // Memory for the moments, unless they are to be scratch.
   int64_t camera_numbers;  // In the gradient of one camera.
 };
 
@@ -146,11 +146,26 @@ inline int64_t most_terms(const Job& job) {
   return job.is_wide() ? tiles * max<int64_t>(job.views, job.channels + 1) : tiles;
 }
 
+// Projection's backward pass reads a run of moments before it writes those rows' gradients. So if
+// each view has its own gradient, the moments can lie in that of the higher harmonics.
+inline MomentRows moments_within(const Job& job, SceneArrays d_scene) {
+  bool can_lend = d_scene.rest && !job.is_deterministic;
+  d_scene.for_each(
+      [&](const Floats& array) { can_lend &= !array || array.axes == job.batch.all(); });
+  if (!can_lend) return {};
+  const uint32_t row_bytes = d_scene.rest.stride / job.count;
+  const bool is_aligned = job.views == 1 || d_scene.rest.stride % alignof(Moments) == 0;
+  return row_bytes >= sizeof(Moments) && is_aligned ? MomentRows{d_scene.rest, row_bytes}
+                                                    : MomentRows{};
+}
+
 inline BackwardScratch lay_out_backward_scratch(const Job& job, Arena& arena, ExtraSums extra) {
   const int64_t start = arena.used(), quads = job.count * divide_up<int64_t>(job.channels, 4);
   BackwardScratch scratch{};
   Sums& sums = scratch.sums;
-  sums.moments = arena.take_per_view<Moments>(job, job.count);
+  sums.moments = extra.lent;
+  if (!extra.lent.memory)
+    sums.moments = {arena.take_per_view<char>(job, job.count * sizeof(Moments)), sizeof(Moments)};
   sums.extras = arena.take_per_view<Quad>(job, int64_t{job.count} * job.extra_quads());
   if (extra.color_items > 0)
     sums.colors = {arena.take<Quad>(quads * extra.color_items), quads, extra.color_axes};
@@ -158,7 +173,7 @@ inline BackwardScratch lay_out_backward_scratch(const Job& job, Arena& arena, Ex
     sums.absolutes = arena.take_per_view<Quad>(job, job.count);
   if (job.is_deterministic) {
     const int64_t floats = (arena.used() - start) / sizeof(float);
-    scratch.integer_sums = {reinterpret_cast<float*>(sums.moments.data),
+    scratch.integer_sums = {reinterpret_cast<float*>(sums.moments.memory.data),
                             arena.take<unsigned long long>(floats), floats,
                             bits_per_term(most_terms(job))};
   }

@@ -41,10 +41,7 @@ void BatchedCall::find_batch() {
   Batch& batch = job.batch;
   for (int64_t dimension = call_.attribute("batch_rank") - 1; dimension >= 0; --dimension) {
     int64_t size = 1;
-    for (const Buffer& buffer : call_) {
-      if (buffer.rank <= dimension) Call::refuse(buffer.name, "lacks a batch axis");
-      size = max(size, buffer.shape[dimension]);
-    }
+    for (const Buffer& buffer : call_) size = max(size, call_.size_of(buffer, dimension));
     if (size == 1) continue;
     if (batch.rank == kMaxBatchRank) Call::refuse("the batch", "has too many axes");
     dimension_of_axis_[batch.rank] = dimension;
@@ -58,7 +55,7 @@ Floats BatchedCall::find(const Table::Row& row, std::string_view prefix) {
   if (!buffer) return {};
   Axes axes = 0;
   for (int axis = 0; axis < job.batch.rank; ++axis) {
-    if (buffer->shape[dimension_of_axis_[axis]] != 1) axes |= 1u << axis;
+    if (call_.size_of(*buffer, dimension_of_axis_[axis]) != 1) axes |= 1u << axis;
   }
   int64_t item_bytes = !row.type                              ? bytes_per_number(buffer->precision)
                        : row.type == std::string_view("bool") ? 1

@@ -11,13 +11,15 @@ namespace jax_splat {
 
 // A buffer is an input unless it is an output or the residuals. The backward call has the saved
 // buffers, and the gradient or cotangent of each float buffer under its name with "d_" in front.
+// It has a saved float output only together with its cotangent.
 enum Role : uint32_t {
   kInput = 0,
   kOutput = 1,
   kResiduals = 2,  // Written only if a gradient will be taken. It may be larger than its shape.
   kSaved = 4,
-  kConstant = 8,  // The kernels give it no gradient.
-  kUnread = 16,   // It exists only to get a gradient.
+  kConstant = 8,   // The kernels give it no gradient.
+  kUnread = 16,    // It exists only to get a gradient.
+  kOptional = 32,  // A result that is left out if nothing reads it.
 };
 
 class Table {

@@ -62,16 +62,18 @@ struct Drawn : Windowed {
     table.add("stats.wanted_capacity", stats.wanted_capacity, {}, kOutput);
     if (!Footprint::kOccludes) return;
 
-    table.add("alpha", picture.alpha, {height, width}, kPicture);
+    table.add("alpha", picture.alpha, {height, width}, kPicture | kOptional);
     if (job.options.depth != Depth::kNone)
-      table.add("depth", picture.depth, {height, width}, kPicture);
+      table.add("depth", picture.depth, {height, width}, kPicture | kOptional);
     for_each_extra(job.options.extras, [&](auto output, int index, int) {
-      table.add(output.kName, picture.extras[index], {height, width, output.kChannels}, kPicture);
+      table.add(output.kName, picture.extras[index], {height, width, output.kChannels},
+                kPicture | kOptional);
     });
     table.add("background", background, {job.channels}, kConstant);
     table.add("probe.means", probe.means, {count, 2}, kUnread);
     table.add("probe.absolute_means", probe.absolute_means, {count, 2}, kUnread);
     table.add("probe.radii", probe.radii, {count}, kUnread);
+    table.add("covered", picture.covered, {height, width}, kResiduals | kSaved);
     table.add("residuals", residuals, {binned_bytes_per_view(job) / 4}, kResiduals | kSaved);
   }
 };

@@ -36,8 +36,7 @@ AdditiveSums<kColors, float> gather(const BoxedSplat<kColors>& splat, const floa
   for (int row = 0; row < splat.rows; ++row) {
     for (int column = 0; column < splat.columns; column += kLanes) {
       const Lanes columns = lanes + static_cast<float>(column);
-      const Offset<Lanes> at = splat.shape.offset_at(columns, broadcast<Lanes>(row));
-      const Lanes exponent = splat.shape.log2_alpha(at);
+      const auto [at, exponent] = sample(splat.shape, columns, broadcast<Lanes>(row));
       const auto is_drawn =
           (columns < static_cast<float>(splat.columns)) & (exponent >= kLog2MinWeight);
       Lanes d_pixels[kColors];

@@ -69,12 +69,13 @@ void visit_cells(const BinArguments& a, const Slice& slice) {
 void order_patches(ImageSize size, int level, const Counts& counts, const uint32_t* starts,
                    Patch* patches) {
   const uint32_t count = cells_of(size, 0).count();
+  const auto end_of = [&](uint32_t cell) { return starts[cell + 1]; };
   uint32_t next[kLengthClasses + 1] = {};
   for (uint32_t i = 0; i < count; ++i)
-    ++next[length_class(make_patch(size, i, level, counts, starts)) + 1];
+    ++next[length_class(make_patch(size, i, level, counts, starts, end_of)) + 1];
   for (int i = 0; i < kLengthClasses; ++i) next[i + 1] += next[i];
   for (uint32_t i = 0; i < count; ++i) {
-    const Patch patch = make_patch(size, i, level, counts, starts);
+    const Patch patch = make_patch(size, i, level, counts, starts, end_of);
     patches[next[length_class(patch)]++] = patch;
   }
 }

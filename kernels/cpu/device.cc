@@ -75,6 +75,7 @@ void for_each_row(Device& device, const Work& work) {
 template void for_each_row(Device&, const PackArguments&);
 template void for_each_row(Device&, const UnpackArguments&);
 template void for_each_row(Device&, const NarrowColorsArguments&);
+template void for_each_row(Device&, const ClearMomentsArguments&);
 template void for_each_row(Device&, const ProbeArguments&);
 template void for_each_row(Device&, const IntegerSums&);
 template void for_each_row(Device&, const FoldArguments&);

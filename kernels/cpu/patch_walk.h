@@ -86,8 +86,8 @@ class PatchWalk {
       if (splat.is_hidden()) continue;
       const Lanes* rows = rows_ + top_of(tile) % kAnchorSide / kTileHeight * kVectors;
       for (int i = 0; i < kVectors; ++i) {
-        const auto at = splat.offset_at(columns_[i], rows[i]);
-        blend(pixels_[tile][i], splat.clipped(exp2(splat.log2_alpha(at)), bits_[i]), at);
+        const auto [at, log2_alpha] = sample(splat, columns_[i], rows[i]);
+        blend(pixels_[tile][i], splat.clipped(exp2(log2_alpha), bits_[i]), at);
       }
     }
   }

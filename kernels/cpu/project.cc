@@ -103,9 +103,11 @@ void project(Device& device, const ProjectArguments<Sink>& a) {
 template <class Source>
 void project_backward(Device& device, const ProjectBackwardArguments<Source>& a) {
   const int64_t groups = a.job.batch.count(a.kept);
-  // No two tasks may start in the same part of the camera's gradient.
-  const int64_t least = a.part_stride ? CameraParts::kRows : 16;
-  const int64_t chunk = clamp<int64_t>(groups * a.job.count / kTasksToFill, least, kChunkRows);
+  // No two tasks may share a part of the camera's gradient, or a run of moments.
+  constexpr int64_t kRun = MomentRows::kRun;
+  static_assert(kRun == CameraParts::kRows);
+  const int64_t chunk =
+      clamp<int64_t>(groups * a.job.count / kTasksToFill / kRun * kRun, kRun, kChunkRows);
   with_coefficients(a.job.coefficients, [&](auto k) {
     parallel_for_rows(device, groups, a.job.count, chunk,
                       [&](uint32_t group, uint32_t begin, uint32_t end) {

@@ -53,8 +53,8 @@ SPLAT_DEVICE AdditiveSums<kColors, float> sum_share(const BoxedSplat<kColors>& s
     float weights[kPixelsInFlight], d_pixels[kPixelsInFlight][kColors] = {};
     SPLAT_UNROLL
     for (int i = 0; i < kPixelsInFlight; ++i) {
-      offsets[i] = splat.shape.offset_at(column, row);
-      const float exponent = splat.shape.log2_alpha(offsets[i]);
+      const auto [at, exponent] = sample(splat.shape, column, row);
+      offsets[i] = at;
       if ((row < rows) & (exponent >= kLog2MinWeight))
         load_channels<kColors>(d_image, pixel, channels, d_pixels[i]);
       weights[i] = exp2f(exponent);
@@ -147,6 +147,7 @@ template <int kColors>
 __global__ void __launch_bounds__(kThreads, kColors <= 4 ? kFewChannelsBlocks : kManyChannelsBlocks)
     additive_backward_kernel(const __grid_constant__ AdditiveBackwardArguments a, uint32_t chunks,
                              uint32_t block_rows) {
+  await_previous_kernel();
   __shared__ Shared<kColors> shared;
   const uint32_t run_length = min(block_rows, kRunLength), chunk = blockIdx.x % chunks;
   const uint32_t row =

@@ -10,11 +10,12 @@ namespace {
 
 constexpr uint32_t kThreads = 256;
 constexpr uint32_t kSurveyRowsPerLane = 8, kSurveyRows = kThreads * kSurveyRowsPerLane;
-constexpr uint32_t kLayOutThreads = 1024;
+constexpr uint32_t kLayOutThreads = 128;
 
 // A block owns a run of one view's boxes, and adds what each level would need to the view's counts.
 __global__ void __launch_bounds__(kThreads)
     survey_kernel(const __grid_constant__ BinArguments a, uint32_t chunks) {
+  await_previous_kernel();
   constexpr int kListed = kLevels, kVisible = kLevels + 1, kInvalid = kLevels + 2,
                 kSums = kLevels + 3;
   __shared__ uint32_t block_sums[kSums];
@@ -76,6 +77,7 @@ SPLAT_DEVICE void place(uint32_t* counters, SortKey* keys, bool has_entry, uint3
 template <bool kWrite>
 __global__ void __launch_bounds__(kThreads)
     entries_kernel(const __grid_constant__ BinArguments a, uint32_t chunks) {
+  await_previous_kernel();
   using Scan = cub::BlockScan<uint32_t, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   struct alignas(16) Spread {
     uint32_t first_cell, columns;
@@ -97,7 +99,8 @@ __global__ void __launch_bounds__(kThreads)
   const uint32_t columns = cells_of(a.job.grid, level).columns;
   const CellRange range = cells_of(box, level);
   const Spread own{range.top * columns + range.left, static_cast<uint32_t>(range.columns), key};
-  uint32_t* counters = a.scratch.counters[view];
+  const CellCounters all_counters(a, view);
+  uint32_t* counters = &all_counters.at((blockIdx.x + blockIdx.y) % all_counters.copies, 0);
   SortKey* keys = a.scratch.keys[view];
 
   uint32_t own_first, total;
@@ -119,47 +122,45 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-// A block owns a view. It turns counts into positions, and queues the lists for sorting.
+// A lane owns a cell. It turns counts into positions, and queues the list for sorting. Lists lie in
+// no fixed order, so that no block waits for another.
 __global__ void __launch_bounds__(kLayOutThreads)
-    lay_out_kernel(const __grid_constant__ BinArguments a) {
-  using Scan = cub::BlockScan<uint32_t, kLayOutThreads, cub::BLOCK_SCAN_WARP_SCANS>;
-  __shared__ typename Scan::TempStorage scan_storage;
-
-  const uint32_t view = a.job.first_view + blockIdx.x;
+    lay_out_kernel(const __grid_constant__ BinArguments a, uint32_t chunks) {
+  await_previous_kernel();
+  const uint32_t view = a.job.first_view + blockIdx.x / chunks;
+  const uint32_t cell = blockIdx.x % chunks * kLayOutThreads + threadIdx.x;
+  const CellCounters counters(a, view);
+  uint32_t parts[CellCounters::kMostCopies], length = 0;
+  SPLAT_UNROLL
+  for (uint32_t i = 0; i < CellCounters::kMostCopies; ++i)
+    length += parts[i] = cell < a.job.patches() && i < counters.copies ? counters.at(i, cell) : 0;
   const Counts& counts = *a.scratch.view_counts[view];
   const int level = choose_level(counts, a.job.capacity);
-  if (threadIdx.x == 0) store_stats(a.stats, view, counts);
+  if (cell == 0) store_stats(a.stats, view, counts);
+  if (cell >= a.job.patches()) return;
 
-  const CellRange grid = cells_of(a.job.grid, level);
-  const uint32_t cells = grid.count();
-  uint32_t* starts = a.scratch.starts[view];
-  uint32_t placed = 0;
-  for (uint32_t first = 0; first <= cells; first += kLayOutThreads) {
-    const uint32_t cell = first + threadIdx.x;
-    uint32_t* counter = a.scratch.counters[view] + cell * kCounterStride;
-    const uint32_t length = cell < cells ? *counter : 0;
-    uint32_t begin, total;
-    Scan(scan_storage).ExclusiveSum(length, begin, total);
-    begin += placed;
-    placed += total;
-    if (cell <= cells) starts[cell] = begin;
-    if (length > 0) {
-      *counter = begin;
-      const auto corner = [&](uint32_t index) {
-        return static_cast<uint16_t>(index * kPatchSide << level);
-      };
-      const Segment list{{corner(cell % grid.columns), corner(cell / grid.columns), begin,
-                          begin + length, static_cast<uint16_t>(level)},
-                         view,
-                         false};
-      if (length > kMaxSegmentLength) {
-        a.scratch.long_lists[atomicAdd(&a.scratch.queue_sizes->long_lists, 1)] = list;
-      } else {
-        a.scratch.segments[atomicAdd(&a.scratch.queue_sizes->segments, 1)] = list;
-      }
-    }
-    __syncthreads();
+  const uint32_t begin = length > 0 ? atomicAdd(&counters.placed(), length) : 0;
+  a.scratch.starts[view][cell] = begin;
+  if (length == 0) return;
+  QueueSizes& sizes = *a.scratch.queue_sizes;
+  Segment& queued = length <= kMaxShortLength ? short_list(a, atomicAdd(&sizes.short_lists, 1))
+                    : length <= kMaxSegmentLength
+                        ? a.scratch.segments[atomicAdd(&sizes.segments, 1)]
+                        : a.scratch.lists[atomicAdd(&sizes.long_lists, 1)];
+  uint32_t end = begin;
+  SPLAT_UNROLL
+  for (uint32_t i = 0; i < CellCounters::kMostCopies; ++i) {
+    if (i < counters.copies) counters.at(i, cell) = end;
+    end += parts[i];
   }
+  const uint32_t columns = cells_of(a.job.grid, level).columns;
+  const auto corner = [&](uint32_t index) {
+    return static_cast<uint16_t>(index * kPatchSide << level);
+  };
+  queued = {
+      {corner(cell % columns), corner(cell / columns), begin, end, static_cast<uint16_t>(level)},
+      view,
+      false};
 }
 
 }  // namespace
@@ -172,7 +173,8 @@ void bin(Device& device, const BinArguments& a) {
                   min<int64_t>(shares_to_fill(views * max(chunks, 1u)), a.job.patches())};
   launch(device, survey_kernel, views * survey_chunks, kThreads, a, survey_chunks);
   launch(device, entries_kernel<false>, grid, kThreads, a, chunks);
-  launch(device, lay_out_kernel, views, kLayOutThreads, a);
+  const uint32_t cell_chunks = divide_up(a.job.patches(), kLayOutThreads);
+  launch(device, lay_out_kernel, views * cell_chunks, kLayOutThreads, a, cell_chunks);
   launch(device, entries_kernel<true>, grid, kThreads, a, chunks);
 }
 

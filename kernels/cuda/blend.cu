@@ -1,4 +1,4 @@
-// Blending. A warp owns one or two tiles and a lane one pixel in each. The warp sees only the
+// Blending. A warp owns one or two tiles and a lane one or two pixels. The warp sees only the
 // splats that reach its own pixels, and leaves as soon as all of those have stopped.
 #include "cuda/tile_walk.h"
 
@@ -6,53 +6,80 @@ namespace jax_splat {
 namespace {
 
 constexpr int kSplatsPerStopCheck = 8;
+constexpr float kTwoTilesFrom = 2;  // Patches that a splat reaches on average.
 
-template <class P, class Tiles>
+// Many small splats give a tile nothing: they fall between its pixels, or on those that have
+// stopped. A kernel that prunes takes them out of the tile's list, so that the backward pass is
+// spared them.
+template <bool kKeepsTransmittance, bool kMayPrune, class P, class Tiles>
 SPLAT_DEVICE void blend_tiles(const BlendArguments& a, const WarpPlace& place, Tiles tiles,
-                              WalkStorage<P>& storage) {
+                              WalkStorage<P, kMayPrune>& storage) {
+  constexpr bool kPrunes = kMayPrune && Tiles::kCount == 1;
+  const Viewport viewport = a.job.viewport(place.view);
   Pixel<P, float> pixels[Tiles::kCount];
   SPLAT_UNROLL
-  for (int tile = 0; tile < Tiles::kCount; ++tile) {
-    pixels[tile] = {place.viewport.draws(tiles.column(), tiles.row(tile)) ? 1.0f : 0.0f, 1, {}};
+  for (int i = 0; i < Tiles::kCount; ++i) {
+    pixels[i] = {
+        viewport.draws(tiles.left + tiles.column(i), tiles.top + tiles.row()) ? 1.0f : 0.0f, 1, {}};
   }
 
   if (place.patch.begin < place.patch.end) {
-    TileWalk<P, Tiles> walk(storage, a, place, tiles);
-    while (walk.has_more() && tiles.is_live(pixels)) {
-      const int count = walk.gather();
+    TileWalk<P, Tiles, kMayPrune> walk(storage, a, place, viewport.origin, tiles);
+    const auto blend_gathered = [&](int count, BlendRules rules) {
+      uint32_t used = 0;
       SPLAT_UNROLL
       for (int first = 0; first < kWarp; first += Gathered<P>::kGroup) {
         const bool is_check = first > 0 && first % kSplatsPerStopCheck == 0;
-        if (first >= count || (is_check && !tiles.is_live(pixels))) break;
+        if (first >= count || (is_check && !tiles.live_lanes(pixels))) break;
         walk.for_each_in_group(
-            first, [&](int, int tile, float raw_alpha, Offset<float> at, const Values<P>& values) {
-              pixels[tile].blend(raw_alpha, at, values, a.rules());
+            first, [&](int slot, auto alphas, auto offsets, const Values<P>& values) {
+              if (kPrunes && pixels[0].transmittance > kMinTransmittance && alphas[0] >= kMinAlpha)
+                used |= 1u << (first + slot);
+              SPLAT_UNROLL
+              for (int i = 0; i < Tiles::kCount; ++i)
+                pixels[i].blend(alphas[i], offsets[i], values, rules);
             });
       }
+      if (kPrunes) walk.keep_only(warp_or(used));
+    };
+    while (walk.next(tiles.live_lanes(pixels), blend_gathered)) {
     }
   }
 
-  const Viewport viewport = a.job.viewport(place.view);
   SPLAT_UNROLL
-  for (int tile = 0; tile < Tiles::kCount; ++tile) {
-    a.store_pixel(place.view, viewport, tiles.column(), tiles.row(tile), pixels[tile]);
+  for (int i = 0; i < Tiles::kCount; ++i) {
+    if (!kKeepsTransmittance) pixels[i].final_transmittance = 1;
+    a.store_pixel(place.view, a.job.viewport(place.view), tiles.left + tiles.column(i),
+                  tiles.top + tiles.row(), pixels[i]);
   }
 }
 
-template <class P>
-__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 ? 16 : 8)
+template <class P, bool kKeepsTransmittance, bool kMayPrune>
+__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 ? 6 : 4)
     blend_kernel(const __grid_constant__ BlendArguments a) {
-  __shared__ WalkStorage<P> storage[kBlendWarps];
+  await_previous_kernel();
+  __shared__ WalkStorage<P, kMayPrune> storage[kBlendWarps];
   const WarpPlace place(a);
-  WalkStorage<P>& own = warp_element(storage);
-  with_tiles<P>(place, [&](auto tiles) { blend_tiles(a, place, tiles, own); });
+  WalkStorage<P, kMayPrune>& own = warp_element(storage);
+  with_tiles<P>(place, kTwoTilesFrom,
+                [&](auto tiles) { blend_tiles<kKeepsTransmittance>(a, place, tiles, own); });
 }
 
 }  // namespace
 
 void blend(Device& device, const BlendArguments& a) {
   a.with_pass([&](auto pass) {
-    launch(device, blend_kernel<decltype(pass)>, blend_blocks(a.job), kBlendThreads, a);
+    using P = decltype(pass);
+    // Only an alpha or a background needs the transmittance. Keeping it costs an instruction for
+    // each pixel and splat, which is worth a kernel of its own for plain colours alone.
+    constexpr bool kOccludes = P::Footprint::kOccludes, kAlways = P::kValues > 3 || !kOccludes;
+    const bool keeps = a.picture.alpha || a.background,
+               has_backward = static_cast<bool>(a.picture.covered);
+    const auto kernel =
+        keeps ? (has_backward ? blend_kernel<P, true, kOccludes> : blend_kernel<P, true, false>)
+              : (has_backward ? blend_kernel<P, kAlways, kOccludes>
+                              : blend_kernel<P, kAlways, false>);
+    launch(device, kernel, blend_blocks(a.job), kBlendThreads, a);
   });
 }
 

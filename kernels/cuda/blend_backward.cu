@@ -8,23 +8,26 @@
 namespace jax_splat {
 namespace {
 
-constexpr int kRowsPerLane = 2;
+// Later than in the forward pass, since here a pixel that a splat misses costs more.
+constexpr float kTwoTilesFrom = 4;
+constexpr int kRowsPerLane = 2, kLanePixels = kRowsPerLane * kTileWidth;
 // It moves each splat's layers to the next four banks.
 constexpr int kLayerPadding = 2;
 
+// Pixels are in the order of the lanes that own them.
 template <class P>
 struct Storage {
   WalkStorage<P> walk;
   alignas(16) LayerGradient<P, float> layers[kWarp / 2 * (kTilePixels + kLayerPadding)];
-  alignas(16) float d_sums[P::kChannels][P::kValues == 3 ? 2 * kTilePixels : kTilePixels];
+  alignas(16) float d_sums[P::kChannels][kMostTiles<P> * kTilePixels];
 };
 
-// One splat's sums over two rows. `row` counts from the tiles' top, and `anchor_row` from the
-// anchor.
-template <class P>
-SPLAT_DEVICE MomentSums<P, float> sum_rows(const Storage<P>& storage, const Drawable<P>& drawable,
-                                           const LayerGradient<P, float>* layers, int row,
-                                           float anchor_row, BlendRules rules) {
+// One splat's sums over two rows, the first of which is `anchor_row` from the anchor.
+// `d_quad(channel, pixel)` gives the cotangents of four of their pixels.
+template <class Tiles, class P, class DQuad>
+SPLAT_DEVICE MomentSums<P, float> sum_rows(const Drawable<P>& drawable,
+                                           const LayerGradient<P, float>* layers, float anchor_row,
+                                           DQuad d_quad, BlendRules rules) {
   const auto four = [](const void* address) { return *static_cast<const Quad*>(address); };
   const auto& splat = drawable.splat;
   MomentSums<P, float> sums{};
@@ -32,27 +35,28 @@ SPLAT_DEVICE MomentSums<P, float> sum_rows(const Storage<P>& storage, const Draw
   for (int down = 0; down < kRowsPerLane; ++down) {
     float g = 0, gu = 0, guu = 0;
     SPLAT_UNROLL
-    for (int column = 0; column < kTileWidth; column += 4) {
-      const int pixel = (row + down) * kTileWidth + column;
+    for (int first = 0; first < kTileWidth; first += 4) {
+      const int pixel = down * kTileWidth + first;
       const Quad pairs[] = {four(layers + pixel), four(layers + pixel + 2)};
       Quad d_quads[P::kChannels];
       SPLAT_UNROLL
-      for (int c = 0; c < P::kChannels; ++c) d_quads[c] = four(storage.d_sums[c] + pixel);
+      for (int c = 0; c < P::kChannels; ++c) d_quads[c] = d_quad(c, pixel);
       SPLAT_UNROLL
-      for (int step = 0; step < 4; ++step) {
-        const float* layer = pairs[step / 2].at + step % 2 * 2;
-        const auto at = splat.template offset_at<float>(column + step, anchor_row + down);
-        const float weighted = layer[0] * at.u;
-        g += layer[0], gu += weighted, guu = fma(weighted, at.u, guu);
+      for (int i = 0; i < 4; ++i) {
+        const LayerGradient<P, float> d{pairs[i / 2].at[i % 2 * 2], pairs[i / 2].at[i % 2 * 2 + 1]};
+        const int column =
+            (first + i) / Tiles::kCount + (first + i) % Tiles::kCount * Tiles::kRowLanes;
+        const auto at = sample(splat, static_cast<float>(column), anchor_row + down).at;
+        const float weighted = d.log_alpha * at.u;
+        g += d.log_alpha, gu += weighted, guu = fma(weighted, at.u, guu);
         float d_sums[P::kChannels];
         SPLAT_UNROLL
-        for (int c = 0; c < P::kChannels; ++c) d_sums[c] = d_quads[c].at[step];
-        sums.add_values({layer[0], layer[1]}, at, d_sums, rules);
-        sums.add_absolute({layer[0], layer[1]}, at, splat.whitening, drawable.values, d_sums,
-                          rules);
+        for (int c = 0; c < P::kChannels; ++c) d_sums[c] = d_quads[c].at[i];
+        sums.add_values(d, at, d_sums, rules);
+        sums.add_absolute(d, at, splat.whitening, drawable.values, d_sums, rules);
       }
     }
-    sums.add_row(g, gu, guu, splat.template offset_at<float>(0, anchor_row + down).v);
+    sums.add_row(g, gu, guu, splat.v_at(anchor_row + down));
   }
   return sums;
 }
@@ -82,23 +86,31 @@ SPLAT_DEVICE void join_sums(const MomentSums<P, float>& sums, Take take) {
   }
 }
 
-template <int kSplats, class P>
+// Adds the sums as floats, or for the first deterministic walk raises their bounds.
+template <int kSplats, bool kIsBounding, class P>
 SPLAT_DEVICE void add_sums(const SumWriter<P>& writer, uint32_t index,
                            const MomentSums<P, float>& sums, bool has_splat) {
   join_sums<kSplats>(sums, [&](int quad, bool is_second, const float (&joined)[4], bool is_zero) {
     Quad* to = writer.quad(index, quad + is_second);
     if (!has_splat || is_zero || lane_id() % (kWarp / 2) >= kSplats || !to) return;
-    SumWriter<P>::kNumbers - 4 * quad == 1 ? add_to<1>(to->at, joined) : add_to<4>(to->at, joined);
+    if constexpr (kIsBounding) {
+      const auto bound = [&](int i) {
+        return min(magnitude_bits(joined[i]), magnitude_bits(INFINITY));
+      };
+      raise_to(IntegerSums::bound_of(to->at), {bound(0), bound(1), bound(2), bound(3)});
+    } else {
+      SumWriter<P>::kNumbers - 4 * quad == 1 ? add_to<1>(to->at, joined)
+                                             : add_to<4>(to->at, joined);
+    }
   });
 }
 
 // Integer atomics take one number each. So the sums are transposed again, through `staged`, until
 // neighbouring lanes hold neighbouring numbers and an instruction touches few memory sectors.
 template <int kSplats, class P>
-SPLAT_DEVICE void add_sums_deterministically(const BlendBackwardArguments& a,
-                                             const SumWriter<P>& writer, const uint32_t* indices,
-                                             int count, const MomentSums<P, float>& sums,
-                                             Quad* staged) {
+SPLAT_DEVICE void add_as_integers(const BlendBackwardArguments& a, const SumWriter<P>& writer,
+                                  const uint32_t* indices, int count,
+                                  const MomentSums<P, float>& sums, Quad* staged) {
   constexpr int kQuads = SumWriter<P>::kQuads, kNumbers = SumWriter<P>::kNumbers;
   constexpr int kRounds = divide_up(kSplats * kNumbers, kWarp);
   static_assert(kSplats * kQuads * sizeof(Quad) <= sizeof(Storage<P>::layers));
@@ -123,13 +135,6 @@ SPLAT_DEVICE void add_sums_deterministically(const BlendBackwardArguments& a,
     targets[i] = reinterpret_cast<float*>(quad) + number % 4;
   }
 
-  if (a.accumulation == Accumulation::kBounds) {
-    SPLAT_UNROLL
-    for (int i = 0; i < kRounds; ++i) {
-      if (terms[i] != 0) atomicMax(IntegerSums::bound_of(targets[i]), magnitude_bits(terms[i]));
-    }
-    return;
-  }
   // All loads come first, since none may move past an atomic.
   uint32_t bounds[kRounds];
   SPLAT_UNROLL
@@ -148,70 +153,85 @@ SPLAT_DEVICE void blend_tiles(const BlendBackwardArguments& a, const WarpPlace& 
   constexpr int kSplats = kWarp * kRowsPerLane / Tiles::kHeight;
   constexpr int kPitch = Tiles::kCount * kTilePixels + kLayerPadding;
   const Gathered<P>& gathered = storage.walk.gathered;
-  TileWalk<P, Tiles> walk(storage.walk, a, place, tiles);
+  const Viewport viewport = a.job.viewport(place.view);
+  TileWalk<P, Tiles> walk(storage.walk, a, place, viewport.origin, tiles);
   const SumWriter<P> writer(a, place.view);
 
   PixelGradient<P, float> pixels[Tiles::kCount];
   SPLAT_UNROLL
-  for (int tile = 0; tile < Tiles::kCount; ++tile) {
-    pixels[tile] = a.load_pixel<P>(place.view, place.viewport, tiles.column(), tiles.row(tile));
+  for (int i = 0; i < Tiles::kCount; ++i) {
+    pixels[i] = a.load_pixel<P>(place.view, viewport, tiles.left + tiles.column(i),
+                                tiles.top + tiles.row());
     SPLAT_UNROLL
     for (int c = 0; c < P::kChannels; ++c)
-      storage.d_sums[c][tile * kTilePixels + lane_id()] = pixels[tile].d_sums[c];
+      storage.d_sums[c][Tiles::kCount * lane_id() + i] = pixels[i].d_sums[c];
   }
 
-  const int own = lane_id() % kSplats, row = lane_id() / kSplats * kRowsPerLane;
-  const float anchor_row = row + tiles.below_anchor();
-  while (walk.has_more() && tiles.is_live(pixels)) {
-    const int count = walk.gather();
+  const int own = lane_id() % kSplats, first_pixel = lane_id() / kSplats * kLanePixels;
+  const float anchor_row = first_pixel / kTileWidth + tiles.below_anchor();
+  const auto load_d = [&](int c, int pixel) {
+    return *reinterpret_cast<const Quad*>(storage.d_sums[c] + first_pixel + pixel);
+  };
+  // Shared memory is the scarcest thing here, so cotangents stay in registers where those suffice.
+  constexpr bool kHolds = P::kValues == 3 && !P::kIsProbed && !kIsDeterministic;
+  Quad held[3][kLanePixels / 4];
+  __syncwarp();
+  SPLAT_UNROLL
+  for (int i = 0; kHolds && i < 3 * kLanePixels; i += 4)
+    held[i / kLanePixels][i % kLanePixels / 4] = load_d(i / kLanePixels, i % kLanePixels);
+  const auto d_quad = [&](int c, int pixel) {
+    return kHolds ? held[c % 3][pixel / 4] : load_d(c, pixel);
+  };
+
+  struct alignas(Tiles::kCount * sizeof(LayerGradient<P, float>)) LaneLayers {
+    LayerGradient<P, float> at[Tiles::kCount];
+  };
+  const auto blend_gathered = [&](int count, BlendRules rules) {
     SPLAT_NO_UNROLL
-    for (int first = 0; first < count && tiles.is_live(pixels); first += kSplats) {
+    for (int first = 0; first < count && (first == 0 || tiles.live_lanes(pixels));
+         first += kSplats) {
       SPLAT_UNROLL
       for (int step = 0; step < kSplats; step += gathered.kGroup) {
-        if (first + step >= count) break;
-        walk.for_each_in_group(first + step, [&](int i, int tile, float raw_alpha, Offset<float> at,
-                                                 const Values<P>& values) {
-          storage.layers[(step + i) * kPitch + tile * kTilePixels + lane_id()] =
-              pixels[tile].blend(raw_alpha, at, values, a.rules());
-        });
+        if (step > 0 && first + step >= count) break;
+        walk.for_each_in_group(
+            first + step, [&](int slot, auto alphas, auto offsets, const Values<P>& values) {
+              LaneLayers layers;
+              SPLAT_UNROLL
+              for (int i = 0; i < Tiles::kCount; ++i)
+                layers.at[i] = pixels[i].blend(alphas[i], offsets[i], values, rules);
+              reinterpret_cast<LaneLayers*>(storage.layers + (step + slot) * kPitch)[lane_id()] =
+                  layers;
+            });
       }
       __syncwarp();
-      const auto sums = sum_rows(storage, gathered.without_tail(first + own),
-                                 storage.layers + own * kPitch, row, anchor_row, a.rules());
-      if constexpr (kIsDeterministic) {
-        add_sums_deterministically<kSplats>(a, writer, gathered.indices + first, count - first,
-                                            sums, reinterpret_cast<Quad*>(storage.layers));
+      const auto sums =
+          sum_rows<Tiles>(gathered.get(first + own), storage.layers + own * kPitch + first_pixel,
+                          anchor_row, d_quad, rules);
+      if (kIsDeterministic && a.accumulation == Accumulation::kIntegers) {
+        add_as_integers<kSplats>(a, writer, gathered.indices + first, count - first, sums,
+                                 reinterpret_cast<Quad*>(storage.layers));
       } else {
-        add_sums<kSplats>(writer, gathered.indices[first + own], sums, first + own < count);
+        add_sums<kSplats, kIsDeterministic>(writer, gathered.indices[first + own], sums,
+                                            first + own < count);
       }
       __syncwarp();
     }
+  };
+  while (walk.next(tiles.live_lanes(pixels), blend_gathered)) {
   }
 }
 
-template <class P>
-constexpr int kResidentBlocks = P::kValues <= 4 ? 12 : 6;
-
+// One kernel makes both deterministic walks, so that they round their terms alike.
 template <class P, bool kIsDeterministic>
-SPLAT_DEVICE void blend_own_tiles(const BlendBackwardArguments& a) {
+__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 ? 4 : 3)
+    blend_backward_kernel(const __grid_constant__ BlendBackwardArguments a) {
+  await_previous_kernel();
   __shared__ Storage<P> storage[kBlendWarps];
   const WarpPlace place(a);
   if (place.patch.begin == place.patch.end) return;
   Storage<P>& own = warp_element(storage);
-  with_tiles<P>(place, [&](auto tiles) { blend_tiles<kIsDeterministic>(a, place, tiles, own); });
-}
-
-template <class P>
-__global__ void __launch_bounds__(kBlendThreads, kResidentBlocks<P>)
-    blend_backward_kernel(const __grid_constant__ BlendBackwardArguments a) {
-  blend_own_tiles<P, false>(a);
-}
-
-// One kernel makes both walks, so that they round their terms alike.
-template <class P>
-__global__ void __launch_bounds__(kBlendThreads, kResidentBlocks<P>)
-    deterministic_backward_kernel(const __grid_constant__ BlendBackwardArguments a) {
-  blend_own_tiles<P, true>(a);
+  with_tiles<P>(place, kTwoTilesFrom,
+                [&](auto tiles) { blend_tiles<kIsDeterministic>(a, place, tiles, own); });
 }
 
 }  // namespace
@@ -220,8 +240,8 @@ void blend_backward(Device& device, const BlendBackwardArguments& a) {
   a.with_backward_pass([&](auto pass) {
     using P = decltype(pass);
     launch(device,
-           a.accumulation == Accumulation::kFloats ? blend_backward_kernel<P>
-                                                   : deterministic_backward_kernel<P>,
+           a.accumulation == Accumulation::kFloats ? blend_backward_kernel<P, false>
+                                                   : blend_backward_kernel<P, true>,
            blend_blocks(a.job), kBlendThreads, a);
   });
 }

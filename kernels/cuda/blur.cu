@@ -1,6 +1,7 @@
 // SSIM's blur. A lane owns one column of a strip of rows. It sums along each row from the L1 cache,
 // where its neighbours read the same numbers, and then down the strip in registers.
 #include "cuda/device.h"
+#include "cuda/warp.h"
 
 namespace jax_splat {
 namespace {
@@ -10,6 +11,7 @@ constexpr int kThreads = 128, kStripRows = 22;
 
 __global__ void __launch_bounds__(kThreads)
     blur_kernel(const __grid_constant__ BlurArguments a, uint32_t chunks, uint32_t strips) {
+  await_previous_kernel();
   const int32_t column = blockIdx.x % chunks * kThreads + threadIdx.x;
   const int32_t top = blockIdx.x / chunks % strips * kStripRows;
   const uint32_t plane = blockIdx.x / chunks / strips;

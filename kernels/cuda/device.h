@@ -12,6 +12,7 @@ namespace jax_splat {
 
 struct Device {
   cudaStream_t stream;
+  bool launches_early = true;  // See `launch`.
 };
 
 inline void check(cudaError_t status) {
@@ -28,6 +29,9 @@ inline int64_t shares_to_fill(int64_t blocks) {
   return divide_up<int64_t>(kBlocksPerMultiprocessor * multiprocessors(), blocks);
 }
 
+// Whether the kernels were compiled with `await_previous_kernel`, as they are from Hopper on.
+bool can_launch_early();
+
 struct Grid {
   int64_t x, y;
 
@@ -43,6 +47,10 @@ void launch(Device& device, void (*kernel)(Parameters...), Grid blocks, int thre
   config.gridDim = dim3(blocks.x, blocks.y);
   config.blockDim = dim3(threads);
   config.stream = device.stream;
+  // Most stages take only microseconds, so each is made ready while the one before it still runs.
+  cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
+  config.attrs = &early, config.numAttrs = device.launches_early && can_launch_early();
   check(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 

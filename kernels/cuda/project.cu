@@ -14,6 +14,7 @@ template <int K, bool kIsBasic, class Sink>
 __global__ void __launch_bounds__(kThreads)
     project_kernel(const __grid_constant__ ProjectArguments<Sink> a, uint32_t chunks,
                    ViewPieces pieces) {
+  await_previous_kernel();
   __shared__ typename RestRows<K>::Storage storage[kThreads / kWarp];
   __shared__ WarpCameras warp_cameras[kThreads / kWarp];
   const Job& job = a.job;

@@ -44,6 +44,7 @@ __global__ void __launch_bounds__(kThreads,
                                                                                                : 3)
     project_backward_kernel(const __grid_constant__ ProjectBackwardArguments<Source> a,
                             uint32_t chunks) {
+  await_previous_kernel();
   constexpr bool kIsBasic = kCase == Case::kBasic || kCase == Case::kOneView;
   __shared__ typename RestRows<K>::Storage storage[kThreads / kWarp];
   __shared__ WarpCameras warp_cameras[kThreads / kWarp];
@@ -96,7 +97,7 @@ __global__ void __launch_bounds__(kThreads,
     if constexpr (!kIsBasic) {
       if (matters) d_row.gaussian = d_row.gaussian + activate_backward(input.gaussian, d_ellipsoid);
       d_ellipsoid = {}, input = {}, ellipsoid = {};
-      static_assert(CameraParts::kRows == kWarp);
+      static_assert(CameraParts::kRows == kWarp && MomentRows::kRun == kWarp);
       add_from_warp(a.d_cameras, batch, view_at(member), d_camera,
                     kCase == Case::kInParts ? a.part_offset(rows.first) : 0);
     }

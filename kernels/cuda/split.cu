@@ -33,6 +33,7 @@ SPLAT_DEVICE void for_each_key(const SortKey* keys, uint32_t length, Visit visit
 
 __global__ void __launch_bounds__(kThreads, min(3u, kResidentThreads / kThreads))
     split_kernel(const __grid_constant__ BinArguments a) {
+  await_previous_kernel();
   using Scan = cub::BlockScan<uint32_t, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ typename Scan::TempStorage scan_storage;
   __shared__ SortKey samples[kMaxSamples], cuts[kMaxParts];
@@ -40,7 +41,7 @@ __global__ void __launch_bounds__(kThreads, min(3u, kResidentThreads / kThreads)
 
   const uint32_t lists = a.scratch.queue_sizes->long_lists;
   for (uint32_t item = blockIdx.x; item < lists; item += gridDim.x) {
-    const Segment& list = a.scratch.long_lists[item];
+    const Segment& list = a.scratch.lists[item];
     const uint32_t length = list.cell.end - list.cell.begin;
     const SortKey* keys = a.scratch.keys[list.view] + list.cell.begin;
     const uint32_t parts = min(divide_up(length, kPartLength), kMaxParts);
@@ -86,7 +87,10 @@ void split_long_lists(Device& device, const BinArguments& a) {
   // A list holds each Gaussian at most once.
   if (a.job.count <= kMaxSegmentLength) return;
   const int64_t most_lists = int64_t{a.job.views} * (a.job.capacity / kMaxSegmentLength);
-  launch(device, split_kernel, min<int64_t>(most_lists, 6 * multiprocessors()), kThreads, a);
+  // Started early, the first blocks would crowd onto one multiprocessor, and they may be all that
+  // work.
+  Device in_turn{device.stream, false};
+  launch(in_turn, split_kernel, min<int64_t>(most_lists, 6 * multiprocessors()), kThreads, a);
 }
 
 }  // namespace jax_splat

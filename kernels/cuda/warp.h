@@ -19,6 +19,14 @@ constexpr int kResidentThreads = 2048;
 constexpr int kResidentThreads = 1024;
 #endif
 
+// Every kernel must begin with this, since `launch` may start it before the previous one has ended.
+SPLAT_DEVICE void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
 SPLAT_DEVICE int lane_id() { return threadIdx.x % kWarp; }
 // The shuffle tells the compiler that all lanes agree, so what follows from it is computed once.
 SPLAT_DEVICE int warp_id() { return __shfl_sync(kAllLanes, threadIdx.x / kWarp, 0); }
@@ -64,7 +72,11 @@ SPLAT_DEVICE T warp_sum(T value) {
 #if __CUDA_ARCH__ >= 800
 SPLAT_DEVICE uint32_t warp_sum(uint32_t value) { return __reduce_add_sync(kAllLanes, value); }
 SPLAT_DEVICE uint32_t warp_max(uint32_t value) { return __reduce_max_sync(kAllLanes, value); }
+SPLAT_DEVICE uint32_t warp_or(uint32_t value) { return __reduce_or_sync(kAllLanes, value); }
 #else
+SPLAT_DEVICE uint32_t warp_or(uint32_t value) {
+  return warp_reduce(value, [](uint32_t a, uint32_t b) { return a | b; });
+}
 SPLAT_DEVICE uint32_t warp_max(uint32_t value) {
   return warp_reduce(value, [](uint32_t a, uint32_t b) { return max(a, b); });
 }
@@ -84,6 +96,24 @@ SPLAT_DEVICE void add_to(float* address, const float (&values)[4]) {
   SPLAT_UNROLL
   for (int i = 0; i < kCount; ++i) {
     if (values[i] != 0) atomicAdd(address + i, values[i]);
+  }
+#endif
+}
+
+// Raises four words of global memory atomically, each to at least its value's upper half. That is
+// the sign and exponent of a float, and none of the values may be negative or NaN.
+SPLAT_DEVICE void raise_to(uint32_t* address, const uint32_t (&values)[4]) {
+  constexpr uint32_t kUpperHalf = 0xffff0000u;
+#if __CUDA_ARCH__ >= 900
+  // The only maximum that takes a vector is that of half-precision numbers.
+  asm volatile("red.global.max.noftz.v4.bf16x2 [%0], {%1, %2, %3, %4};" ::"l"(address),
+               "r"(values[0] & kUpperHalf), "r"(values[1] & kUpperHalf),
+               "r"(values[2] & kUpperHalf), "r"(values[3] & kUpperHalf)
+               : "memory");
+#else
+  SPLAT_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    if (values[i] != 0) atomicMax(address + i, values[i] & kUpperHalf);
   }
 #endif
 }

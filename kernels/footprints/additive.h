@@ -79,14 +79,18 @@ struct CenteredSplat {
   Vec2 center;
 
   template <class Real>
-  SPLAT_INLINE Offset<Real> offset_at(Real column, Real row) const {
-    const Real dx = column - center.x, dy = row - center.y;
-    return {fma(broadcast<Real>(whitening.xx), dx, whitening.xy * dy), whitening.yy * dy};
+  SPLAT_INLINE Real v_at(Real row) const {
+    return whitening.yy * (row - center.y);
   }
 
   template <class Real>
-  SPLAT_INLINE static Real log2_alpha(Offset<Real> at) {
-    return fma(-at.u, at.u, -at.v * at.v);
+  SPLAT_INLINE Row<Real> row_at(Real row) const {
+    return {whitening.xy * (row - center.y), -v_at(row) * v_at(row)};
+  }
+
+  template <class Real>
+  SPLAT_INLINE Real u_at(Row<Real> row, Real column) const {
+    return fma(broadcast<Real>(whitening.xx), column - center.x, row.u);
   }
 };
 
@@ -102,19 +106,6 @@ struct alignas(16) AdditiveRecord {
             {(splat.mean.x - (left + 0.5f)) + widen(remainder_x),
              (splat.mean.y - (top + 0.5f)) + widen(remainder_y)}};
   }
-
-  // One bit for each pixel of a tile that is inside the box, row after row.
-  SPLAT_INLINE uint32_t pixels_in_tile(int left, int top) const {
-    const auto first_bits = [](int count, int most, int bits_each) {
-      return static_cast<uint32_t>((uint64_t{1} << clamp(count, 0, most) * bits_each) - 1);
-    };
-    const uint32_t columns =
-        first_bits(box.right - left, kTileWidth, 1) & ~first_bits(box.left - left, kTileWidth, 1);
-    const uint32_t rows = first_bits(box.bottom - top, kTileHeight, kTileWidth) &
-                          ~first_bits(box.top - top, kTileHeight, kTileWidth);
-    static_assert(kTileWidth == 8 && kTileHeight == 4);
-    return columns * 0x01010101u & rows;
-  }
 };
 
 static_assert(offsetof(AdditiveRecord, color) == offsetof(Record, values));
@@ -128,7 +119,7 @@ struct Additive {
     SPLAT_INLINE static InTile of(const Record& stored, Corner tile) {
       const auto record = bit_cast<AdditiveRecord>(stored);
       return {record.relative_to(tile.left, tile.top & -kAnchorSide),
-              record.pixels_in_tile(tile.left, tile.top)};
+              pixels_in_tile(record.box, tile)};
     }
 
     template <class Real, class Bits>
@@ -142,7 +133,7 @@ struct Additive {
 
   // The cut is made at each pixel, so that the sum does not depend on which tiles list a splat.
   template <class Real>
-  SPLAT_INLINE static Layer<Real> composite(Real&, Real alpha, float) {
+  SPLAT_INLINE static Layer<Real> composite(Real&, Real alpha, BlendRules) {
     return {alpha >= kMinWeight, typename Layer<Real>::Mask{}, alpha};
   }
 };

@@ -6,11 +6,11 @@
 //   kOccludes     Whether its splats hide those behind them.
 //   InTile        One splat as one tile sees it, all floats or bits, with these members:
 //     of(record, corner of the tile)
-//     offset_at(column, row)    A pixel's place (u, v) in the splat. It counts from the anchor.
-//     log2_alpha(offset)
+//     row_at(row)               Its `Row`. Rows and columns count from the anchor.
+//     u_at(Row, column), v_at(row)    A pixel's place in the splat.
 //     clipped(alpha, bit)       Zero if the pixel with that bit of the tile is not covered.
 //     hide(), is_hidden()       For a slot that must draw nothing.
-//   composite(transmittance, alpha, max_alpha)    Takes the splat's share of a pixel, as a `Layer`.
+//   composite(transmittance, alpha, rules)        Takes the splat's share of a pixel, as a `Layer`.
 //
 // `Real` is a float, or on the CPU a vector of them.
 #pragma once
@@ -68,6 +68,35 @@ struct Offset {
   Real u, v;
 };
 
+// What the pixels of one row share of a splat.
+template <class Real>
+struct alignas(2 * sizeof(Real)) Row {
+  Real u;          // Less the part that depends on the column.
+  Real log2_peak;  // Of α, where u is 0.
+
+  SPLAT_INLINE Real log2_alpha(Real own_u) const { return fma(-own_u, own_u, log2_peak); }
+};
+
+// A splat at one pixel.
+template <class Real>
+struct Sample {
+  Offset<Real> at;
+  Real log2_alpha;
+};
+
+template <class InTile, class Real>
+SPLAT_INLINE Sample<Real> sample(const InTile& splat, Real column, Real row) {
+  const Row<Real> shared = splat.row_at(row);
+  const Real u = splat.u_at(shared, column);
+  return {{u, splat.v_at(row)}, shared.log2_alpha(u)};
+}
+
+struct BlendRules {
+  float max_alpha;
+  bool is_median;
+  bool may_clamp = true;  // False for splats that are known not to reach `max_alpha`.
+};
+
 // One splat's share of one pixel.
 template <class Real>
 struct Layer {
@@ -84,8 +113,9 @@ struct Occluding {
   static constexpr bool kOccludes = true;
 
   template <class Real>
-  SPLAT_INLINE static Layer<Real> composite(Real& transmittance, Real raw_alpha, float max_alpha) {
-    const Real capped = min(raw_alpha, broadcast<Real>(max_alpha));
+  SPLAT_INLINE static Layer<Real> composite(Real& transmittance, Real raw_alpha, BlendRules rules) {
+    const Real capped =
+        rules.may_clamp ? min(raw_alpha, broadcast<Real>(rules.max_alpha)) : raw_alpha;
     const Real alpha = capped >= kMinAlpha ? capped : Real{};
     const Real before = transmittance;
     transmittance = fma(-alpha, before, before);

@@ -124,16 +124,19 @@ struct Projected : Occluding {
     }
 
     template <class Real>
-    SPLAT_INLINE Offset<Real> offset_at(Real column, Real row) const {
-      const Whitening& w = whitening;
-      return {
-          fma(broadcast<Real>(w.xx), column, fma(broadcast<Real>(w.xy), row, broadcast<Real>(u))),
-          fma(broadcast<Real>(w.yy), row, broadcast<Real>(v))};
+    SPLAT_INLINE Real v_at(Real row) const {
+      return fma(broadcast<Real>(whitening.yy), row, broadcast<Real>(v));
     }
 
     template <class Real>
-    SPLAT_INLINE Real log2_alpha(Offset<Real> at) const {
-      return fma(-at.u, at.u, fma(-at.v, at.v, broadcast<Real>(log2_opacity)));
+    SPLAT_INLINE Row<Real> row_at(Real row) const {
+      return {fma(broadcast<Real>(whitening.xy), row, broadcast<Real>(u)),
+              fma(-v_at(row), v_at(row), broadcast<Real>(log2_opacity))};
+    }
+
+    template <class Real>
+    SPLAT_INLINE Real u_at(Row<Real> row, Real column) const {
+      return fma(broadcast<Real>(whitening.xx), column, row.u);
     }
 
     template <class Real, class Bits>

@@ -71,4 +71,18 @@ SPLAT_INLINE uint32_t block_bit(int column, int row, int level) {
   return 1u << (down * kBlocksAcross + across);
 }
 
+// One bit for each pixel of a tile that is inside a box, row after row.
+SPLAT_INLINE uint32_t pixels_in_tile(Box box, Corner tile) {
+  const int left = tile.left, top = tile.top;
+  const auto first_bits = [](int count, int most, int bits_each) {
+    return static_cast<uint32_t>((uint64_t{1} << clamp(count, 0, most) * bits_each) - 1);
+  };
+  const uint32_t columns =
+      first_bits(box.right - left, kTileWidth, 1) & ~first_bits(box.left - left, kTileWidth, 1);
+  const uint32_t rows = first_bits(box.bottom - top, kTileHeight, kTileWidth) &
+                        ~first_bits(box.top - top, kTileHeight, kTileWidth);
+  static_assert(kTileWidth == 8 && kTileHeight == 4);
+  return columns * 0x01010101u & rows;
+}
+
 }  // namespace jax_splat

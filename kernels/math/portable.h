@@ -68,7 +68,10 @@ SPLAT_INLINE Real abs(Real x) {
 SPLAT_INLINE float abs(float x) { return fabsf(x); }
 
 #ifdef __CUDA_ARCH__
-SPLAT_INLINE float reciprocal(float x) { return __fdividef(1.0f, x); }
+SPLAT_INLINE float reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));  // `__fdividef` takes a second instruction.
+  return x;
+}
 SPLAT_INLINE float fma(float a, float b, float c) { return fmaf(a, b, c); }
 SPLAT_INLINE float rsqrt(float x) { return rsqrtf(x); }
 SPLAT_INLINE float log2(float x) { return __log2f(x); }

@@ -30,11 +30,6 @@ struct SeenGradient {
   Vec3 point, ray;
 };
 
-struct BlendRules {
-  float max_alpha;
-  bool is_median;
-};
-
 // `Value` is a struct of floats.
 template <class ValueType>
 struct Weighted {

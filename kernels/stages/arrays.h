@@ -61,6 +61,7 @@ struct ProbeArrays {
 // Plain sums, which Python normalises.
 struct Picture {
   Batched<float> image, alpha, depth, extras[Extras::kSize];
+  Batched<bool> covered;  // Whether any splat reached the pixel. Version 3 has only `alpha`.
 
   template <int kCount>
   SPLAT_INLINE const Batched<float>& of(Colors<kCount>) const {
@@ -74,7 +75,7 @@ struct Picture {
   }
 
   bool is_empty() const {
-    bool has_any = image || alpha || depth;
+    bool has_any = image || alpha || depth || covered;
     for (const Batched<float>& extra : extras) has_any |= static_cast<bool>(extra);
     return !has_any;
   }
@@ -103,7 +104,9 @@ struct alignas(16) Patch {
   uint16_t left, top;
   uint32_t begin, end;
   uint16_t level;
-  uint16_t has_large_splats;
+  uint16_t splat_size;  // How many patches the view's splats reach on average, in steps.
+
+  static constexpr int kSizeSteps = 16;
 };
 
 // All that blending reads, and so the residuals of the backward pass.
@@ -114,9 +117,25 @@ struct Binned {
   Batched<Patch> patches;  // Roughly longest list first, so that no long one starts last.
 };
 
+// The moments of each run of rows lie together. Runs may have gaps between them, so that each can
+// lie in the memory of its own rows' gradient.
+struct MomentRows {
+  static constexpr uint32_t kRun = 32;
+
+  Batched<char> memory;
+  uint32_t row_bytes;  // A run takes up this much for each of its rows.
+
+  SPLAT_INLINE static Moments& in(char* view, uint32_t row_bytes, uint32_t row) {
+    return reinterpret_cast<Moments*>(view + uint64_t{row & -kRun} * row_bytes)[row % kRun];
+  }
+  SPLAT_INLINE Moments& at(uint32_t view, uint32_t row) const {
+    return in(memory[view], row_bytes, row);
+  }
+};
+
 // What blending's backward pass adds to.
 struct Sums {
-  Batched<Moments> moments;
+  MomentRows moments;
   Batched<Quad> extras;
   // For wide colours: batched like their gradient, with the channels padded to whole quads.
   Batched<Quad> colors;
@@ -138,15 +157,17 @@ struct alignas(16) Segment {
 };
 
 struct QueueSizes {
-  uint32_t long_lists, segments;
+  uint32_t short_lists, long_lists, segments;
 };
 
 struct SortScratch {
   Batched<Box> boxes;
   Batched<uint32_t> depth_keys;
   Batched<SortKey> keys;
-  Batched<uint32_t> starts;  // Of each cell's list, and the end of the last.
-  Segment *long_lists, *segments;
+  Batched<uint32_t> starts;  // Of each cell's list.
+  Segment*
+      lists;  // One for each patch. The long ones fill it from the front, the short from the back.
+  Segment* segments;
 
   // These three lie together, and are cleared first.
   QueueSizes* queue_sizes;

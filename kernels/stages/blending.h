@@ -118,6 +118,7 @@ struct BlendArguments : PassArguments {
       for (int c = 0; c < P::kColors; ++c)
         pixel.sums[c] = fma(pixel.final_transmittance, behind[c], pixel.sums[c]);
     }
+    if (picture.covered) picture.covered[view][index] = pixel.transmittance < 1;
     if (picture.alpha) picture.alpha[view][index] = 1 - pixel.final_transmittance;
     P::for_each_output([&](auto output, int, int channel) SPLAT_LAMBDA {
       if (const Batched<float>& to = picture.of(output))
@@ -156,7 +157,8 @@ struct BlendBackwardArguments : PassArguments {
     const int32_t index = pixel_index(viewport, column, row);
     const Batch& batch = job.batch;
 
-    const float alpha = picture.alpha.at(batch, view)[index];
+    const float alpha = picture.alpha ? picture.alpha.at(batch, view)[index] : 1;
+    const bool is_covered = !picture.covered || picture.covered.at(batch, view)[index];
     const float d_alpha = d_picture.alpha ? d_picture.alpha.at(batch, view)[index] : 0;
     float drawn[P::kChannels] = {};
     bool follows_alpha[P::kChannels];
@@ -171,7 +173,7 @@ struct BlendBackwardArguments : PassArguments {
                             pixel.d_sums + channel);
     });
     // An empty pixel depends on no splat, and many losses send it an infinite cotangent.
-    if (alpha == 0) return {};
+    if (alpha == 0 || !is_covered) return {};
     pixel.transmittance = 1;
     pixel.behind = (alpha - 1) * d_alpha;
     SPLAT_UNROLL

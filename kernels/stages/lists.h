@@ -13,7 +13,11 @@ constexpr int64_t kMinSegmentLength = 1024;
 constexpr int kCounterStride = 8;
 
 // The CPU counts each slice of the scene into its own table, and so needs no atomics.
-inline int64_t slice_count(int64_t count) { return clamp<int64_t>(count / 4096, 1, 64); }
+SPLAT_INLINE int64_t slice_count(int64_t count) { return clamp<int64_t>(count / 4096, 1, 64); }
+
+SPLAT_INLINE int64_t counters_per_cell(int64_t count) {
+  return max<int64_t>(kCounterStride, slice_count(count));
+}
 
 inline int64_t max_segments(const Job& job) {
   return job.views * (job.patches() + job.capacity / kMinSegmentLength);
@@ -32,18 +36,19 @@ SPLAT_INLINE void store_stats(const Stats& stats, uint32_t view, const Counts& c
   *stats.wanted_capacity[view] = min<unsigned long long>(counts.entries[0], INT32_MAX);
 }
 
+// `end_of(cell)` is where a cell's list ends.
+template <class EndOf>
 SPLAT_INLINE Patch make_patch(ImageSize grid, uint32_t index, int level, const Counts& counts,
-                              const uint32_t* starts) {
-  // From about this many patches a splat, most splats cover whole pairs of tiles.
-  constexpr uint64_t kLargeSplatPatches = 4;
+                              const uint32_t* starts, EndOf end_of) {
+  const float splat_size = static_cast<float>(counts.entries[0]) / max(counts.visible, 1u);
   const uint32_t columns = cells_of(grid, 0).columns, x = index % columns, y = index / columns;
   const uint32_t cell = (y >> level) * cells_of(grid, level).columns + (x >> level);
   return {static_cast<uint16_t>(x * kPatchSide),
           static_cast<uint16_t>(y * kPatchSide),
           starts[cell],
-          starts[cell + 1],
+          end_of(cell),
           static_cast<uint16_t>(level),
-          counts.entries[0] > kLargeSplatPatches * counts.visible};
+          static_cast<uint16_t>(min(Patch::kSizeSteps * splat_size, 65535.0f))};
 }
 
 // Whether a patch is the first of its cell, and so stands for it.

@@ -112,6 +112,24 @@ struct UnpackArguments : SumsOfRows {
   }
 };
 
+// The rows of a run clear its moments together, so that neighbours write neighbouring quads.
+struct ClearMomentsArguments {
+  Job job;
+  MomentRows moments;
+
+  SPLAT_INLINE uint32_t groups() const { return job.views; }
+  SPLAT_INLINE int64_t rows() const { return job.count; }
+
+  SPLAT_INLINE void operator()(uint32_t view, uint32_t row) const {
+    const uint32_t first = row & -MomentRows::kRun,
+                   length = min(job.count - first, MomentRows::kRun);
+    Quad* quads = reinterpret_cast<Quad*>(&moments.at(view, first));
+    SPLAT_UNROLL
+    for (uint32_t i = 0; i < sizeof(Moments) / sizeof(Quad); ++i)
+      quads[i * length + row - first] = {};
+  }
+};
+
 // A row here is one number of the gradient.
 struct NarrowColorsArguments {
   Job job;

@@ -13,7 +13,7 @@ struct Pixel {
 
   SPLAT_INLINE void blend(Real raw_alpha, Offset<Real> at, const Values<P>& values,
                           BlendRules rules) {
-    const Layer<Real> layer = P::Footprint::composite(transmittance, raw_alpha, rules.max_alpha);
+    const Layer<Real> layer = P::Footprint::composite(transmittance, raw_alpha, rules);
     if constexpr (P::Footprint::kOccludes)
       final_transmittance = layer.is_live ? transmittance : final_transmittance;
     P::for_each_output([&](auto output, int value, int channel) SPLAT_LAMBDA {
@@ -46,7 +46,7 @@ struct PixelGradient {
 
   SPLAT_INLINE LayerGradient<P, Real> blend(Real raw_alpha, Offset<Real> at,
                                             const Values<P>& values, BlendRules rules) {
-    const Layer<Real> layer = P::Footprint::composite(transmittance, raw_alpha, rules.max_alpha);
+    const Layer<Real> layer = P::Footprint::composite(transmittance, raw_alpha, rules);
     Real weight = layer.is_live ? layer.weight : Real{};
     Real own{};
     P::for_each_output([&](auto output, int value, int channel) SPLAT_LAMBDA {
@@ -60,7 +60,9 @@ struct PixelGradient {
     // The weight over the transmittance behind it is α/(1 − α).
     const Real log_alpha = weight * fma(-behind, reciprocal(transmittance), own);
     if constexpr (P::kIsSloped) weight = layer.is_median ? -weight : weight;
-    return {layer.is_live & (raw_alpha <= rules.max_alpha) ? log_alpha : Real{}, weight};
+    auto has_gradient = layer.is_live;
+    if (rules.may_clamp) has_gradient &= raw_alpha <= rules.max_alpha;
+    return {has_gradient ? log_alpha : Real{}, weight};
   }
 };
 

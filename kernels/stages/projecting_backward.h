@@ -27,7 +27,7 @@ struct FromMoments {
   };
 
   SPLAT_INLINE Row load(const Batch&, const Options& options, uint32_t view, uint32_t row) const {
-    return {sums.moments[view][row],
+    return {sums.moments.at(view, row),
             ExtraValues::load(sums.extras[view], row, extra_quads(options.extras))};
   }
 };

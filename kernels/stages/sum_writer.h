@@ -18,7 +18,7 @@ class SumWriter {
   static constexpr int kQuads = divide_up(kNumbers, 4);
 
   SPLAT_INLINE SumWriter(const BlendBackwardArguments& a, uint32_t view)
-      : moments_(a.sums.moments[view]) {
+      : moments_(a.sums.moments.memory[view]), row_bytes_(a.sums.moments.row_bytes) {
     if constexpr (P::kHasExtras) {
       others_ = a.sums.extras[view];
       others_per_row_ = wanted_others_ = kExtraQuads == 1 ? 1 : a.job.extra_quads();
@@ -42,7 +42,8 @@ class SumWriter {
   // Null if that quad is not wanted.
   SPLAT_INLINE Quad* quad(uint32_t index, int i) const {
     constexpr int kInMoments = P::kIsWide ? 2 : 3;
-    if (i < kInMoments) return reinterpret_cast<Quad*>(moments_ + index) + i;
+    if (i < kInMoments)
+      return reinterpret_cast<Quad*>(&MomentRows::in(moments_, row_bytes_, index)) + i;
     if (kHasAbsoluteQuad && i == kQuads - 1) return absolutes_ + index;
     if (i - kInMoments >= wanted_others_) return nullptr;
     return others_ + int64_t{index} * others_per_row_ + (i - kInMoments);
@@ -51,7 +52,8 @@ class SumWriter {
  private:
   static constexpr bool kHasAbsoluteQuad = P::kIsProbed && P::kIsSloped;
 
-  Moments* moments_;
+  char* moments_;
+  uint32_t row_bytes_;
   Quad *others_ = nullptr, *absolutes_ = nullptr;
   int32_t others_per_row_ = 1, wanted_others_ = 0;
 };

@@ -1,6 +1,7 @@
 """What XLA is given for a batch of cameras: a few calls, and no copies of the scene."""
 
 import functools
+import re
 
 import jax
 import jax.numpy as jnp
@@ -47,3 +48,44 @@ def test_either_platform_can_be_lowered_for_on_any_machine(platform):
     assert 0 < few.count("stablehlo.custom_call") == many.count("stablehlo.custom_call")
     assert f"tensor<1x{COUNT}x15x3xf32>" in many
     assert f"tensor<32x{COUNT}x15x3xf32>" not in many
+
+
+def results_of_forward(function):
+    text = jax.jit(function).lower(scenes.random_inputs(0, 30, VIEW)).as_text()
+    return set(re.search(r'render_forward.*results = "(.*?)"', text)[1].split())
+
+
+@pytest.mark.parametrize("read", ["image", "alpha", "center", "normal"])
+def test_a_picture_that_nothing_reads_is_not_written(read):
+    def loss(x):
+        return scenes.draw(x | {"background": None}, VIEW._replace(depth="center", normal=True))[
+            read
+        ].sum()
+
+    needed = {"image": set(), "center": {"depth", "alpha"}}.get(read, {read})
+    for function in (loss, jax.value_and_grad(loss)):
+        assert results_of_forward(function) & {"alpha", "depth", "normal"} == needed
+
+
+@pytest.mark.sanitizer
+def test_an_image_alone_is_the_same_and_its_empty_pixels_still_send_no_gradient():
+    inputs = scenes.random_inputs(0, 30, VIEW, degree=2, scale=0.05)
+    inputs["background"][:] = 0
+    seeds = scenes.cotangents(VIEW)
+    seeds["alpha"][:] = 0
+    outputs, wanted = scenes.draw_with_gradients(inputs, VIEW, seeds)
+    assert 0.1 < np.mean(outputs["alpha"] == 0) < 0.9
+    seeds["image"][np.asarray(outputs["alpha"]) == 0] = np.inf
+    del inputs["background"], wanted["background"]
+
+    def image(x):
+        return scenes.draw(x | {"background": None}, VIEW)["image"]
+
+    got, gradients = jax.jit(lambda x: scenes.with_gradients(image, x, seeds["image"]))(inputs)
+    np.testing.assert_array_equal(got, outputs["image"])
+    scenes.assert_close(gradients, wanted, scenes.SUMMATION_ERROR)
+
+
+def test_one_views_sums_lie_in_the_gradient_of_the_harmonics():
+    lending, without = (compiled_gradient(1, degree).memory_analysis() for degree in (3, 1))
+    assert lending.temp_size_in_bytes < without.temp_size_in_bytes - 16 * COUNT

@@ -1,5 +1,7 @@
 """Memory for many views: groups when no gradient is wanted, and no copies of shared colours."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -88,6 +90,31 @@ def test_gradients_are_right_however_small_the_groups(monkeypatch):
     monkeypatch.setenv("JAX_SPLAT_GROUP_BYTES", "1")
     members = [scenes.random_inputs(seed, COUNT, VIEW) for seed in range(3)]
     scenes.assert_batch_runs_as_its_members(members, VIEW, VIEW)
+
+
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("draw", [scenes.draw, scenes.draw_in_two_steps])
+def test_a_batch_of_scenes_goes_backward_in_slices_with_the_same_result(monkeypatch, draw):
+    members = [scenes.random_inputs(seed, COUNT, VIEW, degree=1) for seed in range(10)]
+    inputs = {name: np.stack([m[name] for m in members[:5]]) for name in members[0]}
+    inputs |= {
+        name: np.stack([m[name] for m in members]).reshape(5, 2, *members[0][name].shape)
+        for name in CAMERA
+    }
+    function = nested(lambda x: draw(x, VIEW), [tuple(inputs), CAMERA], inputs)
+    seeds = scenes.cotangents(VIEW, batch=(5, 2))
+
+    def run():
+        compiled = jax.jit(lambda x: scenes.with_gradients(function, x, seeds)).lower(inputs)
+        scratch = re.findall(r"backward_v\d.*tensor<(\d+)xui8>", compiled.as_text())
+        return compiled.compile()(inputs), int(scratch[0])
+
+    wanted, at_once = run()
+    # A quarter of this is room for the sums of two scenes, so the last slice is shorter.
+    monkeypatch.setenv("JAX_SPLAT_GROUP_BYTES", str(2 * at_once))
+    got, sliced = run()
+    assert sliced == pytest.approx(0.4 * at_once, rel=0.02)
+    scenes.assert_same_run(got, wanted)
 
 
 def test_32_half_precision_scenes_of_a_gigabyte_each_need_no_more_scratch_than_16():

@@ -91,7 +91,7 @@ def kept_bytes(count, capacity):
 @pytest.mark.parametrize(
     ("count", "asked", "capacity"),
     [
-        (10_000, None, 3 * 10_000 + 1024 * CELLS),
+        (10_000, None, 2 * 10_000 + 1024 * CELLS),
         (10_000, 0, 10_000),
         (10_000, 12_345, 12_345),
         (10_000, 2**40, 10_000 * CELLS),

@@ -184,3 +184,25 @@ def test_infinite_cotangents_on_empty_pixels_reach_no_gaussian(channels):
     _, got = scenes.draw_with_gradients(inputs, view, cotangents)
     del got["background"], wanted["background"]
     scenes.assert_close(got, wanted, scenes.SUMMATION_ERROR)
+
+
+@pytest.mark.sanitizer
+def test_a_splat_that_only_stops_pixels_still_hides_those_behind_it_from_the_gradient():
+    # The third is added to no pixel, so a walk that passed over it would reach the fourth.
+    view, opacities = scenes.View(8, 8), [0.98, 0.9, 0.998, 0.5]
+    inputs = scenes.placed(
+        view, np.full((4, 2), 3.0), [1, 2, 3, 4], [60, 90, 70], opacities=opacities
+    )
+    gradients = expected.assert_renders_as_reference(inputs, view).gradients
+    assert gradients["colors"][1].all() and not gradients["colors"][2:].any()
+
+
+@pytest.mark.sanitizer
+def test_a_far_dense_object_whose_rim_stays_open_matches_the_reference():
+    view, rng = scenes.View(16, 24), np.random.default_rng(3)
+    pixels = np.array([9, 7]) + rng.uniform(-4, 4, (500, 2))
+    sigmas = rng.uniform(0.05, 0.6, (500, 3))
+    inputs = scenes.placed(view, pixels, rng.uniform(1, 9, 500), sigmas, opacities=0.93)
+    alpha = expected.assert_renders_as_reference(inputs, view).outputs["alpha"]
+    # In this tile most pixels have stopped, and splats still reach the others.
+    assert 16 < np.sum(alpha[4:8, 8:16] > 0.999) < 32

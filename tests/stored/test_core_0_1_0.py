@@ -68,7 +68,7 @@ def test_the_kernels_fit_in_the_buffers_of_an_export_of_any_shape():
         window = js.Window(0, 0, old.height, old.width) if old.has_window else None
         request = Request(old.count, old.channels, old.height, old.width, options, outputs, window)
         operation = request.operation("render")
-        attributes = dict(operation.attributes) | {"group_bytes": 0}  # The least that will do.
+        attributes = dict(operation.attributes) | {"group_bytes": 0, "slice_bytes": 2**62}
         views = {"window": (1,)} if window else {}
         views |= {"d_focal": (old.views,), "d_center": (1,), "d_camera_from_world": (1,)}
         sums = {"d_colors": (1,)} | ({"d_probe.absolute_means": (1,)} if old.is_probed else {})
