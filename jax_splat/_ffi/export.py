@@ -11,6 +11,7 @@ import jax
 import jax.export
 
 from jax_splat._backends import backends
+from jax_splat._base.pickles import set_state
 from jax_splat._ffi import native
 
 
@@ -70,5 +71,5 @@ def _assemble(cls: type, aux_data: dict[str, Any], children: Sequence[Any]) -> A
     # The children are placeholders, which a constructor would refuse. An older export lacks
     # the last fields, which keep their class's defaults.
     item = object.__new__(cls)
-    vars(item).update(zip(_field_names(cls, static=False), children, strict=False), **aux_data)
+    set_state(item, dict(zip(_field_names(cls, static=False), children, strict=False)) | aux_data)
     return item
