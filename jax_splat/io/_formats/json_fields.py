@@ -64,6 +64,13 @@ class JsonFields:
             raise self.wrong(field, "a whole number")
         return int(value)
 
+    def reference(self, field: str, collection: str, default: int | None = None) -> str:
+        """The path of the item whose index is in this field."""
+        path = f"{collection}.{self.integer(field, default)}"
+        if not isinstance(self.get(path), dict):
+            raise self.wrong(field, f"the index of one of its {collection}")
+        return path
+
     def numbers(self, field: str, *sizes: int) -> Float64[np.ndarray, " size"]:
         """A list of one of these lengths. JavaScript writes null for NaN and infinity."""
         try:

@@ -45,7 +45,7 @@ class Glb:
 
     def accessor(self, field: str) -> str:
         """The path of the accessor whose index is in this field."""
-        return f"accessors.{self.fields.integer(field)}"
+        return self.fields.reference(field, "accessors")
 
     def stored(self, accessor: str, width: int) -> Num[np.ndarray, "count width"]:
         """A view of the file. It checks the accessor, and reads none of its values."""
@@ -77,7 +77,7 @@ class Glb:
         self, owner: str, count: int, width: int, dtype: np.dtype
     ) -> Num[np.ndarray, "count width"]:
         integer = self.fields.integer
-        view = f"bufferViews.{integer(f'{owner}.bufferView')}"
+        view = self.fields.reference(f"{owner}.bufferView", "bufferViews")
         if integer(f"{view}.buffer") != 0 or self.fields.has("buffers.0.uri"):
             raise ValueError("its data is outside its binary chunk: export it as one whole .glb.")
         data = self._binary[integer(f"{view}.byteOffset", 0) :][: integer(f"{view}.byteLength")]

@@ -19,25 +19,25 @@ def placed_meshes(fields: JsonFields) -> Iterator[tuple[str, str, _Matrix]]:
     seen = set()
     while pending:
         node, parent = pending.pop()
-        if node in seen or not fields.has(node):
+        if node in seen:
             raise fields.wrong(node, "a node that the scene holds once")
         seen.add(node)
         matrix = parent @ _local_transform(fields, node)
         if fields.has(f"{node}.mesh"):
-            yield node, f"meshes.{fields.integer(f'{node}.mesh')}", matrix
+            yield node, fields.reference(f"{node}.mesh", "meshes"), matrix
         pending += [(child, matrix) for child in reversed(_nodes(fields, f"{node}.children"))]
 
 
 def _roots(fields: JsonFields) -> list[str]:
     if fields.keys("scenes"):
-        return _nodes(fields, f"scenes.{fields.integer('scene', 0)}.nodes")
+        return _nodes(fields, f"{fields.reference('scene', 'scenes', 0)}.nodes")
     nodes = fields.paths("nodes")
     children = {child for node in nodes for child in _nodes(fields, f"{node}.children")}
     return [node for node in nodes if node not in children]
 
 
 def _nodes(fields: JsonFields, field: str) -> list[str]:
-    return [f"nodes.{fields.integer(path)}" for path in fields.paths(field)]
+    return [fields.reference(path, "nodes") for path in fields.paths(field)]
 
 
 def _local_transform(fields: JsonFields, node: str) -> _Matrix:
