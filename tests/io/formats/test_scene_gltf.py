@@ -156,6 +156,18 @@ def test_a_sparse_accessor_replaces_some_rows(path, has_view):
     assert_placed(loaded(gltf.write(path)), FIELDS | {"means": means})
 
 
+@pytest.mark.parametrize("name", ["KHR_draco_mesh_compression", f"{KHR}_compression_spz_2"])
+def test_compression_is_refused_only_where_the_gaussians_have_no_plain_values(path, name):
+    is_draco = "draco" in name
+    gltf = Gltf(extensionsRequired=[name] * is_draco)
+    primitive = gltf.mesh(FIELDS)
+    owner = primitive if is_draco else primitive["extensions"][KHR]
+    owner.setdefault("extensions", {})[name] = {}
+    assert_placed(loaded(gltf.write(path)), FIELDS)
+    del gltf.json["accessors"][1]["bufferView"]
+    assert_refused(gltf.write(path), f"packed with '{name}'")
+
+
 def test_a_node_on_the_surface_of_the_earth_keeps_its_precision(path):
     place = np.array([4_000_000.25, 3_000_000.5, -3_900_000.125])
     gltf = Gltf(nodes=[{"mesh": 0, "translation": place.tolist()}])
@@ -191,10 +203,6 @@ def test_another_colour_space_gets_a_warning(path):
         (lambda g, p: g["accessors"][1].update(type="VEC4"), "should be VEC3"),
         (lambda g, p: g.update(buffers=[{"uri": "scene.bin"}]), "outside its binary chunk"),
         (lambda g, p: g.update(extensionsRequired=["EXT_meshopt_compression"]), "with 'EXT_mesh"),
-        (
-            lambda g, p: p["extensions"][KHR].update(extensions={f"{KHR}_compression_spz_2": {}}),
-            "spz",
-        ),
         (lambda g, p: g.update(nodes=[{"children": [0]}], scenes=[{"nodes": [0]}]), "holds once"),
         (lambda g, p: g.update(nodes=[{"mesh": 0, "rotation": [0] * 4}]), "finite numbers"),
         (

@@ -21,6 +21,8 @@ from jax_splat.io._scene_info import SceneInfo
 
 # Each costs a millisecond or so, however few Gaussians it has.
 _MAX_PRIMITIVES = 2**14
+# It packs single primitives, usually the triangles beside the Gaussians.
+_DRACO = "KHR_draco_mesh_compression"
 
 
 class _Primitive(NamedTuple):
@@ -36,7 +38,8 @@ class GltfReader:
         self._glb = Glb(path)
         fields = self._glb.fields
         for name in fields.strings("extensionsRequired"):
-            _refuse_compression(name)
+            if name != _DRACO:
+                _refuse_compression(name)
         self._unread: dict[str, None] = {}
         self._parts = self._placed_primitives()
         count = sum(primitive.rows for primitive, _ in self._parts)
@@ -112,8 +115,14 @@ class GltfReader:
 
     def _primitive(self, path: str) -> _Primitive:
         glb, fields = self._glb, self._glb.fields
-        for name in fields.keys(f"{path}.extensions.{extension.NAME}.extensions"):
-            _refuse_compression(name)
+        # A packed primitive may hold plain values too, for readers such as this one.
+        plain = (
+            f"accessors.{fields.get(p)}.bufferView" for p in fields.paths(f"{path}.attributes")
+        )
+        if not all(map(fields.has, plain)):
+            for owner in (path, f"{path}.extensions.{extension.NAME}"):
+                for name in fields.keys(f"{owner}.extensions"):
+                    _refuse_compression(name)
         if fields.integer(f"{path}.mode", extension.POINTS) != extension.POINTS:
             raise fields.wrong(f"{path}.mode", f"{extension.POINTS}, for points")
         names = fields.keys(f"{path}.attributes")
