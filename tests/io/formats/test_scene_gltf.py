@@ -168,6 +168,17 @@ def test_compression_is_refused_only_where_the_gaussians_have_no_plain_values(pa
     assert_refused(gltf.write(path), f"packed with '{name}'")
 
 
+def test_an_accessor_without_a_view_holds_zeros(path):
+    gltf = Gltf()
+    gltf.mesh(FIELDS)
+    del gltf.json["accessors"][4]["bufferView"]
+    assert_placed(loaded(gltf.write(path)), FIELDS | {"base": 0 * FIELDS["base"]})
+    gltf.json["accessors"] = [
+        {"componentType": 5126, "type": a["type"], "count": 10**7} for a in gltf.json["accessors"]
+    ]
+    assert_refused(gltf.write(path), "past the limit of 200 times", js.io.info)
+
+
 def test_a_node_on_the_surface_of_the_earth_keeps_its_precision(path):
     place = np.array([4_000_000.25, 3_000_000.5, -3_900_000.125])
     gltf = Gltf(nodes=[{"mesh": 0, "translation": place.tolist()}])

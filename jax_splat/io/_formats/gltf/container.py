@@ -52,7 +52,7 @@ class Glb:
         if self.fields.get(f"{accessor}.type") != TYPE_OF_WIDTH[width]:
             raise self.fields.wrong(f"{accessor}.type", TYPE_OF_WIDTH[width])
         count, dtype = self.fields.integer(f"{accessor}.count"), self._dtype(accessor)
-        if not self.fields.has(f"{accessor}.bufferView") and self.fields.has(f"{accessor}.sparse"):
+        if not self.fields.has(f"{accessor}.bufferView"):
             return np.broadcast_to(np.zeros((), dtype), (min(count, 2**32), width))
         return self._rows(accessor, count, width, dtype)
 
