@@ -179,6 +179,13 @@ def test_an_accessor_without_a_view_holds_zeros(path):
     assert_refused(gltf.write(path), "past the limit of 200 times", js.io.info)
 
 
+def test_an_unknown_required_extension_gets_a_warning(path):
+    gltf = Gltf(extensionsRequired=[KHR, "KHR_materials_unlit", "KHR_node_visibility"])
+    gltf.mesh(FIELDS)
+    with pytest.warns(UserWarning, match="requires 'KHR_node_visibility', which is ignored"):
+        assert_placed(loaded(gltf.write(path)), FIELDS)
+
+
 def test_a_node_on_the_surface_of_the_earth_keeps_its_precision(path):
     place = np.array([4_000_000.25, 3_000_000.5, -3_900_000.125])
     gltf = Gltf(nodes=[{"mesh": 0, "translation": place.tolist()}])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,10 @@ from jax_splat.io._scene_info import SceneInfo
 _MAX_PRIMITIVES = 2**14
 # It packs single primitives, usually the triangles beside the Gaussians.
 _DRACO = "KHR_draco_mesh_compression"
+# Extensions that are followed here, or have no bearing on Gaussians.
+_UNDERSTOOD = re.compile(
+    f"{extension.NAME}|{_DRACO}|KHR_mesh_quantization|[A-Z]+_(materials|texture|lights)_.*"
+)
 
 
 class _Primitive(NamedTuple):
@@ -69,6 +74,9 @@ class GltfReader:
             rows.means[:] += affine[:, 3] - self._shift
         scene.convert_opacities(self._path)
         warn_of_shift(self._path, self._shift)
+        required = self._glb.fields.strings("extensionsRequired")
+        if name := next((name for name in required if not _UNDERSTOOD.fullmatch(name)), None):
+            warn(self._path, f"it requires {name[:80]!r}, which is ignored, so it may look wrong.")
         for key, value in extension.PROPERTIES.items():
             paths = (f"{p.path}.extensions.{extension.NAME}.{key}" for p, _ in self._parts)
             if others := [x for x in map(self._glb.fields.get, paths) if x not in (None, value)]:
