@@ -51,6 +51,8 @@ class Call {
   // The call for a part of that length.
   Call slice(int64_t first, int64_t length) const;
 
+  bool is_slice() const { return sliced_dimension_ >= 0; }
+
   // So that no buffer is silently ignored.
   void check_all_found() const;
 

@@ -4,6 +4,7 @@
 // gives them, so the two cannot disagree.
 #pragma once
 
+#include "math/harmonics.h"
 #include "stages/deterministic.h"
 #include "stages/lists.h"
 
@@ -154,7 +155,9 @@ inline MomentRows moments_within(const Job& job, SceneArrays d_scene) {
       [&](const Floats& array) { can_lend &= !array || array.axes == job.batch.all(); });
   if (!can_lend) return {};
   const uint32_t row_bytes = d_scene.rest.stride / job.count;
-  const bool is_aligned = job.views == 1 || d_scene.rest.stride % alignof(Moments) == 0;
+  // In any precision, since the pre-pass is told none.
+  const int64_t half_stride = int64_t{job.count} * rest_floats(job.coefficients) * sizeof(Float16);
+  const bool is_aligned = (job.views == 1 && !job.is_slice) || half_stride % alignof(Moments) == 0;
   return row_bytes >= sizeof(Moments) && is_aligned ? MomentRows{d_scene.rest, row_bytes}
                                                     : MomentRows{};
 }

@@ -15,6 +15,7 @@ BatchedCall::BatchedCall(Call& call, int32_t footprint) : call_(call) {
   job.size = {side("width"), side("height")};
   job.set_window({side("window_width"), side("window_height")}, call.find("window"));
   job.capacity = choose_capacity(job, call.attribute("capacity"));
+  job.is_slice = call.is_slice();
   job.is_deterministic = call.attribute("deterministic");
 
   Options& options = job.options;

@@ -33,6 +33,7 @@ struct Job {
   Batched<const int32_t> corners;  // The window's top and left, if there is a window.
   Options options;
   bool is_deterministic;
+  bool is_slice;  // Of a batch, so that its buffers may begin anywhere in XLA's.
 
   SPLAT_INLINE bool is_wide() const { return channels != 3; }
   SPLAT_INLINE int extra_quads() const { return jax_splat::extra_quads(options.extras); }

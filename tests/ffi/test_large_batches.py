@@ -117,6 +117,31 @@ def test_a_batch_of_scenes_goes_backward_in_slices_with_the_same_result(monkeypa
     scenes.assert_same_run(got, wanted)
 
 
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("count", [100, 101, 104])
+@pytest.mark.parametrize(("dtype", "group_bytes"), [(np.float16, 2**30), (np.float32, 1)])
+def test_scenes_of_any_size_keep_their_sums_aligned(monkeypatch, count, dtype, group_bytes):
+    """The sums may lie in the gradient of the harmonics, where a scene need not start on 16 bytes."""
+    monkeypatch.setenv("JAX_SPLAT_GROUP_BYTES", str(group_bytes))
+    members = [scenes.random_inputs(seed, count, VIEW, degree=3) for seed in range(2)]
+    members = [
+        m | {name: members[0][name] for name in CAMERA} | {"rest": dtype(m["rest"])}
+        for m in members
+    ]
+    own = members[0].keys() - set(CAMERA)
+    inputs = members[0] | {name: np.stack([m[name] for m in members]) for name in own}
+    seeds = scenes.cotangents(VIEW)
+    alone = [scenes.draw_with_gradients(member, VIEW, seeds)[1] for member in members]
+    twice = {name: np.stack([value] * 2) for name, value in seeds.items()}
+    draw = nested(lambda x: scenes.draw(x, VIEW), [own], inputs)
+    # A gradient of the shared camera rules out slices.
+    for varied in (own, inputs):
+        some = {name: inputs[name] for name in varied}
+        _, got = scenes.with_gradients(lambda x: draw(inputs | x), some, twice)
+        wanted = {name: np.stack([each[name] for each in alone]) for name in own}
+        scenes.assert_close({name: got[name] for name in own}, wanted, scenes.SUMMATION_ERROR)
+
+
 def test_32_half_precision_scenes_of_a_gigabyte_each_need_no_more_scratch_than_16():
     view, count = scenes.View(1080, 1920), 6_500_000
     few, many = (js.plan(count, 1080, 1920, views=views, gradient=False) for views in (16, 32))
