@@ -57,7 +57,7 @@ class Request:
             "lens": native.cpu().lenses.index(self.lens),
             "group_bytes": _group_bytes(),
             # A slice of the backward pass gets less, since the residuals are held beside it.
-            "slice_bytes": _group_bytes() // (16 if self.is_deferred else 4),
+            "slice_bytes": _group_bytes() // (32 if self.is_deferred else 4),
         }
         if self.window is not None:
             check_instance("window", self.window, Window)
