@@ -48,7 +48,7 @@ SPLAT_DEVICE void blend_tiles(const BlendArguments& a, const WarpPlace& place, T
 
   SPLAT_UNROLL
   for (int i = 0; i < Tiles::kCount; ++i) {
-    if (!kKeepsTransmittance) pixels[i].final_transmittance = 1;
+    if (!kKeepsTransmittance) pixels[i].final_transmittance = pixels[i].transmittance;
     a.store_pixel(place.view, a.job.viewport(place.view), tiles.left + tiles.column(i),
                   tiles.top + tiles.row(), pixels[i]);
   }
@@ -70,11 +70,13 @@ __global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 ? 6 : 4)
 void blend(Device& device, const BlendArguments& a) {
   a.with_pass([&](auto pass) {
     using P = decltype(pass);
-    // Only an alpha or a background needs the transmittance. Keeping it costs an instruction for
-    // each pixel and splat, which is worth a kernel of its own for plain colours alone.
+    // Only an alpha, a background, or a pixel that its first splat stops needs the final
+    // transmittance. It costs an instruction for each pixel and splat, so plain colours have a
+    // kernel without.
     constexpr bool kOccludes = P::Footprint::kOccludes, kAlways = P::kValues > 3 || !kOccludes;
-    const bool keeps = a.picture.alpha || a.background,
-               has_backward = static_cast<bool>(a.picture.covered);
+    const bool keeps =
+        a.picture.alpha || a.background || a.job.options.max_alpha > 1 - 2 * kMinTransmittance;
+    const bool has_backward = static_cast<bool>(a.picture.covered);
     const auto kernel =
         keeps ? (has_backward ? blend_kernel<P, true, kOccludes> : blend_kernel<P, true, false>)
               : (has_backward ? blend_kernel<P, kAlways, kOccludes>

@@ -61,7 +61,7 @@ struct ProbeArrays {
 // Plain sums, which Python normalises.
 struct Picture {
   Batched<float> image, alpha, depth, extras[Extras::kSize];
-  Batched<bool> covered;  // Whether any splat reached the pixel. Version 3 has only `alpha`.
+  Batched<bool> covered;  // Whether any splat was added to the pixel. Version 3 has only `alpha`.
 
   template <int kCount>
   SPLAT_INLINE const Batched<float>& of(Colors<kCount>) const {

@@ -118,7 +118,7 @@ struct BlendArguments : PassArguments {
       for (int c = 0; c < P::kColors; ++c)
         pixel.sums[c] = fma(pixel.final_transmittance, behind[c], pixel.sums[c]);
     }
-    if (picture.covered) picture.covered[view][index] = pixel.transmittance < 1;
+    if (picture.covered) picture.covered[view][index] = pixel.final_transmittance < 1;
     if (picture.alpha) picture.alpha[view][index] = 1 - pixel.final_transmittance;
     P::for_each_output([&](auto output, int, int channel) SPLAT_LAMBDA {
       if (const Batched<float>& to = picture.of(output))

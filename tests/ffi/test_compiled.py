@@ -89,3 +89,18 @@ def test_an_image_alone_is_the_same_and_its_empty_pixels_still_send_no_gradient(
 def test_one_views_sums_lie_in_the_gradient_of_the_harmonics():
     lending, without = (compiled_gradient(1, degree).memory_analysis() for degree in (3, 1))
     assert lending.temp_size_in_bytes < without.temp_size_in_bytes - 16 * COUNT
+
+
+@pytest.mark.sanitizer
+def test_a_pixel_that_its_first_splat_stops_is_empty_too():
+    view = scenes.View(8, 8).having(max_alpha=1.0)
+    inputs = scenes.placed(view, np.array([[3.5, 3.5]]), 2.0, [2, 3, 1], opacities=1 - 1e-6)
+    del inputs["background"]
+
+    def loss(x):
+        image = scenes.draw(x | {"background": None}, view)["image"]
+        return jnp.sqrt(image).sum(), image
+
+    gradients, image = jax.jit(jax.grad(loss, has_aux=True))(inputs)
+    assert not image[3, 3].any() and image[3, 4].all()
+    assert all(np.isfinite(value).all() for value in gradients.values())

@@ -121,7 +121,7 @@ def test_a_batch_of_scenes_goes_backward_in_slices_with_the_same_result(monkeypa
 @pytest.mark.parametrize("count", [100, 101, 104])
 @pytest.mark.parametrize(("dtype", "group_bytes"), [(np.float16, 2**30), (np.float32, 1)])
 def test_scenes_of_any_size_keep_their_sums_aligned(monkeypatch, count, dtype, group_bytes):
-    """The sums may lie in the gradient of the harmonics, where a scene need not start on 16 bytes."""
+    """The sums may lie in the harmonics' gradient, where a scene need not start on 16 bytes."""
     monkeypatch.setenv("JAX_SPLAT_GROUP_BYTES", str(group_bytes))
     members = [scenes.random_inputs(seed, count, VIEW, degree=3) for seed in range(2)]
     members = [
