@@ -15,7 +15,6 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
-from jax.interpreters import partial_eval as pe
 from jax.sharding import NamedSharding
 from jaxtyping import Array
 
@@ -26,6 +25,7 @@ from jax_splat._ffi.kernel import (
     narrowed,
     result_aval,
     run_eagerly,
+    set_dead_code_rule,
     vary_alike,
     with_batch_axis,
 )
@@ -177,7 +177,7 @@ _operation_p.multiple_results = True
 _operation_p.def_abstract_eval(_abstract_eval)
 run_eagerly(_operation_p)
 batching.primitive_batchers[_operation_p] = _batch
-pe.dce_rules[_operation_p] = _drop_unread
+set_dead_code_rule(_operation_p, _drop_unread)
 ad.primitive_jvps[_operation_p] = _jvp
 mlir.register_lowering(
     _operation_p, mlir.lower_fun(lambda *operands, call: call.outputs(*operands))

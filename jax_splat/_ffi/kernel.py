@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import jax
@@ -108,6 +108,11 @@ def run_eagerly(primitive: Primitive) -> None:
             return compiled(tuple(parameters.items()), *operands)
 
     primitive.def_impl(run)
+
+
+def set_dead_code_rule(primitive: Primitive, rule: Callable[[Sequence[bool], Any], Any]) -> None:
+    # Newer versions of JAX pass the live inputs too, between the used outputs and the equation.
+    pe.dce_rules[primitive] = lambda used, *others: rule(used, others[-1])
 
 
 def narrowed(
@@ -218,7 +223,7 @@ _kernel_p.multiple_results = True
 _kernel_p.def_abstract_eval(_abstract_eval)
 run_eagerly(_kernel_p)
 batching.primitive_batchers[_kernel_p] = _batch
-pe.dce_rules[_kernel_p] = _drop_unread
+set_dead_code_rule(_kernel_p, _drop_unread)
 ad.primitive_jvps[_kernel_p] = _refuse_second_derivative
 for _platform in ("cpu", "cuda"):
     mlir.register_lowering(_kernel_p, functools.partial(_lower, _platform), platform=_platform)
