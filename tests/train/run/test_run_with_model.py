@@ -39,7 +39,7 @@ def capture_of(channels):
 def test_a_resumed_run_goes_on_with_the_model_of_its_checkpoint(tmp_path):
     capture, cut = capture_of(3), tmp_path / "cut"
     whole = runs.run(capture, tmp_path / "whole", SETTINGS, model=swaying(0))
-    runs.run(capture, cut, SETTINGS, model=swaying(0), report=lambda at: at.step == 5)
+    runs.run(capture, cut, SETTINGS, model=swaying(0), report=lambda at: at.step == 1)
     with pytest.raises(ValueError, match="pass model="):
         runs.run(capture, cut, resume=True)
     resumed = runs.run(capture_of(3), cut, resume=True, model=swaying(1))
