@@ -19,7 +19,7 @@ from jax_splat.train._recipe import Recipe
 # A row, Adam's two moments, and the copies that a gradient or a refinement makes.
 _ROW_COPIES = 5
 _STRATEGY_BYTES = 100  # For each slot: statistics, random draws and indices.
-_LOSS_BYTES = 200  # For each pixel.
+_LOSS_BYTES = 180  # For each pixel.
 _EXCHANGE_BYTES = 20  # For each number of a splat that is sent or received, with its gradient.
 _FIXED_BYTES = 2**26
 # The rest is lost between allocations.
