@@ -10,12 +10,13 @@ _BARS = (("forward_ms", "forward", "#8fb8de"), ("both_ms", "forward and backward
 
 
 def draw_chart(results: dict[str, dict[str, Any]], card: str, path: Path) -> None:
-    figure = Figure(figsize=(8, 3.4), layout="constrained")
+    figure = Figure(figsize=(10, 3.6), layout="constrained")
     axes = figure.subplots()
     places = np.arange(len(results))
     for shift, (key, label, color) in zip((-0.2, 0.2), _BARS, strict=True):
         ratios = [result["gsplat"][key] / result["ours"][key] for result in results.values()]
-        axes.bar_label(axes.bar(places + shift, ratios, 0.4, label=label, color=color), fmt="%.1f×")
+        bars = axes.bar(places + shift, ratios, 0.4, label=label, color=color)
+        axes.bar_label(bars, fmt="%.1f×", fontsize=9)
     axes.axhline(1, color="0.2", linewidth=1, linestyle="--", label="gsplat 1.5.3")
     axes.set_xticks(places, list(results))
     axes.set_title(f"Speed over gsplat 1.5.3 on one {card} (higher is faster)")
