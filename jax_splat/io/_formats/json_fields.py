@@ -47,14 +47,17 @@ class JsonFields:
         value = self.get(field)
         if isinstance(value, list):
             return [str(index) for index in range(len(value))]
-        return list(value) if isinstance(value, dict) else []
+        if value is not None and not isinstance(value, dict):
+            raise self.wrong(field, "a list or an object")
+        return list(value or ())
 
     def paths(self, field: str) -> list[str]:
         return [f"{field}.{key}" for key in self.keys(field)]
 
     def strings(self, field: str) -> list[str]:
         """Those in a list, if there is one."""
-        return [value for value in map(self.get, self.paths(field)) if isinstance(value, str)]
+        values = self.get(field)
+        return [v for v in values if isinstance(v, str)] if isinstance(values, list) else []
 
     def integer(self, field: str, default: int | None = None) -> int:
         if default is not None and not self.has(field):

@@ -214,6 +214,8 @@ def test_another_colour_space_gets_a_warning(path):
         (lambda g, p: g.update(nodes=[{"mesh": 0}], scenes=[{}], scene=1), "one of its scenes"),
         (lambda g, p: p["attributes"].update(POSITION=99), "POSITION .* its accessors"),
         (lambda g, p: g["accessors"][1].update(bufferView=99), "one of its bufferViews"),
+        (lambda g, p: g.update(nodes=[{"mesh": 0, "children": 5}]), "children .* a list"),
+        (lambda g, p: g["meshes"][0].update(primitives="all"), "primitives .* a list"),
         (lambda g, p: p.update(mode=4), "mode .* for points"),
         (lambda g, p: p.update(indices=3), "indices that are not among its 20 rows"),
         (lambda g, p: g["accessors"][1].update(count=19), "accessors of one count"),
