@@ -15,14 +15,14 @@ Job describe(Call& call, const std::function<void(const Table::Row&)>& give) {
 void render_forward(Device& device, Call& call) {
   const Bound<Render> bound(call);
   const Render& r = bound.values;
-  draw(device, call, bound.job, r, r.scene.colors, [&](const Job& job, const ToRecords& sink) {
-    project<ToRecords>(device, {job, r.scene, r.cameras, sink});
+  draw(device, call, bound.job, r, r.inputs.scene.colors, [&](const Job& job, const ToRecords& sink) {
+    project<ToRecords>(device, {r.inputs, job, sink});
   });
 }
 
 ExtraSums sums_for(const Bound<Render>& bound) {
   const Render& d = bound.gradients;
-  return extra_sums(bound.job, d, d.scene.colors, d.scene, d.cameras);
+  return extra_sums(bound.job, d, d.inputs.scene.colors, d.inputs);
 }
 
 ExtraSums sums_for(const Bound<Rasterize>& bound) {
@@ -70,31 +70,29 @@ void render_backward(Device& device, Call& call) {
   Bound<Render> bound(call);
   Render &r = bound.values, &d = bound.gradients;
   const Blended blended =
-      draw_backward(device, call, bound.job, r, d, r.scene.colors, d.scene.colors, sums_for(bound));
-  scene_backward(device, bound.job, r.scene, r.cameras, blended.source, d.scene, d.cameras,
-                 blended.camera_parts);
+      draw_backward(device, call, bound.job, r, d, r.inputs.scene.colors, d.inputs.scene.colors, sums_for(bound));
+  inputs_backward(device, bound.job, r.inputs, blended.source, d.inputs, blended.shared);
 }
 
 void project_forward(Device& device, Call& call) {
   const Bound<Project> bound(call);
   const Project& p = bound.values;
-  project<ToSplatArrays>(device, {bound.job, p.scene, p.cameras, {p.splats, p.radii, p.invalid}});
+  project<ToSplatArrays>(device, {p.inputs, bound.job, {p.splats, p.radii, p.invalid}});
 }
 
 int64_t project_backward_bytes(Call& call) {
   const Bound<Project> bound(call);
-  return camera_parts_bytes(bound.job, CameraParts::numbers_in(bound.gradients.cameras));
+  return shared_scratch_bytes(bound.job, SharedGradients::of(bound.job, bound.gradients.inputs));
 }
 
 void project_backward(Device& device, Call& call) {
   const Bound<Project> bound(call);
   const Project &p = bound.values, &d = bound.gradients;
-  const int64_t numbers = CameraParts::numbers_in(d.cameras);
-  Arena arena(call.take_scratch(camera_parts_bytes(bound.job, numbers)));
-  const CameraParts parts = lay_out_camera_parts(bound.job, arena, numbers);
-  fill(device, parts.data, 0, arena.used());
-  scene_backward(device, bound.job, p.scene, p.cameras, FromSplatArrays{p.radii, d.splats}, d.scene,
-                 d.cameras, parts);
+  const SharedGradients sizes = SharedGradients::of(bound.job, d.inputs);
+  Arena arena(call.take_scratch(shared_scratch_bytes(bound.job, sizes)));
+  const SharedScratch scratch = lay_out_shared_scratch(bound.job, arena, sizes);
+  fill(device, call.scratch.data, 0, arena.used());
+  inputs_backward(device, bound.job, p.inputs, FromSplatArrays{p.radii, d.splats}, d.inputs, scratch);
 }
 
 void rasterize_forward(Device& device, Call& call) {

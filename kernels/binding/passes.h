@@ -74,18 +74,27 @@ void for_each_batch_shape(Arrays remaining, Run run) {
   }
 }
 
-// `d_colors` is the gradient of an operation's colours. `d_scene` and `d_cameras` may be absent.
+// `d_colors` is the gradient of an operation's colours. `d_inputs` may be absent.
 inline ExtraSums extra_sums(const Job& job, const Drawn<Projected>& d, const Floats& d_colors,
-                            const SceneArrays& d_scene = {}, const CameraArrays& d_cameras = {}) {
+                            const Inputs& d_inputs = {}) {
   return {job.is_wide() && d_colors ? job.batch.count(d_colors.axes) : 0, d_colors.axes,
-          static_cast<bool>(d.probe.absolute_means), moments_within(job, d_scene),
-          CameraParts::numbers_in(d_cameras)};
+          static_cast<bool>(d.probe.absolute_means), moments_within(job, d_inputs.scene),
+          SharedGradients::of(job, d_inputs)};
+}
+
+// Calls walk(accumulation) once, or twice if the sums must be deterministic.
+template <class Walk>
+void accumulate(Device& device, const Job& job, const IntegerSums& integers, Walk walk) {
+  if (!job.is_deterministic) return walk(Accumulation::kFloats);
+  walk(Accumulation::kBounds);
+  walk(Accumulation::kIntegers);
+  for_each_row(device, integers);
 }
 
 struct Blended {
   Binned binned;
   FromMoments source;
-  CameraParts camera_parts;
+  SharedScratch shared;
 };
 
 // Writes the gradients of the probe and of wide colours itself, and leaves `d_colors` absent if it
@@ -108,13 +117,7 @@ inline Blended draw_backward(Device& device, const Call& call, const Job& job,
                                             accumulation, scratch.integer_sums});
                   });
   };
-  if (job.is_deterministic) {
-    walk(Accumulation::kBounds);
-    walk(Accumulation::kIntegers);
-    for_each_row(device, scratch.integer_sums);
-  } else {
-    walk(Accumulation::kFloats);
-  }
+  accumulate(device, job, scratch.integer_sums, walk);
 
   if (extra.color_items > 0) {
     for_each_row(device, NarrowColorsArguments{job, sums.colors, d_colors});
@@ -123,7 +126,7 @@ inline Blended draw_backward(Device& device, const Call& call, const Job& job,
   for_each_batch_shape(d.probe, [&](Axes kept, const ProbeArrays& chosen) {
     for_each_row(device, ProbeArguments{{job, binned, {sums}, kept}, chosen});
   });
-  return {binned, {sums}, scratch.camera_parts};
+  return {binned, {sums}, scratch.shared};
 }
 
 inline void add_up_parts(Device& device, const Batch& batch, CameraParts parts,
@@ -139,29 +142,45 @@ inline void add_up_parts(Device& device, const Batch& batch, CameraParts parts,
                           });
 }
 
-// If there are `parts`, they must be zero.
+inline void clear(Device& device, const Batch& batch, const Batched<float>& array) {
+  if (array) fill(device, array.data, 0, batch.count(array.axes) * array.stride * sizeof(float));
+}
+
+// The scratch must be zero.
 template <class Source>
-void scene_backward(Device& device, const Job& job, const SceneArrays& scene,
-                    const CameraArrays& cameras, const Source& source, const SceneArrays& d_scene,
-                    const CameraArrays& d_cameras, const CameraParts& parts) {
-  CameraArrays pending = d_cameras;
-  pending.for_each([&](const Batched<float>& array) {
-    if (array)
-      fill(device, array.data, 0, job.batch.count(array.axes) * array.stride * sizeof(float));
-  });
+void inputs_backward(Device& device, const Job& job, const Inputs& inputs, const Source& source,
+                     const Inputs& d, const SharedScratch& scratch) {
+  const CameraParts& parts = scratch.camera_parts;
+  ProjectBackwardArguments<Source> a{inputs, job, source, inputs.scene.axes()};
+  const Batched<float>& d_matrices = d.motion.matrices;
+  clear(device, job.batch, d_matrices);
+  if (d_matrices && job.is_deterministic) {
+    const IntegerSums integers{d_matrices.data, scratch.motion_integers,
+                               SharedGradients::of(job, d).motion_numbers,
+                               bits_per_term(int64_t{job.views} * job.count)};
+    accumulate(device, job, integers, [&](Accumulation accumulation) {
+      a.d_motion = {d_matrices, {accumulation, integers}};
+      project_backward(device, a);
+    });
+  }
+
+  // The first call also adds to the gradients that the rows share.
+  a.d_motion = {job.is_deterministic ? Batched<float>{} : d_matrices};
+  a.d_cameras = d.cameras, a.part_stride = parts.stride;
+  a.d_cameras.for_each([&](const Batched<float>& array) { clear(device, job.batch, array); });
   if (parts.count > 0) {
     parts.for_each_in_first(
-        job.batch, pending,
+        job.batch, a.d_cameras,
         [](const Batched<float>& part, Batched<float>& array) { array = part; });
   }
   const auto run = [&](Axes kept, const SceneArrays& chosen) {
-    project_backward<Source>(device,
-                             {job, scene, cameras, source, kept, chosen, pending, parts.stride});
-    pending = {};
+    a.kept = kept, a.d_scene = chosen;
+    project_backward(device, a);
+    a.d_cameras = {}, a.d_motion = {};
   };
-  for_each_batch_shape(d_scene, run);
-  if (pending) run(scene.axes(), {});
-  if (parts.count > 0) add_up_parts(device, job.batch, parts, d_cameras);
+  for_each_batch_shape(d.scene, run);
+  if (a.d_cameras || a.d_motion.matrices) run(inputs.scene.axes(), {});
+  if (parts.count > 0) add_up_parts(device, job.batch, parts, d.cameras);
 }
 
 }  // namespace jax_splat

@@ -112,34 +112,53 @@ inline uint32_t views_that_fit(const Job& job, int64_t bytes, bool keeps_residua
   return fitting;
 }
 
+// The sizes of the gradients that all rows of a scene add to.
+struct SharedGradients {
+  int64_t camera_numbers;  // In one camera.
+  int64_t motion_numbers;  // In the whole batch.
+
+  static SharedGradients of(const Job& job, const Inputs& d) {
+    const Batched<float>& matrices = d.motion.matrices;
+    return {CameraParts::numbers_in(d.cameras),
+            matrices ? job.batch.count(matrices.axes) * matrices.stride : 0};
+  }
+};
+
+// Where a deterministic job sums them. Empty for any other.
+struct SharedScratch {
+  CameraParts camera_parts;
+  unsigned long long* motion_integers;
+};
+
+inline SharedScratch lay_out_shared_scratch(const Job& job, Arena& arena, SharedGradients sizes) {
+  if (!job.is_deterministic) return {};
+  const int64_t count = sizes.camera_numbers ? divide_up<int64_t>(job.count, CameraParts::kRows) : 0;
+  const int64_t stride = job.views * sizes.camera_numbers;
+  return {{arena.take<float>(count * stride), count, stride},
+          arena.take<unsigned long long>(sizes.motion_numbers)};
+}
+
+inline int64_t shared_scratch_bytes(const Job& job, SharedGradients sizes) {
+  Arena arena;
+  lay_out_shared_scratch(job, arena, sizes);
+  return arena.used();
+}
+
 // The gradients that need sums of their own.
 struct ExtraSums {
   int64_t color_items;  // The size of the batch of the wide colours' gradient, or 0 if it has none.
   Axes color_axes;
   bool is_probed;
-  MomentRows lent;         // Memory for the moments, unless they are to be scratch.
-  int64_t camera_numbers;  // In the gradient of one camera.
+  MomentRows lent;  // Memory for the moments, unless they are to be scratch.
+  SharedGradients shared;
 };
 
 // All of it starts at zero. The last two are empty unless the job is deterministic.
 struct BackwardScratch {
   Sums sums;
   IntegerSums integer_sums;
-  CameraParts camera_parts;
+  SharedScratch shared;
 };
-
-inline CameraParts lay_out_camera_parts(const Job& job, Arena& arena, int64_t numbers) {
-  if (!job.is_deterministic || numbers == 0) return {};
-  const int64_t count = divide_up<int64_t>(job.count, CameraParts::kRows);
-  const int64_t stride = job.views * numbers;
-  return {arena.take<float>(count * stride), count, stride};
-}
-
-inline int64_t camera_parts_bytes(const Job& job, int64_t numbers) {
-  Arena arena;
-  lay_out_camera_parts(job, arena, numbers);
-  return arena.used();
-}
 
 // A sum has at most one term from each tile in each pass, and wide colours from each view.
 inline int64_t most_terms(const Job& job) {
@@ -172,7 +191,7 @@ inline BackwardScratch lay_out_backward_scratch(const Job& job, Arena& arena, Ex
   sums.extras = arena.take_per_view<Quad>(job, int64_t{job.count} * job.extra_quads());
   if (extra.color_items > 0)
     sums.colors = {arena.take<Quad>(quads * extra.color_items), quads, extra.color_axes};
-  if (extra.is_probed && (job.options.is_sloped() || job.options.extras))
+  if (job.options.wraps() || (extra.is_probed && (job.options.is_sloped() || job.options.extras)))
     sums.absolutes = arena.take_per_view<Quad>(job, job.count);
   if (job.is_deterministic) {
     const int64_t floats = (arena.used() - start) / sizeof(float);
@@ -180,7 +199,7 @@ inline BackwardScratch lay_out_backward_scratch(const Job& job, Arena& arena, Ex
                             arena.take<unsigned long long>(floats), floats,
                             bits_per_term(most_terms(job))};
   }
-  scratch.camera_parts = lay_out_camera_parts(job, arena, extra.camera_numbers);
+  scratch.shared = lay_out_shared_scratch(job, arena, extra.shared);
   return scratch;
 }
 

@@ -12,6 +12,7 @@ BatchedCall::BatchedCall(Call& call, int32_t footprint) : call_(call) {
   job.count = call.attribute("count", 0, kMaxCapacity);
   job.channels = call.attribute("channels", 1, INT32_MAX);
   job.coefficients = call.attribute("coefficients", 0, 16);
+  job.parts = call.attribute("parts", 0, INT32_MAX);
   job.size = {side("width"), side("height")};
   job.set_window({side("window_width"), side("window_height")}, call.find("window"));
   job.capacity = choose_capacity(job, call.attribute("capacity"));
@@ -26,7 +27,11 @@ BatchedCall::BatchedCall(Call& call, int32_t footprint) : call_(call) {
   options.antialias = call.attribute("antialias");
   options.is_whitened = call.attribute("whitened");
   options.lens = call.attribute("lens", 0, Lenses::kSize - 1);
-  options.footprint = footprint;
+  options.footprint = call.attribute("wraps") ? Footprints::index_of<Wrapped>() : footprint;
+  options.distortions = call.attribute("distortions", 0, kMostDistortions);
+  options.is_radial = call.attribute("radial");
+  options.has_shutter = call.attribute("shutter");
+  options.has_motion = job.parts > 0;
   options.depth = static_cast<Depth>(call.attribute("depth", 0, std::size(kDepthNames) - 1));
   Extras::for_each([&](auto output, int index) {
     options.extras |= call.attribute(output.kName, 0, 1) << index;

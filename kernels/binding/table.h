@@ -90,6 +90,7 @@ struct Bound : BatchedCall {
     gradients.list(table("d_"));
     call.check_all_found();
     job.corners = values.window;
+    job.periods = values.period;
   }
 };
 

@@ -7,7 +7,8 @@
 
 namespace jax_splat {
 
-inline void list_scene(const Table& table, SceneArrays& scene, CameraArrays& cameras) {
+inline void list_inputs(const Table& table, Inputs& inputs) {
+  auto& [scene, cameras, motion] = inputs;
   const int64_t count = table.job.count;
   table.add("means", scene.means, {count, 3}, kSaved);
   table.add("log_scales", scene.log_scales, {count, 3}, kSaved);
@@ -18,6 +19,11 @@ inline void list_scene(const Table& table, SceneArrays& scene, CameraArrays& cam
   table.add("camera_from_world", cameras.poses, {4, 4}, kSaved);
   table.add("focal", cameras.focals, {2}, kSaved);
   table.add("center", cameras.centers, {2}, kSaved);
+  table.add("distortion", cameras.distortions, {table.job.options.distortions}, kSaved);
+  table.add("fold", cameras.folds, {}, kSaved | kConstant);
+  table.add("shutter", cameras.shutters, {6}, kSaved);
+  table.add("world_from_part", motion.matrices, {table.job.parts, 4, 4}, kSaved);
+  table.add("parts", motion.parts, {count}, kSaved);
 }
 
 // All but the colours and the radii, whose roles differ between the two steps.
@@ -36,8 +42,12 @@ inline void list_splats(const Table& table, SplatArrays& splats, uint32_t roles)
 
 struct Windowed {
   Batched<const int32_t> window;  // Its top and left.
+  Batched<float> period;          // Its gradient is the sum of that of "periods".
 
-  void list(const Table& table) { table.add("window", window, {2}, kSaved); }
+  void list(const Table& table) {
+    table.add("window", window, {2}, kSaved);
+    table.add("period", period, {}, kSaved | kConstant);
+  }
 };
 
 // What the operations that give a picture share. The additive sum has only the first part of it.
@@ -73,17 +83,17 @@ struct Drawn : Windowed {
     table.add("probe.means", probe.means, {count, 2}, kUnread);
     table.add("probe.absolute_means", probe.absolute_means, {count, 2}, kUnread);
     table.add("probe.radii", probe.radii, {count}, kUnread);
+    table.add("periods", probe.periods, {count}, kUnread);
     table.add("covered", picture.covered, {height, width}, kResiduals | kSaved);
     table.add("residuals", residuals, {binned_bytes_per_view(job) / 4}, kResiduals | kSaved);
   }
 };
 
 struct Render : Drawn<Projected> {
-  SceneArrays scene;
-  CameraArrays cameras;
+  Inputs inputs;
 
   void list(const Table& table) {
-    list_scene(table, scene, cameras);
+    list_inputs(table, inputs);
     Drawn::list(table);
   }
 };
@@ -91,15 +101,15 @@ struct Render : Drawn<Projected> {
 struct Project : Windowed {
   using Footprint = Projected;
 
-  SceneArrays scene;
-  CameraArrays cameras;
+  Inputs inputs;
   SplatArrays splats;
   Batched<int32_t> radii;
   Batched<bool> invalid;
 
   void list(const Table& table) {
     const int64_t count = table.job.count;
-    list_scene(table, scene, cameras);
+    Windowed::list(table);
+    list_inputs(table, inputs);
     list_splats(table, splats, kOutput);
     // Wide colours pass through unchanged, so they are left to Python.
     if (!table.job.is_wide()) table.add("splats.colors", splats.colors, {count, 3}, kOutput);

@@ -57,7 +57,7 @@ SPLAT_INLINE float greatest_of(Lanes lanes) {
 // denormals.
 SPLAT_INLINE Lanes exp2(Lanes x) {
   x = clamp(x, broadcast<Lanes>(-24), broadcast<Lanes>(16));
-  // Accumulation 1.5·2²³ rounds to a whole number and leaves it in the low bits.
+  // Adding 1.5·2²³ rounds to a whole number and leaves it in the low bits.
   const Lanes shifted = x + 12582912.0f;
   const Lanes f = x - (shifted - 12582912.0f);
   const Lanes tail = 0.05550713f + f * (0.00967554f + f * 0.00132765f);

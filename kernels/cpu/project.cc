@@ -1,5 +1,7 @@
 // Projection and its derivative. A task owns a run of rows and loops over the views that share
 // them, so that the rows stay in cache and each gradient is written once.
+#include <functional>
+
 #include "cpu/device.h"
 
 namespace jax_splat {
@@ -10,6 +12,20 @@ constexpr int kChunkRows = 256;
 
 // Enough to share out evenly among the cores of a large machine.
 constexpr int64_t kTasksToFill = 128;
+
+// The work that does not depend on the harmonics is compiled once. Short loops also overlap more
+// rows in the processor than one long one.
+template <uint32_t kFeatures>
+__attribute__((noinline)) void project_chunk(const Inputs& inputs, const Job& job, uint32_t view,
+                                             uint32_t begin, uint32_t count, const SceneRow* rows,
+                                             const Ellipsoid* ellipsoids, Unshaded* results) {
+  const Options options = job.options.with_only<kFeatures>();
+  const PlainCamera camera = load_camera(inputs.cameras, job.batch, view);
+  for (uint32_t i = 0; i < count; ++i) {
+    results[i] =
+        project_row(inputs, job, options, camera, view, begin + i, rows[i].gaussian, ellipsoids[i]);
+  }
+}
 
 template <int K, class Sink>
 void project_rows(const ProjectArguments<Sink>& a, ViewPieces::Piece views, uint32_t begin,
@@ -23,55 +39,108 @@ void project_rows(const ProjectArguments<Sink>& a, ViewPieces::Piece views, uint
     ellipsoids[i] = activate(rows[i].gaussian);
   }
   for (uint32_t view = views.begin; view < views.end; ++view) {
-    const Camera camera = load_camera(a.cameras, job.batch, view);
-    const Vec3 eye = position(camera);
-    // Short loops overlap more rows in the processor than one long one.
-    Projection projections[kChunkRows];
+    Unshaded unshaded[kChunkRows];
+    with_features<0, kAllFeatures>(job.options.features(), [&](auto features) {
+      project_chunk<features>(a, job, view, begin, end - begin, rows, ellipsoids, unshaded);
+    });
     for (uint32_t i = 0; i < end - begin; ++i) {
-      projections[i] = project(rows[i].gaussian, ellipsoids[i], camera, job.size, job.options);
-    }
-    for (uint32_t i = 0; i < end - begin; ++i) {
-      shade_and_store<K>(a, job.options, view, begin + i, projections[i], rows[i].base,
-                         rest_of<K>(a.scene, job.batch, view, begin + i), ellipsoids[i].mean - eye);
+      shade_and_store<K>(a, job.options, view, begin + i, unshaded[i], rows[i].base,
+                         rest_of<K>(a.scene, job.batch, view, begin + i));
     }
   }
 }
 
-void add_atomically(float* to, float value) {
-  float seen, sum;
-  __atomic_load(to, &seen, __ATOMIC_RELAXED);
-  do {
-    sum = seen + value;
-  } while (!__atomic_compare_exchange(to, &seen, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+// The gradients of the parts that a task has met lately, so that threads seldom meet on a matrix.
+class PartSums {
+ public:
+  PartSums(const MotionGradient& to, const Batch& batch, uint32_t view)
+      : to_(to), batch_(batch), view_(view) {
+    for (int32_t& part : parts_) part = -1;
+  }
+
+  ~PartSums() {
+    for (int slot = 0; slot < kSlots; ++slot) flush(slot);
+  }
+
+  void add(int32_t part, const Affine<float>& d) {
+    const int slot = part % kSlots;
+    if (parts_[slot] != part) flush(slot), parts_[slot] = part, sums_[slot] = {};
+    sums_[slot] = sums_[slot] + d;
+  }
+
+ private:
+  static constexpr int kSlots = 32;
+
+  void flush(int slot) const {
+    if (parts_[slot] >= 0) to_.add(batch_, view_, parts_[slot], sums_[slot]);
+  }
+
+  const MotionGradient& to_;
+  const Batch& batch_;
+  const uint32_t view_;
+  int32_t parts_[kSlots];
+  Affine<float> sums_[kSlots];
+};
+
+// Adds one view's part to the gradient of a row. `shade(backward)` takes the step through the
+// colour.
+template <uint32_t kFeatures, class Source, class Shade>
+SPLAT_INLINE void add_view(const ProjectBackwardArguments<Source>& a, const View<float>& view,
+                           const Gaussian& gaussian, const typename Source::Row& d, Shade shade,
+                           Gaussian& d_gaussian, View<float>& d_view) {
+  const Options options = a.job.options.template with_only<kFeatures>();
+  RowBackward backward(view, gaussian.mean, a.job.size, options, a.d_cameras);
+  EllipsoidGradient d_ellipsoid{};
+  backward.through_footprint(gaussian, activate(gaussian), d, d_ellipsoid, d_view);
+  shade(backward);
+  backward.through_placement(gaussian.mean, d_ellipsoid.mean, d_view);
+  d_gaussian = d_gaussian + activate_backward(gaussian, d_ellipsoid);
+}
+
+// With every feature it is large, so all numbers of harmonics share one copy.
+template <class Source>
+__attribute__((noinline)) void add_any_view(const ProjectBackwardArguments<Source>& a,
+                                            const View<float>& view, const Gaussian& gaussian,
+                                            const typename Source::Row& d,
+                                            const std::function<void(RowBackward&)>& shade,
+                                            Gaussian& d_gaussian, View<float>& d_view) {
+  add_view<kAllFeatures>(a, view, gaussian, d, std::cref(shade), d_gaussian, d_view);
 }
 
 template <int K, class Source>
 void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t group,
                            uint32_t begin, uint32_t end) {
   const Batch& batch = a.job.batch;
+  const Options& options = a.job.options;
   const Axes summed = batch.others(a.kept);
   const uint32_t first_view = batch.view_of(group, a.kept);
   RowGradient<K> d_rows[kChunkRows];
   memset(d_rows, 0, (end - begin) * sizeof(d_rows[0]));
   for (uint32_t member = 0; member < batch.count(summed); ++member) {
     const uint32_t view = first_view + batch.view_of(member, summed);
-    const Camera camera = load_camera(a.cameras, batch, view);
-    const Vec3 eye = position(camera);
-    Camera d_camera{};
+    const PlainCamera camera = load_camera(a.cameras, batch, view);
+    View<float> d_view{};
+    PartSums d_parts(a.d_motion, batch, view);
     for (uint32_t row = begin; row < end; ++row) {
-      const auto d = a.source.load(batch, a.job.options, view, row);
+      const auto d = a.source.load(batch, options, view, row);
       if (!d.matters()) continue;
       const SceneRow input = load_row(a.scene, a.job, view, row);
+      const int32_t part = part_of(a.motion, a.job, view, row);
+      const View<float> own = load_view(camera, a, batch, options, view, part);
       RowGradient<K>& d_row = d_rows[row - begin];
-      EllipsoidGradient d_ellipsoid{};
-      project_backward(input.gaussian, activate(input.gaussian), camera, a.job.size, a.job.options,
-                       d, d_ellipsoid, d_camera);
-      add_color_gradient(a, input.base, rest_of<K>(a.scene, batch, view, row), camera,
-                         input.gaussian.mean - eye, d.color(), d_row.colors, d_ellipsoid.mean,
-                         d_camera);
-      d_row.gaussian = d_row.gaussian + activate_backward(input.gaussian, d_ellipsoid);
+      const auto shade = [&](RowBackward& backward) {
+        backward.through_color(a.job.coefficients, input.base, rest_of<K>(a.scene, batch, view, row),
+                               a.scene.rest.precision, d.color(), d_row.colors);
+      };
+      if (options.features() == 0) {
+        add_view<0>(a, own, input.gaussian, d, shade, d_row.gaussian, d_view);
+        continue;
+      }
+      d_view.motion = {};
+      add_any_view(a, own, input.gaussian, d, std::cref(shade), d_row.gaussian, d_view);
+      if (a.d_motion.matrices && part >= 0) d_parts.add(part, d_view.motion);
     }
-    add_camera(a.d_cameras, batch, view, d_camera,
+    add_camera(a.d_cameras, batch, options, view, d_view.camera,
                [&](float* to, float value) { add_atomically(to + a.part_offset(begin), value); });
   }
   for (uint32_t row = begin; row < end; ++row) {

@@ -10,7 +10,7 @@ namespace {
 
 constexpr uint32_t kThreads = 128;
 
-template <int K, bool kIsBasic, class Sink>
+template <int K, uint32_t kFeatures, class Sink>
 __global__ void __launch_bounds__(kThreads)
     project_kernel(const __grid_constant__ ProjectArguments<Sink> a, uint32_t chunks,
                    ViewPieces pieces) {
@@ -18,7 +18,7 @@ __global__ void __launch_bounds__(kThreads)
   __shared__ typename RestRows<K>::Storage storage[kThreads / kWarp];
   __shared__ WarpCameras warp_cameras[kThreads / kWarp];
   const Job& job = a.job;
-  const Options options = kIsBasic ? job.options.as_basic() : job.options;
+  const Options options = job.options.with_only<kFeatures>();
   const WarpRows<kThreads> rows(job.count, chunks);
   const ViewPieces::Piece views = pieces.at(job, rows.item);
   if (rows.count <= 0 || views.begin >= views.end) return;
@@ -30,16 +30,15 @@ __global__ void __launch_bounds__(kThreads)
   RestRows<K> rests(warp_element(storage), rows.count, a.scene.rest.precision);
 
   for (uint32_t view = views.begin; view < views.end; ++view) {
-    const WarpCameras::Placed placed =
+    const PlainCamera camera =
         cameras.at(view - views.begin, views.end - views.begin, a.cameras, job.batch,
                    [&](uint32_t step) { return views.begin + step; });
-    const Projection projection =
-        project(input.gaussian, ellipsoid, placed.camera, job.size, options);
-    rests.request(rest_source, rows.has_own() && projection.status == CullStatus::kVisible);
-    const Vec3 ray = ellipsoid.mean - placed.position;
+    const Unshaded unshaded =
+        project_row(a, job, options, camera, view, rows.own(), input.gaussian, ellipsoid);
+    rests.request(rest_source, rows.has_own() && unshaded.projection.status == CullStatus::kVisible);
     const void* rest = rests.wait();
     if (rows.has_own())
-      shade_and_store<K>(a, options, view, rows.own(), projection, input.base, rest, ray);
+      shade_and_store<K>(a, options, view, rows.own(), unshaded, input.base, rest);
   }
 }
 
@@ -53,13 +52,16 @@ void project(Device& device, const ProjectArguments<Sink>& a) {
   const auto pieces =
       ViewPieces::of(a, [&](int64_t runs) { return shares_to_fill(runs * chunks); });
   with_coefficients(a.job.coefficients, [&](auto k) {
-    constexpr int K = decltype(k)::value;
-    // The public `project` is bound by its stores, so it gains nothing from a kernel of its own.
-    constexpr bool kHasBasic = std::is_same_v<Sink, ToRecords>;
-    launch(device,
-           a.job.options.is_basic() ? project_kernel<K, kHasBasic, Sink>
-                                    : project_kernel<K, false, Sink>,
-           chunks * pieces.count(), kThreads, a, static_cast<uint32_t>(chunks), pieces);
+    const auto run = [&](auto features) {
+      launch(device, project_kernel<decltype(k)::value, decltype(features)::value, Sink>,
+             chunks * pieces.count(), kThreads, a, static_cast<uint32_t>(chunks), pieces);
+    };
+    // The public `project` is bound by its stores, so it gains nothing from kernels of its own.
+    if constexpr (std::is_same_v<Sink, ToRecords>) {
+      with_features<0, kOptics, kMotion, kAllFeatures>(a.job.options.features(), run);
+    } else {
+      with_features<kAllFeatures>(a.job.options.features(), run);
+    }
   });
 }
 

@@ -11,8 +11,8 @@ namespace {
 constexpr uint32_t kThreads = 128;
 
 // Each sum goes to a lane of its own, so that one atomic instruction adds 32 of them.
-SPLAT_DEVICE void add_from_warp(const CameraArrays& d_cameras, const Batch& batch, uint32_t view,
-                                const Camera& d_camera, int64_t offset) {
+SPLAT_DEVICE void add_from_warp(const CameraArrays& d_cameras, const Batch& batch, const Options& options, uint32_t view,
+                                const Camera<float>& d_camera, int64_t offset) {
   float* own_address = nullptr;
   float own_sum = 0;
   int next_lane = 0;
@@ -20,7 +20,7 @@ SPLAT_DEVICE void add_from_warp(const CameraArrays& d_cameras, const Batch& batc
     if (own_address) atomicAdd(own_address + offset, own_sum);
     own_address = nullptr, next_lane = 0;
   };
-  add_camera(d_cameras, batch, view, d_camera, [&](float* address, float value) {
+  add_camera(d_cameras, batch, options, view, d_camera, [&](float* address, float value) {
     if (next_lane == kWarp) flush();
     const float sum = warp_sum(value);
     if (lane_id() == next_lane++) own_address = address, own_sum = sum;
@@ -28,34 +28,50 @@ SPLAT_DEVICE void add_from_warp(const CameraArrays& d_cameras, const Batch& batc
   flush();
 }
 
-// What a kernel may assume. The more it may, the fewer registers it needs.
-enum class Case {
+// The lanes of one part sum its gradient together, unless they are too few for that to pay.
+SPLAT_DEVICE void add_from_warp(const MotionGradient& to, const Batch& batch, uint32_t view,
+                                int32_t part, const Affine<float>& d) {
+  constexpr int kFewLanes = 4;
+  const uint32_t peers = __match_any_sync(kAllLanes, part);
+  const bool is_alone = __popc(peers) <= kFewLanes;
+  if (part >= 0 && is_alone) to.add(batch, view, part, d);
+  for (uint32_t waiting = ballot(part >= 0 && !is_alone); waiting;) {
+    const int32_t next = __shfl_sync(kAllLanes, part, __ffs(waiting) - 1);
+    float own = 0;
+    SPLAT_UNROLL
+    for (int i = 0; i < to.kNumbers; ++i) {
+      const float sum = warp_sum(part == next ? top_rows(d).at[i] : 0.0f);
+      own = lane_id() == i ? sum : own;
+    }
+    if (lane_id() < to.kNumbers) to.add(batch, view, next, lane_id(), own);
+    waiting &= ~ballot(part == next);
+  }
+}
+
+// What a kernel may assume about the views that it sums.
+enum class Views {
   kAny,
-  kInParts,  // Any, and each warp has its own part of the camera's gradient.
-  // Basic options, no camera gradient, and one scene for all the views that are summed. It keeps
-  // the Gaussian in registers and reads one view ahead.
-  kBasic,
-  kOneView,  // Basic, with nothing to sum.
+  kOneScene,  // It keeps the Gaussian in registers, and reads one view ahead.
+  kOne,
 };
 
-template <int K, Case kCase, class Source>
-__global__ void __launch_bounds__(kThreads,
-                                  kCase == Case::kOneView || (kCase == Case::kBasic && K <= 4) ? 4
-                                                                                               : 3)
+template <int K, uint32_t kFeatures, Views kViews, class Source>
+__global__ void __launch_bounds__(
+    kThreads, kViews == Views::kOne || (kViews == Views::kOneScene && K <= 4) ? 4 : 3)
     project_backward_kernel(const __grid_constant__ ProjectBackwardArguments<Source> a,
                             uint32_t chunks) {
   await_previous_kernel();
-  constexpr bool kIsBasic = kCase == Case::kBasic || kCase == Case::kOneView;
+  constexpr bool kKeepsRow = kViews != Views::kAny;
   __shared__ typename RestRows<K>::Storage storage[kThreads / kWarp];
   __shared__ WarpCameras warp_cameras[kThreads / kWarp];
   const Batch& batch = a.job.batch;
-  const Options options = kIsBasic ? a.job.options.as_basic() : a.job.options;
+  const Options options = a.job.options.template with_only<kFeatures>();
   const WarpRows<kThreads> rows(a.job.count, chunks);
   if (rows.count <= 0) return;
 
   const Axes summed = batch.others(a.kept);
   const uint32_t first_view = batch.view_of(rows.item, a.kept);
-  const uint32_t members = kCase == Case::kOneView ? 1 : batch.count(summed);
+  const uint32_t members = kViews == Views::kOne ? 1 : batch.count(summed);
   RestRows<K> rests(warp_element(storage), rows.count, a.scene.rest.precision);
   WarpCameras& cameras = warp_element(warp_cameras);
   const auto view_at = [&](uint32_t member) { return first_view + batch.view_of(member, summed); };
@@ -68,10 +84,10 @@ __global__ void __launch_bounds__(kThreads,
 
   auto next = a.source.load(batch, options, first_view, rows.own());
   for (uint32_t member = 0; member < members; ++member) {
-    if (!kIsBasic && member > 0) next = a.source.load(batch, options, view_at(member), rows.own());
-    const WarpCameras::Placed& placed = cameras.at(member, members, a.cameras, batch, view_at);
+    if (!kKeepsRow && member > 0) next = a.source.load(batch, options, view_at(member), rows.own());
+    const PlainCamera& camera = cameras.at(member, members, a.cameras, batch, view_at);
     const auto d = next;
-    if (kIsBasic && member + 1 < members)
+    if (kKeepsRow && member + 1 < members)
       next = a.source.load(batch, options, view_at(member + 1), rows.own());
     const bool matters = rows.has_own() && d.matters();
     if (!ballot(matters)) continue;
@@ -79,31 +95,37 @@ __global__ void __launch_bounds__(kThreads,
 
     if (!is_loaded) rest_source = rest_of<K>(a.scene, batch, view_at(member), rows.first);
     rests.request(rest_source, matters);
-    if (!is_loaded && (matters || (kIsBasic && members > 1))) {
+    if (!is_loaded && (matters || (kKeepsRow && members > 1))) {
       input = load_row(a.scene, a.job, view_at(member), rows.own());
       ellipsoid = activate(input.gaussian);
     }
-    is_loaded = kIsBasic;
+    is_loaded = kKeepsRow;
 
-    Camera d_camera{};
-    if (matters)
-      project_backward(input.gaussian, ellipsoid, Camera{placed.camera}, a.job.size, options, d,
-                       d_ellipsoid, d_camera);
+    const uint32_t view = view_at(member);
+    const int32_t part = options.has_motion && matters ? part_of(a.motion, a.job, view, rows.own()) : -1;
+    const View<float> own = load_view(camera, a, batch, options, view, part);
+    View<float> d_view{};
+    RowBackward backward(own, ellipsoid.mean, a.job.size, options,
+                         kFeatures & kCameraGradient ? a.d_cameras : CameraArrays{});
+    if (matters) backward.through_footprint(input.gaussian, ellipsoid, d, d_ellipsoid, d_view);
     const void* rest = rests.wait();
     if (matters) {
-      add_color_gradient(a, input.base, rest, placed.camera, ellipsoid.mean - placed.position,
-                         d.color(), d_row.colors, d_ellipsoid.mean, d_camera);
+      backward.through_color(a.job.coefficients, input.base, rest, a.scene.rest.precision, d.color(),
+                             d_row.colors);
+      backward.through_placement(ellipsoid.mean, d_ellipsoid.mean, d_view);
     }
-    if constexpr (!kIsBasic) {
+    if constexpr (!kKeepsRow) {
       if (matters) d_row.gaussian = d_row.gaussian + activate_backward(input.gaussian, d_ellipsoid);
       d_ellipsoid = {}, input = {}, ellipsoid = {};
-      static_assert(CameraParts::kRows == kWarp && MomentRows::kRun == kWarp);
-      add_from_warp(a.d_cameras, batch, view_at(member), d_camera,
-                    kCase == Case::kInParts ? a.part_offset(rows.first) : 0);
     }
+    static_assert(CameraParts::kRows == kWarp && MomentRows::kRun == kWarp);
+    if constexpr (kFeatures & kCameraGradient)
+      add_from_warp(a.d_cameras, batch, options, view, d_view.camera, a.part_offset(rows.first));
+    if (options.has_motion && a.d_motion.matrices)
+      add_from_warp(a.d_motion, batch, view, part, d_view.motion);
   }
 
-  if (kIsBasic && has_mattered) d_row.gaussian = activate_backward(input.gaussian, d_ellipsoid);
+  if (kKeepsRow && has_mattered) d_row.gaussian = activate_backward(input.gaussian, d_ellipsoid);
   if (rows.has_own())
     store_row(a.d_scene, batch, options, first_view, rows.own(), d_row.gaussian, d_row.colors[0]);
   if constexpr (K > 1) {
@@ -118,17 +140,24 @@ __global__ void __launch_bounds__(kThreads,
 template <class Source>
 void project_backward(Device& device, const ProjectBackwardArguments<Source>& a) {
   const uint32_t chunks = divide_up(a.job.count, kThreads);
-  const bool is_basic = a.job.options.is_basic() && !a.d_cameras && !(a.scene.axes() & ~a.kept);
+  const uint32_t features = a.features();
+  const bool is_one_view = !a.job.batch.others(a.kept), is_one_scene = !(a.scene.axes() & ~a.kept);
   with_coefficients(a.job.coefficients, [&](auto k) {
     constexpr int K = decltype(k)::value;
-    // The public `project` is seldom used one view at a time, so it goes without that kernel.
-    constexpr Case kAlone = std::is_same_v<Source, FromMoments> ? Case::kOneView : Case::kBasic;
-    launch(device,
-           a.d_cameras && a.part_stride ? project_backward_kernel<K, Case::kInParts, Source>
-           : !is_basic                  ? project_backward_kernel<K, Case::kAny, Source>
-           : a.job.batch.others(a.kept) ? project_backward_kernel<K, Case::kBasic, Source>
-                                        : project_backward_kernel<K, kAlone, Source>,
-           int64_t{chunks} * a.job.batch.count(a.kept), kThreads, a, chunks);
+    auto kernel = project_backward_kernel<K, kAllFeatures, Views::kAny, Source>;
+    if (features == 0 && is_one_scene) kernel = project_backward_kernel<K, 0, Views::kOneScene, Source>;
+    // These are what training runs. The public `project` goes without them.
+    if constexpr (std::is_same_v<Source, FromMoments>) {
+      constexpr uint32_t kPinhole = kOutputs | kCameraGradient;
+      if (features == 0 && is_one_view) {
+        kernel = project_backward_kernel<K, 0, Views::kOne, Source>;
+      } else if (features == kOptics && is_one_view) {
+        kernel = project_backward_kernel<K, kOptics, Views::kOne, Source>;
+      } else if (features != 0 && (features & ~kPinhole) == 0) {
+        kernel = project_backward_kernel<K, kPinhole, Views::kAny, Source>;
+      }
+    }
+    launch(device, kernel, int64_t{chunks} * a.job.batch.count(a.kept), kThreads, a, chunks);
   });
 }
 

@@ -67,7 +67,7 @@ struct TileStack {
 
 // Other passes lack the registers for two tiles.
 template <class P>
-constexpr int kMostTiles = P::kValues <= 4 && !P::kIsWide && P::Footprint::kOccludes ? 2 : 1;
+constexpr int kMostTiles = P::kValues <= 4 && !P::kIsWide && !P::kWraps && P::Footprint::kOccludes ? 2 : 1;
 
 // Calls run(tiles). Where splats reach at least that many patches on average, half of the warps
 // take two tiles each, since a splat is then read once for both. The result is the same.
@@ -144,6 +144,7 @@ class TileWalk {
         reader_(a, place.view),
         rules_(a.rules()),
         corner_{origin.left + tiles.left, origin.top + tiles.top},
+        period_(a.job.period<P::kWraps>(place.view)),
         is_coarse_(place.patch.level > 0),
         first_row_(tiles.below_anchor()),
         column_(in_register<float>(tiles.column(0))),
@@ -196,7 +197,7 @@ class TileWalk {
       SPLAT_UNROLL
       for (int pixel = 0; pixel < Tiles::kCount; ++pixel) {
         const float column = pixel ? column_ + Tiles::kRowLanes : column_;
-        offsets[pixel] = {splat.u_at(row, column), splat.v_at(first_row_ + Tiles::row())};
+        offsets[pixel] = {splat.u_at(row, column), splat.v_at(first_row_ + Tiles::row()), splat.turns_at(column)};
         alphas[pixel] = splat.clipped(exp2f(row.log2_alpha(offsets[pixel].u)), earlier_lanes_ + 1);
       }
       blend(i, alphas, offsets, group[i].values);
@@ -249,7 +250,7 @@ class TileWalk {
 
   // Puts the fetched splats into shared memory, and returns how many it kept.
   SPLAT_DEVICE int stage(uint32_t live_lanes) {
-    Drawable<P> drawable{reader_.values(index_, record_), P::InTile::of(record_, corner_)};
+    Drawable<P> drawable{reader_.values(index_, record_), P::InTile::of(record_, corner_, period_)};
     int count = fetched_, slot = lane_id();
     bool is_kept = slot < count;
     staged_from_end_ = from_end_;
@@ -257,7 +258,7 @@ class TileWalk {
     // once most pixels have stopped, which at the rim of a far object is for thousands of splats.
     const bool is_mostly_stopped = Tiles::kCount == 1 && __popc(live_lanes) <= kWarp / 2;
     if (is_coarse_ || is_mostly_stopped) {
-      const Reach reach(record_.splat, corner_);
+      const WrappedReach reach(record_.splat, corner_, P::kWraps ? period_ : 0);
       if (is_coarse_) is_kept &= reach.touches(kTileWidth, Tiles::kHeight);
       if (is_mostly_stopped)
         is_kept &=
@@ -285,6 +286,7 @@ class TileWalk {
   const SplatReader<P> reader_;
   const BlendRules rules_;
   const Corner corner_;  // In the image.
+  const float period_;
   const bool is_coarse_;
   const float first_row_, column_;  // From the anchor: the tiles' top, and this lane's first pixel.
   const typename Gathered<P>::RowPair* own_rows_;

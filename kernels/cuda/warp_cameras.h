@@ -11,21 +11,14 @@ namespace jax_splat {
 
 class WarpCameras {
  public:
-  struct alignas(16) Placed {
-    Camera camera;
-    Vec3 position;
-  };
-
   // Call it for each step from 0 up to `steps` in turn. `view_at(step)` gives a step's view.
   template <class ViewAt>
-  SPLAT_DEVICE const Placed& at(uint32_t step, uint32_t steps, const CameraArrays& cameras,
+  SPLAT_DEVICE const PlainCamera& at(uint32_t step, uint32_t steps, const CameraArrays& cameras,
                                 const Batch& batch, ViewAt view_at) {
     if (step % kHeld == 0) {
       __syncwarp();
-      if (lane_id() < kHeld && step + lane_id() < steps) {
-        const Camera camera = load_camera(cameras, batch, view_at(step + lane_id()));
-        held_[lane_id()] = {camera, position(camera)};
-      }
+      if (lane_id() < kHeld && step + lane_id() < steps)
+        held_[lane_id()] = load_camera(cameras, batch, view_at(step + lane_id()));
       __syncwarp();
     }
     return held_[step % kHeld];
@@ -35,7 +28,7 @@ class WarpCameras {
   // More would cost the shared memory that the harmonics need.
   static constexpr int kHeld = 8;
 
-  Placed held_[kHeld];
+  PlainCamera held_[kHeld];
 };
 
 }  // namespace jax_splat

@@ -74,7 +74,7 @@ class PixelAxis {
 
 // A splat relative to some pixel. Unlike a projected one it subtracts the centre before it whitens,
 // since no blur keeps it from being far smaller than a pixel.
-struct CenteredSplat {
+struct CenteredSplat : Once {
   Whitening whitening;
   Vec2 center;
 
@@ -102,7 +102,7 @@ struct alignas(16) AdditiveRecord {
   Box box;                            // In the image. Nothing is drawn outside it.
 
   SPLAT_INLINE CenteredSplat relative_to(int left, int top) const {
-    return {splat.whitening,
+    return {{}, splat.whitening,
             {(splat.mean.x - (left + 0.5f)) + widen(remainder_x),
              (splat.mean.y - (top + 0.5f)) + widen(remainder_y)}};
   }
@@ -111,12 +111,12 @@ struct alignas(16) AdditiveRecord {
 static_assert(offsetof(AdditiveRecord, color) == offsetof(Record, values));
 
 struct Additive {
-  static constexpr bool kOccludes = false;
+  static constexpr bool kOccludes = false, kWraps = false;
 
   struct InTile : CenteredSplat {
     uint32_t pixels;  // Those inside the splat's box.
 
-    SPLAT_INLINE static InTile of(const Record& stored, Corner tile) {
+    SPLAT_INLINE static InTile of(const Record& stored, Corner tile, float) {
       const auto record = bit_cast<AdditiveRecord>(stored);
       return {record.relative_to(tile.left, tile.top & -kAnchorSide),
               pixels_in_tile(record.box, tile)};

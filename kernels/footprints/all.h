@@ -3,10 +3,11 @@
 
 #include "footprints/additive.h"
 #include "footprints/projected.h"
+#include "footprints/wrapped.h"
 #include "math/list.h"
 
 namespace jax_splat {
 
-using Footprints = List<Projected, Additive>;
+using Footprints = List<Projected, Additive, Wrapped>;
 
 }  // namespace jax_splat

@@ -1,13 +1,15 @@
-// What a footprint is: how a splat covers pixels. See projected.h and additive.h.
+// What a footprint is: how a splat covers pixels. See projected.h, wrapped.h and additive.h.
 //
 // Every footprint keeps its splats in a `Record`, whose `Splat` is an ellipse that bounds it.
 // Binning and sorting read nothing else. For blending, a footprint is a type with these members:
 //
 //   kOccludes     Whether its splats hide those behind them.
+//   kWraps        Whether they repeat across the picture.
 //   InTile        One splat as one tile sees it, all floats or bits, with these members:
-//     of(record, corner of the tile)
+//     of(record, corner of the tile, period)
 //     row_at(row)               Its `Row`. Rows and columns count from the anchor.
 //     u_at(Row, column), v_at(row)    A pixel's place in the splat.
+//     turns_at(column)          Which of the splat's copies that is.
 //     clipped(alpha, bit)       Zero if the pixel with that bit of the tile is not covered.
 //     hide(), is_hidden()       For a slot that must draw nothing.
 //   composite(transmittance, alpha, rules)        Takes the splat's share of a pixel, as a `Layer`.
@@ -65,7 +67,7 @@ SPLAT_INLINE uint32_t depth_key(float depth) {
 
 template <class Real>
 struct Offset {
-  Real u, v;
+  Real u, v, turns;
 };
 
 // What the pixels of one row share of a splat.
@@ -75,6 +77,14 @@ struct alignas(2 * sizeof(Real)) Row {
   Real log2_peak;  // Of α, where u is 0.
 
   SPLAT_INLINE Real log2_alpha(Real own_u) const { return fma(-own_u, own_u, log2_peak); }
+};
+
+// For an `InTile` that does not repeat.
+struct Once {
+  template <class Real>
+  SPLAT_INLINE static Real turns_at(Real) {
+    return Real{};
+  }
 };
 
 // A splat at one pixel.
@@ -88,7 +98,7 @@ template <class InTile, class Real>
 SPLAT_INLINE Sample<Real> sample(const InTile& splat, Real column, Real row) {
   const Row<Real> shared = splat.row_at(row);
   const Real u = splat.u_at(shared, column);
-  return {{u, splat.v_at(row)}, shared.log2_alpha(u)};
+  return {{u, splat.v_at(row), splat.turns_at(column)}, shared.log2_alpha(u)};
 }
 
 struct BlendRules {
@@ -110,7 +120,7 @@ struct Layer {
 // Alpha compositing, front to back. `transmittance` is as if blending never stopped. It only falls,
 // so a pixel has stopped for good once it is at kMinTransmittance or below, and needs no flag.
 struct Occluding {
-  static constexpr bool kOccludes = true;
+  static constexpr bool kOccludes = true, kWraps = false;
 
   template <class Real>
   SPLAT_INLINE static Layer<Real> composite(Real& transmittance, Real raw_alpha, BlendRules rules) {

@@ -110,17 +110,17 @@ struct Projected : Occluding {
             kFirst * m.values.slope};
   }
 
-  struct InTile {
+  struct InTile : Once {
     Whitening whitening;
     float u, v;  // At the anchor's first pixel.
     float log2_opacity;
 
-    SPLAT_INLINE static InTile of(const Record& record, Corner tile) {
+    SPLAT_INLINE static InTile of(const Record& record, Corner tile, float) {
       const Splat& splat = record.splat;
       const Whitening& w = splat.whitening;
       const float dx = (tile.left + 0.5f) - splat.mean.x,
                   dy = ((tile.top & -kAnchorSide) + 0.5f) - splat.mean.y;
-      return {w, fma(w.xx, dx, w.xy * dy), w.yy * dy, splat.log2_opacity};
+      return {{}, w, fma(w.xx, dx, w.xy * dy), w.yy * dy, splat.log2_opacity};
     }
 
     template <class Real>

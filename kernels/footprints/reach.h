@@ -2,7 +2,7 @@
 // reaches. It is a little too large, so that rounding never hides a pixel that blending would draw.
 #pragma once
 
-#include "footprints/footprint.h"
+#include "footprints/wrapped.h"
 
 namespace jax_splat {
 
@@ -48,7 +48,7 @@ class Reach {
     const auto block_at = [&](float pixel, int blocks) {
       return static_cast<int>(clamp(pixel * per_cell, 0.0f, 1.0f) * blocks);
     };
-    // Accumulation 1 before rounding down finds the first whole pixel, since the slack is positive.
+    // Adding 1 before rounding down finds the first whole pixel, since the slack is positive.
     int down = block_at(center_.y - extent_.y + 1, kBlocksDown);
     const int end = block_at(center_.y + extent_.y + block_height, kBlocksDown);
     uint32_t mask = 0;
@@ -87,6 +87,49 @@ class Reach {
   float slack_;
   Vec2 extent_;
   float rightmost_v_;
+};
+
+// As Reach's members, for all of a splat's copies.
+class WrappedReach {
+ public:
+  SPLAT_INLINE WrappedReach(const Splat& splat, Corner origin, float period)
+      : splat_(splat), origin_(origin), period_(period) {}
+
+  // A splat on the seam gets the whole width. Its masks are empty in the cells between.
+  SPLAT_INLINE Box box(Box clip) const {
+    Box all = Box::empty(CullStatus::kVisible);
+    for_each(clip.left, clip.right - clip.left, [&](const Reach& reach) SPLAT_LAMBDA {
+      const Box own = reach.box(clip);
+      if (own.is_empty()) return;
+      all = all.is_empty() ? own
+                           : Box{min(all.left, own.left), own.top, max(all.right, own.right), own.bottom};
+    });
+    return all;
+  }
+
+  SPLAT_INLINE bool touches(int width, int height) const {
+    bool any = false;
+    for_each(0, width, [&](const Reach& reach) SPLAT_LAMBDA { any |= reach.touches(width, height); });
+    return any;
+  }
+
+  SPLAT_INLINE uint32_t block_mask(int level) const {
+    uint32_t mask = 0;
+    for_each(0, kPatchSide << level,
+             [&](const Reach& reach) SPLAT_LAMBDA { mask |= reach.block_mask(level); });
+    return mask;
+  }
+
+ private:
+  template <class Visit>
+  SPLAT_INLINE void for_each(int left, int width, Visit visit) const {
+    for_each_copy(splat_, period_, origin_.left + left, width,
+                  [&](const Splat& copy) SPLAT_LAMBDA { visit(Reach(copy, origin_)); });
+  }
+
+  Splat splat_;
+  Corner origin_;
+  float period_;
 };
 
 }  // namespace jax_splat

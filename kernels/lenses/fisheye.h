@@ -7,6 +7,12 @@ namespace jax_splat {
 
 struct Fisheye : Lens<Fisheye> {
   static constexpr const char* kName = "fisheye";
+  static constexpr bool kSeesBehind = true;
+
+  // Straight behind, a point would land on a whole circle.
+  SPLAT_INLINE static bool projects(const LensInputs<float>& in, float) {
+    return max(fabsf(in.point.x), fabsf(in.point.y)) >= -1e-6f * in.point.z;
+  }
 
   // On the unit sphere, so that no power of the distance overflows.
   template <class Real>
@@ -16,9 +22,9 @@ struct Fisheye : Lens<Fisheye> {
     const Real s = x * x + y * y;
     // θ/r, and (1/r)·∂/∂r of that.
     Real stretch, slope;
-    if (s < 0.02f && z > 0) {
+    if (s < 0.02f && z > 0.0f) {
       // Near the axis the closed forms are 0/0.
-      stretch = 1 + s * (1.0f / 6 + s * (3.0f / 40 + s * (5.0f / 112)));
+      stretch = 1.0f + s * (1.0f / 6 + s * (3.0f / 40 + s * (5.0f / 112)));
       slope = -(2.0f / 3 + s * (1.0f / 5 + s * (3.0f / 28 + s * (5.0f / 72))));
     } else {
       const Real r = sqrt(s);

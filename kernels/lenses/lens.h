@@ -5,11 +5,11 @@
 //   template <class Real> static Vector2<Real> project(Vector3<Real> point);
 //
 // That is the place before focal length and centre. Dual numbers give all its derivatives. A lens
-// may hide any member below with a closed form, where that is faster or more accurate.
+// may hide any member below with a closed form, where that is faster or more accurate. One with
+// distortion hides `unit_image`.
 #pragma once
 
 #include "math/camera.h"
-#include "math/dual.h"
 
 namespace jax_splat {
 
@@ -22,10 +22,26 @@ struct Linearized {
 
 using LensImage = Linearized<float>;
 
+// All that a lens's formulas depend on.
+template <class Real>
+struct LensInputs {
+  Vector3<Real> point;
+  Intrinsics<Real> intrinsics;
+};
+
+// A count of the numbers that come first in `LensInputs`, and so of those whose gradient is wanted.
+constexpr int kPointNumbers = 3, kUndistortedNumbers = kPointNumbers + 4;
+
 template <class Model>
 struct Lens {
   // Whether all rays leave the camera's centre. Otherwise they run along z.
   static constexpr bool kIsCentral = true;
+  // Whether it has a place for points with z ≤ 0.
+  static constexpr bool kSeesBehind = false;
+
+  // False where the point has no place. `fold` is the squared radius at which a distortion has
+  // begun to fold back.
+  SPLAT_INLINE static bool projects(const LensInputs<float>&, float /*fold*/) { return true; }
 
   template <class Real>
   SPLAT_INLINE static Linearized<Real> linearize(Vector3<Real> p) {
@@ -35,38 +51,28 @@ struct Lens {
             {{x.x.tangent, y.x.tangent, z.x.tangent}, {x.y.tangent, y.y.tangent, z.y.tangent}}};
   }
 
-  // In pixels.
-  SPLAT_INLINE static LensImage image(const Camera& camera, ImageSize, Vec3 p) {
-    const LensImage unit = scaled(camera.focal, Model::linearize(p));
-    return {unit.pixel + camera.center, unit.jacobian};
-  }
-
-  // Adds to the gradient of the camera, and returns that of `p`.
-  SPLAT_INLINE static Vec3 image_backward(const Camera& camera, ImageSize, Vec3 p,
-                                          const LensImage& d, Camera& d_camera) {
-    d_camera.focal = d_camera.focal + row_products(Model::linearize(p), d);
-    d_camera.center = d_camera.center + d.pixel;
-    const auto along = [&](int axis) SPLAT_LAMBDA {
-      const auto rows = row_products(Model::linearize(moving_along(axis, p)), d);
-      return camera.focal.x * rows.x.tangent + camera.focal.y * rows.y.tangent;
-    };
-    return {along(0), along(1), along(2)};
-  }
-
- private:
-  SPLAT_INLINE static LensImage scaled(Vec2 f, const LensImage& unit) {
-    return {{f.x * unit.pixel.x, f.y * unit.pixel.y},
-            {f.x * unit.jacobian.x, f.y * unit.jacobian.y}};
-  }
-
-  // The inner product with a gradient, for each axis of the image.
   template <class Real>
-  SPLAT_INLINE static Vector2<Real> row_products(const Linearized<Real>& a, const LensImage& d) {
-    const auto product = [](Real pixel, Vector3<Real> row, float d_pixel, Vec3 d_row) SPLAT_LAMBDA {
-      return d_pixel * pixel + dot(Vector3<Real>{d_row.x, d_row.y, d_row.z}, row);
-    };
-    return {product(a.pixel.x, a.jacobian.x, d.pixel.x, d.jacobian.x),
-            product(a.pixel.y, a.jacobian.y, d.pixel.y, d.jacobian.y)};
+  SPLAT_INLINE static Linearized<Real> unit_image(const LensInputs<Real>& in, ImageSize) {
+    return Model::linearize(in.point);
+  }
+
+  // In pixels.
+  template <class Real>
+  SPLAT_INLINE static Linearized<Real> image(const LensInputs<Real>& in, ImageSize size) {
+    const auto [unit, jacobian] = Model::unit_image(in, size);
+    const Vector2<Real> f = in.intrinsics.focal;
+    return {Vector2<Real>{f.x * unit.x, f.y * unit.y} + in.intrinsics.center,
+            {f.x * jacobian.x, f.y * jacobian.y}};
+  }
+
+  // The gradient of at least the first `wanted` numbers.
+  SPLAT_INLINE static LensInputs<float> image_backward(const LensInputs<float>& in, ImageSize size,
+                                                       const LensImage& d, int wanted) {
+    return gradient(in, wanted, [&](const auto& moving) SPLAT_LAMBDA {
+      const LensImage t = tangent_of(Model::image(moving, size));
+      return dot(t.pixel, d.pixel) + dot(t.jacobian.x, d.jacobian.x) +
+             dot(t.jacobian.y, d.jacobian.y);
+    });
   }
 };
 

@@ -9,36 +9,38 @@ class Pinhole : public Lens<Pinhole> {
  public:
   static constexpr const char* kName = "pinhole";
 
-  SPLAT_INLINE static LensImage image(const Camera& camera, ImageSize size, Vec3 p) {
-    const float inverse_z = 1.0f / p.z;
-    const Vec2 zoom{camera.focal.x * inverse_z, camera.focal.y * inverse_z};
-    const Vec2 offset{zoom.x * p.x, zoom.y * p.y};
-    return {offset + camera.center,
-            {{zoom.x, 0, -clamp_to_margin(offset.x, camera.center.x, size.width) * inverse_z},
-             {0, zoom.y, -clamp_to_margin(offset.y, camera.center.y, size.height) * inverse_z}}};
+  template <class Real>
+  SPLAT_INLINE static Linearized<Real> image(const LensInputs<Real>& in, ImageSize size) {
+    const Vector2<Real> focal = in.intrinsics.focal, center = in.intrinsics.center;
+    const Real inverse_z = 1.0f / in.point.z;
+    const Vector2<Real> zoom{focal.x * inverse_z, focal.y * inverse_z};
+    const Vector2<Real> offset{zoom.x * in.point.x, zoom.y * in.point.y};
+    return {offset + center,
+            {{zoom.x, 0.0f, -clamp_to_margin(offset.x, center.x, size.width) * inverse_z},
+             {0.0f, zoom.y, -clamp_to_margin(offset.y, center.y, size.height) * inverse_z}}};
   }
 
-  SPLAT_INLINE static Vec3 image_backward(const Camera& camera, ImageSize size, Vec3 p,
-                                          const LensImage& d, Camera& d_camera) {
-    const float inverse_z = 1.0f / p.z;
-    const auto x = axis_backward(camera.focal.x, camera.center.x, size.width, p.x, inverse_z,
-                                 d.pixel.x, d.jacobian.x.x, d.jacobian.x.z);
-    const auto y = axis_backward(camera.focal.y, camera.center.y, size.height, p.y, inverse_z,
-                                 d.pixel.y, d.jacobian.y.y, d.jacobian.y.z);
-    d_camera.focal = d_camera.focal + Vec2{x.focal, y.focal};
-    d_camera.center = d_camera.center + Vec2{x.center, y.center};
-    return {x.coordinate, y.coordinate, -(x.inverse_z + y.inverse_z) * inverse_z * inverse_z};
+  SPLAT_INLINE static LensInputs<float> image_backward(const LensInputs<float>& in, ImageSize size,
+                                                       const LensImage& d, int) {
+    const Vec2 focal = in.intrinsics.focal, center = in.intrinsics.center;
+    const float inverse_z = 1.0f / in.point.z;
+    const auto x = axis_backward(focal.x, center.x, size.width, in.point.x, inverse_z, d.pixel.x,
+                                 d.jacobian.x.x, d.jacobian.x.z);
+    const auto y = axis_backward(focal.y, center.y, size.height, in.point.y, inverse_z, d.pixel.y,
+                                 d.jacobian.y.y, d.jacobian.y.z);
+    return {{x.coordinate, y.coordinate, -(x.inverse_z + y.inverse_z) * inverse_z * inverse_z},
+            {{x.focal, y.focal}, {x.center, y.center}}};
+  }
+
+  // Far outside the picture the Jacobian grows without bound, so it is taken no further out than
+  // a share of the image's size.
+  template <class Real>
+  SPLAT_INLINE static Real clamp_to_margin(Real offset, Real center, int32_t size) {
+    constexpr float kMargin = 0.15f;
+    return clamp<Real>(offset, -kMargin * size - center, (1 + kMargin) * size - center);
   }
 
  private:
-  // Far outside the picture the Jacobian grows without bound, so it is taken no further out than
-  // this share of the image's size.
-  static constexpr float kMargin = 0.15f;
-
-  SPLAT_INLINE static float clamp_to_margin(float offset, float center, int32_t size) {
-    return clamp(offset, -kMargin * size - center, (1 + kMargin) * size - center);
-  }
-
   struct AxisGradient {
     float coordinate, inverse_z, focal, center;
   };

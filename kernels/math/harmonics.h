@@ -64,7 +64,7 @@ SPLAT_INLINE Vec3 unclamped_color(Vec3 base, const Stored* rest, Vec3 direction)
 // `ray` runs from the camera to the mean. Whatever is not finite stays so.
 template <int K, class Stored>
 SPLAT_INLINE Vec3 shade(Vec3 base, const Stored* rest, Vec3 ray) {
-  const Vec3 sum = unclamped_color<K>(base, rest, rsqrt(dot(ray, ray)) * ray);
+  const Vec3 sum = unclamped_color<K>(base, rest, inverse_length(ray) * ray);
   return is_finite(sum) ? Vec3{max(sum.x, 0.0f), max(sum.y, 0.0f), max(sum.z, 0.0f)} : sum;
 }
 
@@ -72,8 +72,7 @@ SPLAT_INLINE Vec3 shade(Vec3 base, const Stored* rest, Vec3 ray) {
 template <int K, class Stored>
 SPLAT_INLINE Vec3 shade_backward(Vec3 base, const Stored* rest, Vec3 ray, Vec3 d,
                                  Vec3 (&d_coefficients)[K]) {
-  const float inverse_length = rsqrt(dot(ray, ray));
-  const Vec3 direction = inverse_length * ray;
+  const Vec3 direction = inverse_length(ray) * ray;
   const Vec3 sum = unclamped_color<K>(base, rest, direction);
   d = {sum.x < 0 ? 0 : d.x, sum.y < 0 ? 0 : d.y, sum.z < 0 ? 0 : d.z};
   d_coefficients[0] = d_coefficients[0] + kY0 * d;
@@ -82,7 +81,7 @@ SPLAT_INLINE Vec3 shade_backward(Vec3 base, const Stored* rest, Vec3 ray, Vec3 d
     d_coefficients[k] = d_coefficients[k] + value * d;
     d_direction = d_direction + dot(coefficient(rest, k), d) * slope;
   });
-  return inverse_length * (d_direction - dot(d_direction, direction) * direction);
+  return normalize_backward(ray, d_direction);
 }
 
 }  // namespace jax_splat

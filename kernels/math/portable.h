@@ -75,14 +75,22 @@ SPLAT_INLINE float reciprocal(float x) {
 SPLAT_INLINE float fma(float a, float b, float c) { return fmaf(a, b, c); }
 SPLAT_INLINE float rsqrt(float x) { return rsqrtf(x); }
 SPLAT_INLINE float log2(float x) { return __log2f(x); }
+// The exact ones keep a table in local memory, for huge angles.
+SPLAT_INLINE float sin(float x) { return __sinf(x); }
+SPLAT_INLINE float cos(float x) { return __cosf(x); }
 #else
 SPLAT_INLINE float rsqrt(float x) { return 1.0f / sqrtf(x); }
 SPLAT_INLINE float log2(float x) { return log2f(x); }
+SPLAT_INLINE float sin(float x) { return sinf(x); }
+SPLAT_INLINE float cos(float x) { return cosf(x); }
 #endif
 
 // Under the names that dual numbers have too.
 SPLAT_INLINE float sqrt(float x) { return sqrtf(x); }
+SPLAT_INLINE float exp(float x) { return expf(x); }
 SPLAT_INLINE float atan2(float y, float x) { return atan2f(y, x); }
+SPLAT_INLINE float exact_fma(float a, float b, float c) { return fmaf(a, b, c); }
+SPLAT_INLINE float scalar(float x) { return x; }
 
 // The float in every lane. Subtracting zero is exact, so it compiles to a broadcast.
 template <class Real>

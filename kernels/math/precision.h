@@ -62,7 +62,7 @@ SPLAT_INLINE void narrow(float x, Float16& to) {
   to.bits = __half_as_ushort(__float2half_rn(x));
 #else
   const float size = fabsf(x);
-  // Accumulation a half rounds a subnormal to a multiple of 2⁻²⁴, and leaves that in the low bits.
+  // Adding a half rounds a subnormal to a multiple of 2⁻²⁴, and leaves that in the low bits.
   const uint16_t magnitude =
       x != x             ? 0x7e00
       : size >= 65536.0f ? 0x7c00

@@ -5,8 +5,10 @@
 // Colour and depth have their values in the record. Any other output is an extra. It has a `kName`
 // for its picture and a `kSplatName` for its values in `Splats`, and gives those values itself:
 //
-//   static Value of(const Seen& seen);
-//   static void of_backward(const Seen& seen, Value d, SeenGradient& d_seen);
+//   template <class Real> static Vector3<Real> of(const Seen<Real>& seen);  // Or another struct.
+//   static void of_backward(const Seen<float>& seen, Value d, SeenGradient& d_seen);
+//
+// Dual numbers give its tangent.
 #pragma once
 
 #include "footprints/footprint.h"
@@ -16,17 +18,19 @@
 namespace jax_splat {
 
 // One Gaussian before one camera.
+template <class Real>
 struct Seen {
-  const Gaussian& gaussian;
-  const Camera& camera;
-  Vec3 point;  // The mean, in the camera's frame.
-  Vec3 ray;    // The direction in which the lens sees it, at any length.
+  Vector3<Real> log_scales;
+  Matrix3<Real> directions;  // Of its principal axes, as rows.
+  Matrix3<Real> linear;      // From its frame to the camera's.
+  Vector3<Real> point;       // The mean, in the camera's frame.
+  Vector3<Real> ray;         // The direction in which the lens sees it, at any length.
 };
 
 // Added to.
 struct SeenGradient {
   EllipsoidGradient& ellipsoid;
-  Camera& camera;
+  Mat3 linear;
   Vec3 point, ray;
 };
 

@@ -27,14 +27,28 @@ struct SceneArrays {
 };
 
 struct CameraArrays {
-  Batched<float> poses, focals, centers;
+  Batched<float> poses, focals, centers, distortions, shutters;
+  Batched<float> folds;  // They have no gradient.
 
-  SPLAT_INLINE explicit operator bool() const { return poses || focals || centers; }
+  SPLAT_INLINE explicit operator bool() const { return poses || has_intrinsics() || shutters; }
+  SPLAT_INLINE bool has_intrinsics() const { return focals || centers || distortions; }
 
   template <class Visit>
   void for_each(Visit visit) {
-    for (Batched<float>* array : {&poses, &focals, &centers}) visit(*array);
+    for (Batched<float>* array : {&poses, &focals, &centers, &distortions, &shutters}) visit(*array);
   }
+};
+
+struct MotionArrays {
+  Batched<float> matrices;
+  Batched<int32_t> parts;  // Absent if each Gaussian has its own matrix.
+};
+
+// All that projection reads.
+struct Inputs {
+  SceneArrays scene;
+  CameraArrays cameras;
+  MotionArrays motion;
 };
 
 // The float fields of the public `Splats`.
@@ -51,10 +65,11 @@ struct SplatArrays {
 
 struct ProbeArrays {
   Floats means, absolute_means, radii;
+  Floats periods;  // Each Gaussian's part of the gradient of a picture's period, which XLA sums.
 
   template <class Visit>
   void for_each(Visit visit) {
-    for (Floats* array : {&means, &absolute_means, &radii}) visit(*array);
+    for (Floats* array : {&means, &absolute_means, &radii, &periods}) visit(*array);
   }
 };
 
@@ -139,7 +154,8 @@ struct Sums {
   Batched<Quad> extras;
   // For wide colours: batched like their gradient, with the channels padded to whole quads.
   Batched<Quad> colors;
-  // A probe's two absolute sums. They take the slope's place in `moments` if the pass has no slope.
+  // A probe's two absolute sums, and that for a period. They take the slope's place in `moments` if
+  // the pass has neither slope nor period.
   Batched<Quad> absolutes;
 };
 

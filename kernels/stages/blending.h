@@ -46,12 +46,19 @@ struct PassArguments {
       if constexpr (F::kOccludes) {
         const Options& options = job.options;
         if (!is_wide && options.extras) return run(pass_with<F>(Extras{}));
-        if (!is_wide && options.is_sloped()) return run(Pass<F, Colors<3>, SlopedDepth>{});
-        if (!is_wide && options.depth == Depth::kCenter)
+        // A panorama makes do with fewer passes: the depth of a centre is one with no slope.
+        if (!is_wide && (options.is_sloped() || (F::kWraps && options.depth == Depth::kCenter)))
+          return run(Pass<F, Colors<3>, SlopedDepth>{});
+        if constexpr (F::kWraps) {
+          return is_wide ? run(Pass<F, Colors<kManyColors>>{}) : run(Pass<F, Colors<3>>{});
+        } else if (!is_wide && options.depth == Depth::kCenter) {
           return run(Pass<F, Colors<3>, CenterDepth>{});
+        }
       }
-      with_colors(is_wide, job.channels - first_channel,
-                  [&](auto colors) { run(Pass<F, decltype(colors)>{}); });
+      if constexpr (!F::kWraps) {
+        with_colors(is_wide, job.channels - first_channel,
+                    [&](auto colors) { run(Pass<F, decltype(colors)>{}); });
+      }
     });
   }
 
@@ -141,7 +148,7 @@ struct BlendBackwardArguments : PassArguments {
     with_pass([&](auto pass) {
       using P = decltype(pass);
       if constexpr (P::Footprint::kOccludes) {
-        if constexpr (!P::kIsWide) {
+        if constexpr (!P::kIsWide && !P::kIsProbed) {
           if (is_probed) return run(Probed<P>{});
         }
         run(pass);

@@ -9,6 +9,7 @@
 
 #include <utility>
 
+#include "math/atomic.h"
 #include "math/fixed_point.h"
 #include "stages/arrays.h"
 
@@ -44,6 +45,20 @@ struct IntegerSums {
     SPLAT_UNROLL
     for (int i = 0; i < 4; ++i) quad.at[i] = FixedPoint(bounds[i], bits).decode(four.at[i]);
     reinterpret_cast<Quad*>(floats)[row] = quad;
+  }
+};
+
+// Sums that any thread may add to, in one walk or in the two deterministic ones.
+struct SharedSums {
+  Accumulation accumulation;
+  IntegerSums integers;
+
+  SPLAT_INLINE void add(float* sum, float term) const {
+    if (term == 0) return;
+    if (accumulation == Accumulation::kFloats) return add_atomically(sum, term);
+    uint32_t* bound = IntegerSums::bound_of(sum);
+    if (accumulation == Accumulation::kBounds) return raise_atomically(bound, magnitude_bits(term));
+    add_atomically(integers.integer_of(sum), FixedPoint(*bound, integers.bits).encode(term));
   }
 };
 

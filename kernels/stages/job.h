@@ -26,11 +26,13 @@ struct Job {
   uint32_t count;              // Gaussians in a scene.
   uint32_t capacity;           // List entries in a view.
   int32_t channels;
+  int32_t parts;                   // Matrices in the motion.
   int32_t coefficients;            // Of the harmonics, or zero for plain colours.
   ImageSize size;                  // Of the camera's whole image.
   ImageSize window;                // Of the outputs.
   ImageSize grid;                  // Of the area that is cut into cells.
   Batched<const int32_t> corners;  // The window's top and left, if there is a window.
+  Batched<float> periods;          // If the picture wraps.
   Options options;
   bool is_deterministic;
   bool is_slice;  // Of a batch, so that its buffers may begin anywhere in XLA's.
@@ -38,6 +40,13 @@ struct Job {
   SPLAT_INLINE bool is_wide() const { return channels != 3; }
   SPLAT_INLINE int extra_quads() const { return jax_splat::extra_quads(options.extras); }
   SPLAT_INLINE uint32_t patches() const { return cells_of(grid, 0).count(); }
+
+  // `kMayWrap` is false where the caller knows that it does not.
+  template <bool kMayWrap = true>
+  SPLAT_INLINE float period(uint32_t view) const {
+    const float period = kMayWrap && periods ? *periods.at(batch, view) : 0;
+    return is_finite(period) ? period : 0;
+  }
 
   SPLAT_INLINE void set_window(ImageSize window_size, bool can_move) {
     const int32_t margin = can_move ? kAnchorSide - 1 : 0;

@@ -60,7 +60,7 @@ SPLAT_INLINE bool starts_cell(const Patch& patch) {
 class EntryMaker {
  public:
   SPLAT_INLINE EntryMaker(const Job& job, const Binned& binned, uint32_t view, const Patch& cell)
-      : records_(binned.records[view]), corner_(job.viewport(view).origin), level_(cell.level) {
+      : records_(binned.records[view]), corner_(job.viewport(view).origin), level_(cell.level), period_(job.period(view)) {
     corner_ = {corner_.left + cell.left, corner_.top + cell.top};
   }
 
@@ -69,13 +69,14 @@ class EntryMaker {
   }
 
   SPLAT_INLINE Entry operator()(SortKey key, const Splat& splat) const {
-    return {static_cast<uint32_t>(key), Reach(splat, corner_).block_mask(level_)};
+    return {static_cast<uint32_t>(key), WrappedReach(splat, corner_, period_).block_mask(level_)};
   }
 
  private:
   const Record* records_;
   Corner corner_;
   int level_;
+  float period_;
 };
 
 // Patches are ordered by a class of list length: four classes to a doubling, longest first.

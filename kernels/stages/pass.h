@@ -20,7 +20,9 @@ struct Pass {
   static constexpr bool kIsWide = Color::kIsWide;
   static constexpr bool kIsSloped = (std::is_same_v<Others, SlopedDepth> || ...);
   static constexpr bool kHasExtras = sizeof...(Others) > 1;
-  static constexpr bool kIsProbed = false;
+  static constexpr bool kWraps = Footprint::kWraps;
+  // The gradient of a period is found as a probe's sums are, and kept with them.
+  static constexpr bool kIsProbed = kWraps;
 
   // Calls visit(output, its first value, its first channel) for each output.
   template <class Visit>

@@ -71,7 +71,8 @@ template <class P, class Real>
 struct MomentSums {
   Real shape[kShapeMoments];
   Real values[P::kValues];
-  Real absolute[2];  // Only if the pass is probed. See `absolute_mean_gradient`.
+  // Only if the pass is probed. See `absolute_mean_gradient`. The third is signed, and for a period.
+  Real absolute[3];
 
   SPLAT_INLINE void add_values(const LayerGradient<P, Real>& d, Offset<Real> at,
                                const Real (&d_sums)[P::kChannels], BlendRules rules) {
@@ -101,6 +102,7 @@ struct MomentSums {
       }
       absolute[0] += abs(along_u);
       absolute[1] += abs(fma(broadcast<Real>(w.xy), along_u, down));
+      if constexpr (P::kWraps) absolute[2] = fma(at.turns, along_u, absolute[2]);
     }
   }
 };

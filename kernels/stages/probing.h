@@ -11,7 +11,7 @@ struct ProbeArguments : SumsOfRows {
 
   SPLAT_INLINE void operator()(uint32_t group, int64_t row) const {
     Vec2 d_mean{}, absolute{};
-    float radius = 0;
+    float radius = 0, d_period = 0;
     for_each_view(
         group, row,
         [&](uint32_t view, const FromMoments::Row& sums, const Record& record) SPLAT_LAMBDA {
@@ -20,11 +20,14 @@ struct ProbeArguments : SumsOfRows {
                                  : sums.moments.values.slope;
           d_mean = d_mean + sums.gradient(record).mean;
           absolute = absolute + absolute_mean_gradient(own, record.splat.whitening);
+          if (job.options.wraps())
+            d_period += absolute_mean_gradient({apart[view][row].at[2]}, record.splat.whitening).x;
           radius += larger_half_extent(record.splat);
         });
     put(d_probe.means, group, row, d_mean);
     put(d_probe.absolute_means, group, row, absolute);
     put(d_probe.radii, group, row, radius);
+    put(d_probe.periods, group, row, d_period);
   }
 };
 

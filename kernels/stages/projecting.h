@@ -24,7 +24,7 @@ struct ToRecords {
     if (p.status == CullStatus::kVisible) {
       const Record record = make_record(p, color);
       const Viewport viewport = job.viewport(view);
-      box = Reach(record.splat, viewport.origin).box(viewport.drawn);
+      box = WrappedReach(record.splat, viewport.origin, options.wraps() ? job.period(view) : 0).box(viewport.drawn);
       binned.records[view][row] = record;
       p.extras.store(binned.extras[view], row, extra_quads(options.extras));
       depth_keys[view][row] = depth_key(p.depth);
@@ -64,10 +64,8 @@ struct ToSplatArrays {
 };
 
 template <class Sink>
-struct ProjectArguments {
+struct ProjectArguments : Inputs {
   Job job;
-  SceneArrays scene;
-  CameraArrays cameras;
   Sink sink;
 
   // How many views in a row share a scene.
@@ -76,6 +74,23 @@ struct ProjectArguments {
     return job.batch.count((axes - 1) & ~axes);
   }
 };
+
+// A row in one view, up to its colour.
+struct Unshaded {
+  Projection projection;
+  Vec3 sight;
+};
+
+SPLAT_INLINE Unshaded project_row(const Inputs& inputs, const Job& job, const Options& options,
+                                  const PlainCamera& camera, uint32_t view, uint32_t row,
+                                  const Gaussian& gaussian, const Ellipsoid& ellipsoid) {
+  const int32_t part = options.has_motion ? part_of(inputs.motion, job, view, row) : -1;
+  const View<float> own = load_view(camera, inputs, job.batch, options, view, part);
+  const Placement<float> placed = place(own, ellipsoid.mean, job.size, options);
+  return {project(gaussian, ellipsoid, placed, own.camera.intrinsics,
+                  load_bounds(inputs.cameras, job, options, view), options),
+          placed.sight};
+}
 
 // Cuts a job's views into pieces that share a scene, each run into `shares` of them.
 struct ViewPieces {
@@ -107,13 +122,14 @@ struct ViewPieces {
 // `rest` is this row's harmonics, which like wide colours are read only if the row is visible.
 template <int K, class Sink>
 SPLAT_INLINE void shade_and_store(const ProjectArguments<Sink>& a, const Options& options,
-                                  uint32_t view, uint32_t row, Projection projection, Vec3 base,
-                                  const void* rest, Vec3 ray) {
+                                  uint32_t view, uint32_t row, Unshaded unshaded, Vec3 base,
+                                  const void* rest) {
+  Projection& projection = unshaded.projection;
   Vec3 color = base;
   if (projection.status == CullStatus::kVisible) {
     if (K > 1 || a.job.coefficients > 0) {
       color = with_stored_type(a.scene.rest.precision, [&](auto stored) SPLAT_LAMBDA {
-        return shade<K>(base, static_cast<const decltype(stored)*>(rest), ray);
+        return shade<K>(base, static_cast<const decltype(stored)*>(rest), unshaded.sight);
       });
     }
     const bool is_valid = K == 1 && a.job.is_wide() ? is_row_finite(a.scene.colors, a.job.batch,

@@ -1,7 +1,7 @@
 // The derivative of projection for one row, and the places that its gradients come from.
 #pragma once
 
-#include "stages/deterministic.h"
+#include "stages/motion_gradient.h"
 #include "stages/projecting.h"
 
 namespace jax_splat {
@@ -79,15 +79,16 @@ struct FromSplatArrays {
 // Every array in `d_scene` is full on the `kept` axes and is summed over the others. Wide colours
 // are not among them.
 template <class Source>
-struct ProjectBackwardArguments {
+struct ProjectBackwardArguments : Inputs {
   Job job;
-  SceneArrays scene;
-  CameraArrays cameras;
   Source source;
   Axes kept;
   SceneArrays d_scene;
   CameraArrays d_cameras;  // Cleared beforehand, and added to.
   int64_t part_stride;     // Of the `CameraParts` that `d_cameras` is the first of, or else 0.
+  MotionGradient d_motion;  // Also cleared beforehand.
+
+  uint32_t features() const { return job.options.features() | (d_cameras ? kCameraGradient : 0); }
 
   SPLAT_INLINE int64_t part_offset(uint32_t row) const {
     return row / CameraParts::kRows * part_stride;
@@ -100,24 +101,58 @@ struct RowGradient {
   Vec3 colors[K];
 };
 
-// Adds one view's part, through the colour, to the last three arguments. `ray` is from the camera
-// to the mean.
-template <int K, class Source>
-SPLAT_INLINE void add_color_gradient(const ProjectBackwardArguments<Source>& a, Vec3 base,
-                                     const void* rest, const Camera& camera, Vec3 ray, Vec3 d_color,
-                                     Vec3 (&d_colors)[K], Vec3& d_mean, Camera& d_camera) {
-  if (K == 1 && a.job.coefficients == 0) {
-    d_colors[0] = d_colors[0] + d_color;
-    return;
+// One view's part of a row's gradient. It is found in three steps, so that the harmonics can be on
+// their way from memory during the first.
+class RowBackward {
+ public:
+  // `d_cameras` says which of the camera's gradients are wanted.
+  SPLAT_INLINE RowBackward(const View<float>& view, Vec3 mean, ImageSize size, const Options& options,
+                           const CameraArrays& d_cameras)
+      : view_(view),
+        size_(size),
+        options_(options),
+        wanted_(d_cameras.distortions      ? kUndistortedNumbers + options.distortions
+                : d_cameras.has_intrinsics() ? kUndistortedNumbers
+                                             : kPointNumbers),
+        wants_shutter_(d_cameras.shutters),
+        placed_(place(view, mean, size, options)) {}
+
+  template <class SourceRow>
+  SPLAT_INLINE void through_footprint(const Gaussian& gaussian, const Ellipsoid& ellipsoid,
+                                      const SourceRow& d, EllipsoidGradient& d_ellipsoid,
+                                      View<float>& d_view) {
+    d_placed_ = project_backward(gaussian, ellipsoid, placed_, view_.camera.intrinsics, size_,
+                                 options_, d, wanted_, d_ellipsoid, d_view.camera.intrinsics);
   }
-  const Vec3 d_ray = with_stored_type(a.scene.rest.precision, [&](auto stored) SPLAT_LAMBDA {
-    return shade_backward<K>(base, static_cast<const decltype(stored)*>(rest), ray, d_color,
-                             d_colors);
-  });
-  if constexpr (K > 1) {
-    d_mean = d_mean + d_ray;
-    position_backward(camera, -d_ray, d_camera);
+
+  // `coefficients` is the job's.
+  template <int K>
+  SPLAT_INLINE void through_color(int coefficients, Vec3 base, const void* rest, Precision precision,
+                                  Vec3 d_color, Vec3 (&d_colors)[K]) {
+    if (K == 1 && coefficients == 0) {
+      d_colors[0] = d_colors[0] + d_color;
+      return;
+    }
+    const Vec3 d_sight = with_stored_type(precision, [&](auto stored) SPLAT_LAMBDA {
+      return shade_backward<K>(base, static_cast<const decltype(stored)*>(rest), placed_.sight,
+                               d_color, d_colors);
+    });
+    if constexpr (K > 1) d_placed_.sight = d_sight;
   }
-}
+
+  SPLAT_INLINE void through_placement(Vec3 mean, Vec3& d_mean, View<float>& d_view) const {
+    d_mean = d_mean + place_backward(view_, mean, placed_, size_, options_, d_placed_, wanted_,
+                                     wants_shutter_, d_view);
+  }
+
+ private:
+  const View<float>& view_;
+  const ImageSize size_;
+  const Options& options_;
+  const int wanted_;
+  const bool wants_shutter_;
+  const Placement<float> placed_;
+  Placement<float> d_placed_{};
+};
 
 }  // namespace jax_splat

@@ -3,6 +3,7 @@
 
 #include "math/harmonics.h"
 #include "stages/arrays.h"
+#include "stages/placement.h"
 
 namespace jax_splat {
 
@@ -26,7 +27,7 @@ SPLAT_INLINE SceneRow load_row(const SceneArrays& scene, const Job& job, uint32_
 template <class Value>
 SPLAT_INLINE Value saturated(const Floats& array, Value gradient) {
   constexpr float kLargest = 65504;
-  auto numbers = bit_cast<Numbers<sizeof(Value) / sizeof(float)>>(gradient);
+  auto numbers = numbers_of(gradient);
   SPLAT_UNROLL
   for (float& x : numbers.at) x = is_finite(x) ? clamp(x, -kLargest, kLargest) : x;
   return array.precision == Precision::kFloat16 ? bit_cast<Value>(numbers) : gradient;
@@ -55,30 +56,85 @@ SPLAT_INLINE char* rest_of(const SceneArrays& scene, const Batch& batch, uint32_
   return K > 1 ? scene.rest.address(batch, view, row * rest_floats(K)) : nullptr;
 }
 
-SPLAT_INLINE Camera load_camera(const CameraArrays& cameras, const Batch& batch, uint32_t view) {
-  const float* m = cameras.poses.at(batch, view);
-  return {{{m[0], m[1], m[2]}, {m[4], m[5], m[6]}, {m[8], m[9], m[10]}},
-          {m[3], m[7], m[11]},
-          *reinterpret_cast<const Vec2*>(cameras.focals.at(batch, view)),
-          *reinterpret_cast<const Vec2*>(cameras.centers.at(batch, view))};
+// The top three rows of a 4×4 matrix.
+SPLAT_INLINE Affine<float> load_affine(const float* matrix) {
+  const Quad* rows = reinterpret_cast<const Quad*>(matrix);
+  const Quad x = rows[0], y = rows[1], z = rows[2];
+  const auto linear = [](const Quad& row) { return Vec3{row.at[0], row.at[1], row.at[2]}; };
+  return {{linear(x), linear(y), linear(z)}, {x.at[3], y.at[3], z.at[3]}};
+}
+
+SPLAT_INLINE Numbers<12> top_rows(const Affine<float>& map) {
+  const auto [x, y, z] = map.linear;
+  return {{x.x, x.y, x.z, map.shift.x, y.x, y.y, y.z, map.shift.y, z.x, z.y, z.z, map.shift.z}};
+}
+
+// In the functions below, an array that is absent reads as zero, as a tangent may be.
+template <class Value>
+SPLAT_INLINE Value load(const Batched<float>& array, const Batch& batch, uint32_t view) {
+  return array ? *reinterpret_cast<const Value*>(array.at(batch, view)) : Value{};
+}
+
+// What every camera has.
+struct alignas(16) PlainCamera {
+  Affine<float> pose;
+  Vec2 focal, center;
+  Vec3 eye;
+};
+
+SPLAT_INLINE PlainCamera load_camera(const CameraArrays& cameras, const Batch& batch, uint32_t view) {
+  const Affine<float> pose = cameras.poses ? load_affine(cameras.poses.at(batch, view)) : Affine<float>{};
+  return {pose, load<Vec2>(cameras.focals, batch, view), load<Vec2>(cameras.centers, batch, view),
+          pose.origin()};
+}
+
+// The index of a row's matrix, or −1 if it stays where it is.
+SPLAT_INLINE int32_t part_of(const MotionArrays& motion, const Job& job, uint32_t view, uint32_t row) {
+  const uint32_t part = motion.parts ? motion.parts.at(job.batch, view)[row] : row;
+  return part < static_cast<uint32_t>(job.parts) ? part : -1;
+}
+
+// `part` counts only if there is a motion. A row with none gets the motion `still`.
+SPLAT_INLINE View<float> load_view(const PlainCamera& plain, const Inputs& inputs, const Batch& batch,
+                                   const Options& options, uint32_t view, int32_t part,
+                                   const Affine<float>& still = Affine<float>::identity()) {
+  View<float> loaded{{plain.pose, {plain.focal, plain.center}}, plain.eye, still};
+  if (options.distortions > 0 && inputs.cameras.distortions) {
+    const float* given = inputs.cameras.distortions.at(batch, view);
+    SPLAT_UNROLL
+    for (int i = 0; i < kMostDistortions; ++i)
+      loaded.camera.intrinsics.distortion[i] = i < options.distortions ? given[i] : 0;
+  }
+  if (options.has_shutter)
+    loaded.camera.shutter = load<Twist<float>>(inputs.cameras.shutters, batch, view);
+  if (options.has_motion && part >= 0 && inputs.motion.matrices)
+    loaded.motion = load_affine(inputs.motion.matrices.at(batch, view) + 16 * int64_t{part});
+  return loaded;
+}
+
+SPLAT_INLINE Bounds load_bounds(const CameraArrays& cameras, const Job& job, const Options& options,
+                                uint32_t view) {
+  return {job.size, options.distortions > 0 ? *cameras.folds.at(job.batch, view) : 0,
+          options.wraps() ? job.period(view) : 0};
 }
 
 // Calls add(address, value) for each number of a camera's gradient that is wanted.
 template <class Add>
-SPLAT_INLINE void add_camera(const CameraArrays& cameras, const Batch& batch, uint32_t view,
-                             const Camera& camera, Add add) {
-  const auto add_pair = [&](float* to, Vec2 pair) { add(to, pair.x), add(to + 1, pair.y); };
-  const auto add_row = [&](float* to, Vec3 rotation, float translation) {
-    add_pair(to, {rotation.x, rotation.y}), add_pair(to + 2, {rotation.z, translation});
+SPLAT_INLINE void add_camera(const CameraArrays& cameras, const Batch& batch, const Options& options,
+                             uint32_t view, const Camera<float>& camera, Add add) {
+  const auto add_all = [&](const Batched<float>& array, const auto& value, int count) SPLAT_LAMBDA {
+    if (!array || count == 0) return;
+    float* to = array.at(batch, view);
+    SPLAT_UNROLL
+    for (int i = 0; i < static_cast<int>(sizeof(value) / sizeof(float)); ++i) {
+      if (i < count) add(to + i, numbers_of(value).at[i]);
+    }
   };
-  if (cameras.poses) {
-    float* pose = cameras.poses.at(batch, view);
-    add_row(pose, camera.rotation.x, camera.translation.x);
-    add_row(pose + 4, camera.rotation.y, camera.translation.y);
-    add_row(pose + 8, camera.rotation.z, camera.translation.z);
-  }
-  if (cameras.focals) add_pair(cameras.focals.at(batch, view), camera.focal);
-  if (cameras.centers) add_pair(cameras.centers.at(batch, view), camera.center);
+  add_all(cameras.poses, top_rows(camera.pose), 12);
+  add_all(cameras.focals, camera.intrinsics.focal, 2);
+  add_all(cameras.centers, camera.intrinsics.center, 2);
+  add_all(cameras.distortions, camera.intrinsics.distortion, options.distortions);
+  add_all(cameras.shutters, camera.shutter, options.has_shutter ? 6 : 0);
 }
 
 }  // namespace jax_splat

@@ -12,9 +12,10 @@ class SumWriter {
  public:
   static constexpr int kFirstValue = P::kIsWide ? 8 : kShapeMoments;
   static constexpr int kValuesEnd = kFirstValue + P::kValues;
+  static constexpr bool kHasAbsoluteQuad = P::kIsProbed && (P::kIsSloped || P::kWraps);
   static constexpr int kFirstAbsolute =
-      P::kIsSloped ? 4 * divide_up(kValuesEnd, 4) : kFirstValue + P::kDepth + 1;
-  static constexpr int kNumbers = P::kIsProbed ? kFirstAbsolute + 2 : kValuesEnd;
+      kHasAbsoluteQuad ? 4 * divide_up(kValuesEnd, 4) : kFirstValue + P::kDepth + 1;
+  static constexpr int kNumbers = P::kIsProbed ? kFirstAbsolute + 2 + P::kWraps : kValuesEnd;
   static constexpr int kQuads = divide_up(kNumbers, 4);
 
   SPLAT_INLINE SumWriter(const BlendBackwardArguments& a, uint32_t view)
@@ -50,8 +51,6 @@ class SumWriter {
   }
 
  private:
-  static constexpr bool kHasAbsoluteQuad = P::kIsProbed && P::kIsSloped;
-
   char* moments_;
   uint32_t row_bytes_;
   Quad *others_ = nullptr, *absolutes_ = nullptr;
