@@ -114,7 +114,10 @@ def _carried_camera(
     origin = factor * pose[..., :3, 3] - _product(turned, shift)
     pose = pose.at[..., :3, :3].set(turned).at[..., :3, 3].set(origin)
     focal = camera.focal if lens_of(camera.model).is_central else camera.focal / factor
-    return dataclasses.replace(camera, camera_from_world=pose, focal=focal)
+    shutter = camera.shutter
+    if shutter is not None:  # Its velocity is a length, and its turn is not.
+        shutter = shutter * jnp.where(jnp.arange(6) < 3, factor, 1)
+    return dataclasses.replace(camera, camera_from_world=pose, focal=focal, shutter=shutter)
 
 
 def _check_single(name: str, scene: Gaussians) -> None:

@@ -1,5 +1,6 @@
 """Joins cameras or scenes along a new leading axis."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -17,7 +18,8 @@ _Item = TypeVar("_Item", Camera, Gaussians)
 def stack(items: Iterable[_Item]) -> _Item:
     """Stacks cameras, or scenes, for `jax.vmap`.
 
-    Smaller scenes are padded with invisible rows, and lower-degree harmonics with zeros.
+    Smaller scenes are padded with invisible rows, and lower-degree harmonics with zeros. A camera
+    that lacks coefficients of distortion or a shutter that another has gets zeros too.
     """
     members = list(items)
     if not members:
@@ -27,7 +29,7 @@ def stack(items: Iterable[_Item]) -> _Item:
     if len(members) not in (len(cameras), len(scenes)):
         kinds = ", ".join(sorted({type(item).__name__ for item in members}))
         raise TypeError(f"items holds {kinds}: pass only Camera or only Gaussians.")
-    alike = _checked_cameras(cameras) if cameras else _padded_scenes(scenes)
+    alike = _padded_cameras(cameras) if cameras else _padded_scenes(scenes)
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *alike)
 
 
@@ -37,14 +39,26 @@ def pad_rows(scene: Gaussians, count: int) -> Gaussians:
     return scene if count == scene.count else _padded(scene, count, rest_size)
 
 
-def _checked_cameras(cameras: list[Camera]) -> list[Camera]:
+def _padded_cameras(cameras: list[Camera]) -> list[Camera]:
     kinds = {f"{camera.width}×{camera.height} {camera.model}" for camera in cameras}
     if len(kinds) > 1:
         raise ValueError(
             f"items holds cameras of several kinds ({', '.join(sorted(kinds))}): "
             "stack each size and model on its own."
         )
+    for name in ("distortion", "shutter"):
+        given = [value for camera in cameras if (value := getattr(camera, name)) is not None]
+        if given:
+            count = max(value.shape[-1] for value in given)
+            cameras = [with_zeros(camera, name, count) for camera in cameras]
     return cameras
+
+
+def with_zeros(camera: Camera, name: str, count: int) -> Camera:
+    """Pads the distortion or the shutter to `count` numbers, which changes no picture."""
+    if (value := getattr(camera, name)) is None:
+        value = jnp.zeros((*camera.focal.shape[:-1], 0), jnp.float32)
+    return dataclasses.replace(camera, **{name: grown(value, count, -1)})
 
 
 def _padded_scenes(scenes: list[Gaussians]) -> list[Gaussians]:

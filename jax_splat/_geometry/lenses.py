@@ -13,19 +13,24 @@ class Lens:
 
     Attributes:
         radius: How far from the centre a ray at this angle lands, in focal lengths.
-        reaches_90_degrees: Whether that is finite at a right angle to the axis.
+        widest_degrees: The bound on a vertical field of view.
+        reaches_90_degrees: Whether `radius` is finite at a right angle to the axis.
         is_central: Whether rays leave one point. If not, `focal` is per unit of the world.
+        coefficient_counts: The lengths that `Camera.distortion` may have.
     """
 
     radius: Callable[[Array], Array] = jnp.tan
+    widest_degrees: int = 180
     reaches_90_degrees: bool = False
     is_central: bool = True
+    coefficient_counts: tuple[int, ...] = ()
 
 
 LENSES = {
-    "pinhole": Lens(),
+    "pinhole": Lens(coefficient_counts=(4, 5, 8)),
     "orthographic": Lens(is_central=False),
-    "fisheye": Lens(radius=lambda angle: angle, reaches_90_degrees=True),
+    "fisheye": Lens(jnp.asarray, 360, reaches_90_degrees=True, coefficient_counts=(4,)),
+    "equirectangular": Lens(jnp.asarray, reaches_90_degrees=True),
 }
 
 
