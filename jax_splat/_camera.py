@@ -15,6 +15,7 @@ from jax_splat._base.indexing import batch_member
 from jax_splat._base.pickles import set_state
 from jax_splat._geometry import conventions, poses
 from jax_splat._geometry.lenses import lens_of
+from jax_splat._geometry.projection import pixels_of, rays_of
 
 _Coefficients = Float[ArrayLike, "*batch coefficients"] | Sequence[float] | None
 _Twist = Float[ArrayLike, "*batch 6"] | Sequence[float] | None
@@ -193,6 +194,34 @@ class Camera(eqx.Module):
         moved = dataclasses.replace(self, camera_from_world=pose)
         # A pose that a batch of intrinsics shares stays shared.
         return moved._broadcast(pose.shape[:-2])
+
+    def project(
+        self, points: Float[ArrayLike, "*points 3"] | Sequence
+    ) -> Float[Array, "*points 2"]:
+        """The pixels `(x, y)` on which points of the world land, inside the picture or not.
+
+        A point behind a pinhole, beyond the fold of the distortion, or at the camera's centre gives
+        NaN. With a shutter, each is seen from where the camera is when it reads that point's row.
+        """
+        self._check_single()
+        array = jnp.asarray(points)
+        check_trailing_shape("points", array, (3,))
+        return pixels_of(self, array)
+
+    def rays(self) -> Float[Array, "H W 3"]:
+        """The unit direction of each pixel in the camera's frame, or zero where it has none.
+
+        With a shutter, that frame is the camera's while it reads the pixel's row.
+        """
+        self._check_single()
+        return rays_of(self)
+
+    def _check_single(self) -> None:
+        if batch := self._batch_shape():
+            raise ValueError(
+                f"got {' × '.join(map(str, batch))} cameras where one is expected: use jax.vmap to "
+                "map over cameras."
+            )
 
     def _own_axes(self) -> list[tuple[Array, int]]:
         """Each leaf, and how many axes follow its batch axes: the pose alone is a matrix."""

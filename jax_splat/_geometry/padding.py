@@ -8,7 +8,7 @@ from jaxtyping import Int
 
 from jax_splat._camera import Camera
 
-_MAX_SIZES = 4  # For each camera model.
+_MAX_SIZES = 4  # For each kind of camera.
 # A further size must save this share of all pixels to be worth a compilation.
 _LEAST_SAVING = 0.1
 
@@ -26,17 +26,28 @@ class PaddedSize:
 
 def padded_sizes(cameras: Sequence[Camera]) -> list[PaddedSize]:
     sizes = np.array([(camera.height, camera.width) for camera in cameras])
-    models = np.array([camera.model for camera in cameras])
+    kinds: dict[tuple[str, int, bool, int, int], list[int]] = {}
+    for index, camera in enumerate(cameras):
+        kinds.setdefault(_kind(camera), []).append(index)
     return [
         PaddedSize(*sizes[members].max(axis=0).tolist(), members=tuple(sorted(members.tolist())))
-        for model in np.unique(models)
-        for members in _grouped(sizes, np.flatnonzero(models == model))
+        for kind in sorted(kinds)
+        for members in _grouped(sizes, np.array(kinds[kind]))
     ]
 
 
 def padded_size_of_each(cameras: Sequence[Camera]) -> list[PaddedSize]:
     sizes = {index: size for size in padded_sizes(cameras) for index in size.members}
     return [sizes[index] for index in range(len(cameras))]
+
+
+def _kind(camera: Camera) -> tuple[str, int, bool, int, int]:
+    """Cameras of one kind can be stacked, and draw the same in a larger picture."""
+    coefficients = 0 if camera.distortion is None else camera.distortion.shape[-1]
+    has_shutter = camera.shutter is not None
+    # A shutter sweeps the picture's height, and a panorama wraps at its width.
+    height, width = camera.height * has_shutter, camera.width * (camera.model == "equirectangular")
+    return camera.model, coefficients, has_shutter, height, width
 
 
 def _grouped(sizes: Int[np.ndarray, "V 2"], members: _Members) -> list[_Members]:

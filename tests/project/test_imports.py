@@ -55,7 +55,7 @@ SHARED = (
     "_geometry.framing.",
     "_geometry.harmonics_rotation.",
 )
-SHARED += ("_geometry.extent.", "_geometry.padding.")
+SHARED += ("_geometry.distortion.", "_geometry.extent.", "_geometry.lenses.", "_geometry.padding.")
 
 
 def layer_of(parts):

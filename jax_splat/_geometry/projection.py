@@ -1,0 +1,137 @@
+"""From points to a camera's pixels, and from its pixels to rays."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jax_splat._geometry import poses
+from jax_splat._geometry.distortion import Distortion
+from jax_splat._geometry.lenses import Holds, Places, Points, lens_of
+
+if TYPE_CHECKING:
+    from jax_splat._camera import Camera
+
+# A point's row settles by the share of the picture that it crosses in one readout, each time.
+_SHUTTER_STEPS, _SETTLED = 64, 2e-7
+_TABLE_SIZE, _NEWTON_STEPS = 512, 10
+# A ray that misses its pixel by more than this share of the way from the centre is none.
+_TOLERANCE = 1e-5
+
+
+@jax.jit
+def pixels_of(camera: "Camera", points: Points) -> Places:
+    """NaN where a point has none."""
+    points = _carried(camera.camera_from_world, points)
+    lens, distortion = lens_of(camera.model), _distortion(camera)
+    fold = _fold(distortion)
+
+    def landed(points: Points) -> tuple[Places, Holds]:
+        places, holds = lens.place(points)
+        if distortion is not None:
+            holds &= jnp.sum(places**2, axis=-1) < fold**2
+            places = _distorted(distortion, jnp.where(holds[..., None], places, 0))
+        return camera.focal * places + camera.center, holds
+
+    if (shutter := camera.shutter) is not None:
+
+        def seen_at(times: Array) -> Points:
+            motion = -times[..., None] * shutter
+            return _carried(poses.exponential(motion[..., :3], motion[..., 3:]), points)
+
+        def read_at(times: Array) -> Array:
+            pixels, holds = landed(seen_at(times))
+            rows = jnp.clip(pixels[..., 1] / camera.height, 0, 1) - 0.5
+            return jnp.where(holds, rows, jax.lax.stop_gradient(times))
+
+        start = jnp.zeros(points.shape[:-1], jnp.result_type(points, *jax.tree.leaves(camera)))
+        points = seen_at(_fixed_point(read_at, start))
+    pixels, holds = landed(points)
+    return jnp.where(holds[..., None], pixels, jnp.nan)
+
+
+@jax.jit
+def rays_of(camera: "Camera") -> Float[Array, "H W 3"]:
+    """Zero where a pixel has none."""
+    rows, columns = jnp.indices((camera.height, camera.width)) + 0.5
+    places, is_reached = (jnp.stack([columns, rows], axis=-1) - camera.center) / camera.focal, True
+    if (distortion := _distortion(camera)) is not None:
+        farthest = math.pi if camera.model == "fisheye" else math.inf
+        places, is_reached = _undistorted(distortion, places, farthest)
+    rays, holds = lens_of(camera.model).ray(places)
+    return jnp.where((holds & is_reached)[..., None], poses.normalized(rays), 0)
+
+
+def _carried(pose: Float[Array, "*batch 4 4"], points: Points) -> Points:
+    return jnp.sum(pose[..., :3, :3] * points[..., None, :], axis=-1) + pose[..., :3, 3]
+
+
+def _distortion(camera: "Camera") -> Distortion | None:
+    if camera.distortion is None:
+        return None
+    return Distortion.of(camera.distortion, fisheye=camera.model == "fisheye")
+
+
+def _fold(distortion: Distortion | None) -> Array | float:
+    return math.inf if distortion is None else jax.lax.stop_gradient(distortion).fold(jnp)
+
+
+def _distorted(distortion: Distortion, places: Places) -> Places:
+    return jnp.stack(distortion(places[..., 0], places[..., 1]), axis=-1)
+
+
+def _fixed_point(update: Callable[[Array], Array], start: Array) -> Array:
+    """Of a map that treats each element apart, with the derivatives of the exact solution."""
+
+    def settled(change: Callable[[Array], Array], x: Array) -> Array:
+        return jax.lax.while_loop(
+            lambda state: (state[0] < _SHUTTER_STEPS) & jnp.any(jnp.abs(state[2]) > _SETTLED),
+            lambda state: (state[0] + 1, state[1] + (step := change(state[1])), step),
+            (0, x, jnp.ones_like(x)),
+        )[1]
+
+    return jax.lax.custom_root(
+        lambda x: update(x) - x, start, settled, lambda linear, y: y / linear(jnp.ones_like(y))
+    )
+
+
+def _undistorted(distortion: Distortion, targets: Places, farthest: float) -> tuple[Places, Holds]:
+    """By Newton's method inside the fold, from a table of the radial part."""
+    fixed, goals = jax.lax.stop_gradient((distortion, targets))
+    limit = jnp.minimum(_fold(distortion), farthest)
+    radii = jnp.tan(jnp.linspace(0, jnp.arctan(limit), _TABLE_SIZE, endpoint=False))
+    lengths = jnp.linalg.norm(goals, axis=-1, keepdims=True)
+    start = jnp.interp(lengths, radii * fixed.gain(radii**2), radii)
+
+    def miss(places: Places) -> Places:
+        return _distorted(fixed, places) - goals
+
+    def improved(_: int, places: Places) -> Places:
+        missed, linear = jax.linearize(miss, places)
+        moved = places - _solved(linear, missed)
+        radius, own = (jnp.linalg.norm(x, axis=-1, keepdims=True) for x in (moved, places))
+        return jnp.where(radius < limit, moved, moved * (own + limit) / (2 * radius))
+
+    start = goals * start / jnp.where(lengths > 0, lengths, 1)
+    places = jax.lax.fori_loop(0, _NEWTON_STEPS, improved, start)
+    is_reached = jnp.linalg.norm(miss(places), axis=-1, keepdims=True) <= _TOLERANCE * lengths
+    # The others are sent to the centre, where the derivatives are finite.
+    targets, places = (jnp.where(is_reached, x, 0) for x in (targets, places))
+    places = jax.lax.custom_root(
+        lambda x: _distorted(distortion, x) - targets, places, lambda _, x: x, _solved
+    )
+    return places, is_reached[..., 0]
+
+
+def _solved(linear: Callable[[Places], Places], wanted: Places) -> Places:
+    """What a map of 2×2 for each place takes to `wanted`, by Cramer's rule."""
+    units = jnp.eye(2, dtype=wanted.dtype)
+    first, second = (linear(jnp.broadcast_to(unit, wanted.shape)) for unit in units)
+
+    def cross(a: Places, b: Places) -> Array:
+        return a[..., :1] * b[..., 1:] - a[..., 1:] * b[..., :1]
+
+    return jnp.concatenate([cross(wanted, second), cross(first, wanted)], -1) / cross(first, second)
