@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float32, Shaped
 
 from jax_splat import Camera
 from jax_splat._base.checks import check_instance
+from jax_splat._geometry.distortion import Distortion
 from jax_splat.io._capture._lens import Lens
 
 # Floats past this are taken to count to 255. A bright render or an HDR photo may pass 1.
@@ -52,7 +53,10 @@ class Arrays:
 
 def lens_of_camera(camera: Camera) -> Lens:
     focal, center = (tuple(np.asarray(pair).tolist()) for pair in (camera.focal, camera.center))
-    return Lens((camera.width, camera.height), focal, center, fisheye=camera.model == "fisheye")
+    is_fisheye = camera.model == "fisheye"
+    coefficients = None if camera.distortion is None else np.asarray(camera.distortion).tolist()
+    distortion = Distortion.of(coefficients, fisheye=is_fisheye)._asdict()
+    return Lens((camera.width, camera.height), focal, center, **distortion, fisheye=is_fisheye)
 
 
 def checked_extra(extra: Any) -> Any:

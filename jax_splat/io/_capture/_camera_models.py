@@ -9,12 +9,16 @@ from jax_splat.io._capture._lens import Lens
 class CameraModel(NamedTuple):
     name: str
     parameter_count: int
-    # None where the distortion cannot be removed. `d` marks the divisor, OpenCV's k4 to k6.
+    # None where the lens is not supported. `d` marks the divisor, OpenCV's k4 to k6.
     parameters: str | None = None
 
     @property
     def is_fisheye(self) -> bool:
         return self.name.endswith("FISHEYE")
+
+    @property
+    def is_panorama(self) -> bool:
+        return self.name == "EQUIRECTANGULAR"
 
 
 # In the order of the numbers that stand for them in cameras.bin.
@@ -36,7 +40,7 @@ MODELS = (
     CameraModel("SIMPLE_FISHEYE", 3, "f cx cy"),
     CameraModel("FISHEYE", 4, "f fy cx cy"),
     CameraModel("EUCM", 6),
-    CameraModel("EQUIRECTANGULAR", 2),
+    CameraModel("EQUIRECTANGULAR", 2, "w h"),
 )
 _SUPPORTED = {model.name: model for model in MODELS if model.parameters}
 
@@ -44,15 +48,9 @@ _SUPPORTED = {model.name: model for model in MODELS if model.parameters}
 def supported_model(name: str, where: str) -> CameraModel:
     model = _SUPPORTED.get(name.strip().upper())
     if model is None:
-        # No one pinhole camera sees a whole panorama.
-        remedy = (
-            "cut the panoramas into pinhole views, for example with `ns-process-data images "
-            "--camera-type equirectangular`"
-            if name.strip().lower() in ("equirectangular", "latlong")
-            else "convert the photos to PINHOLE first, for example with `colmap image_undistorter`"
-        )
         raise ValueError(
-            f"{where} has the camera model {name!r}, which is not supported: {remedy}."
+            f"{where} has the camera model {name!r}, which is not supported: convert the photos to "
+            "PINHOLE first, for example with `colmap image_undistorter`."
         )
     return model
 
@@ -62,6 +60,8 @@ def colmap_lens(model: CameraModel, size: tuple[int, int], values: Sequence[floa
         raise ValueError(
             f"{model.name} takes {model.parameter_count} parameters, not {len(values)}"
         )
+    if model.is_panorama:
+        return Lens.of_panorama(size)
     named = dict(zip((model.parameters or "").split(), values, strict=True))
     return Lens(
         size,

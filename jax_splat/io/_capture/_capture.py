@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,7 @@ from jax_splat.io._capture._lens import Lens
 from jax_splat.io._capture._photo import Photo
 from jax_splat.io._capture._point_file import centered, read_point_file
 from jax_splat.io._capture._resample import resample_colors, resample_map, resample_mask
+from jax_splat.io._capture._rim import Rim
 from jax_splat.io._capture._source import Mask, Split
 
 _Decoded = tuple[Shaped[np.ndarray, "H W C"], Bool[np.ndarray, "H W"] | None]
@@ -37,6 +39,8 @@ class View:
         camera: The camera that matches `image()` pixel for pixel.
         split: "train", "val" or "test", or None where the capture does not say.
         extra: A pytree of arrays, which training hands on as `Target.extra`.
+        camera_id: Tells apart physical cameras whose intrinsics are equal, as COLMAP's number does.
+        is_undistorted: Whether distortion is taken out of `image()`, and a fisheye ends at 90°.
     """
 
     name: str
@@ -47,6 +51,9 @@ class View:
     _lens: Lens = field(repr=False)
     _ideal: Lens = field(repr=False)
     extra: Any = field(default=None, repr=False)
+    camera_id: int | None = field(default=None, repr=False)
+    is_undistorted: bool = field(default=True, repr=False)
+    _rim: Rim | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "extra", checked_extra(self.extra))
@@ -62,19 +69,20 @@ class View:
         depth: Shaped[ArrayLike, "H W"] | None = None,
         extra: Any = None,
         split: Split | None = None,
+        camera_id: int | None = None,
     ) -> "View":
         """A view of a picture in memory, which is copied.
 
         Args:
             image: uint8, or floats from 0 to 1, with any number of channels. Four are RGBA.
             name: By default a checksum of the pose and the picture.
-            depth: Camera z. Where it is 0 or less, or not finite, it is unknown.
+            depth: As `render` measures it. Where it is 0 or less, or not finite, it is unknown.
         """
         if split not in (None, "train", "val", "test"):
             raise ValueError(f'split is {split!r}: pass "train", "val", "test" or None.')
         arrays, lens = Arrays.checked(camera, image, mask, depth), lens_of_camera(camera)
         name = arrays.name(camera) if name is None else str(name)
-        return cls(name, camera, split, arrays, None, lens, lens, extra)
+        return cls(name, camera, split, arrays, None, lens, lens, extra, camera_id, False)
 
     @property
     def is_in_memory(self) -> bool:
@@ -82,7 +90,7 @@ class View:
         return isinstance(self._photo, Arrays)
 
     def image(self) -> Shaped[np.ndarray, "H W C"]:
-        """Decodes the photo, anew on each call: undistorted uint8 RGB, or RGBA with straight alpha.
+        """Decodes the photo, anew on each call: uint8 RGB, or RGBA with straight alpha.
 
         A view from arrays gives its own, as uint8 or float32.
         """
@@ -94,11 +102,13 @@ class View:
     def mask(self) -> Bool[np.ndarray, "H W"] | None:
         """True for the pixels to use and false for those to ignore, or None to use them all."""
         own = [self._photo.mask] if isinstance(self._photo, Arrays) else self._masks(self._photo)
-        masks = [mask for mask in (*own, self._ideal.in_front()) if mask is not None]
+        drawn = self._ideal.within(math.pi / 2 if self.is_undistorted else math.pi)
+        lit = None if self._rim is None else self._rim.inside(self._lens)
+        masks = [mask for mask in (*own, drawn, lit) if mask is not None]
         return np.logical_and.reduce(masks) if masks else None
 
     def depth(self) -> Float32[np.ndarray, "H W"] | None:
-        """Camera z, and 0 where it is unknown. None if the view has no depth map."""
+        """0 where it is unknown. None if the view has no depth map."""
         return self._photo.depth if isinstance(self._photo, Arrays) else None
 
     def undistort(self, array: Shaped[ArrayLike, "h w *C"]) -> Shaped[np.ndarray, "H W *C"]:
@@ -109,6 +119,13 @@ class View:
         """
         turn = self._photo.turn if isinstance(self._photo, Photo) else None
         return resample_map(np.asarray(array), turn, self._lens, self._ideal)
+
+    def _sees_behind(self) -> bool:
+        if self.is_undistorted or (ahead := self._lens.within(math.pi / 2)) is None:
+            return False
+        # Not by the masks of files, which would all have to be decoded.
+        used = self.mask() if self.is_in_memory else self._lens.within(math.pi)
+        return used is None or bool(np.any(used & ~ahead))
 
     def _masks(self, photo: Photo) -> list[Bool[np.ndarray, "H W"]]:
         in_photo = [self._lens.in_circle()]
@@ -158,6 +175,11 @@ class Capture:
         """The views whose cameras stand far from all the others, as misplaced ones do."""
         cameras = [view.camera for view in self.views]
         return tuple(itertools.compress(self.views, outliers(cameras, self.points)))
+
+    @functools.cached_property
+    def needs_radial(self) -> bool:
+        """Whether a fisheye sees past 90° from its axis, which takes `Options(radial=True)`."""
+        return any(view._sees_behind() for view in self.views if view.camera.model == "fisheye")
 
     def with_points(self, path: str | os.PathLike[str]) -> "Capture":
         """This capture with the points of a PLY file, which is in the frame of the poses' files."""

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from jax_splat.io._capture._folder import image_files
-from jax_splat.io._capture._lens import Lens, check_calibration
+from jax_splat.io._capture._lens import Lens
 from jax_splat.io._capture._masks import fitted
 from jax_splat.io._capture._source import Mask, PosedPhoto, Reconstruction
 from jax_splat.io._capture._text import listing
+from jax_splat.io._capture._undistortion import check_calibration
 from jax_splat.io._messages import warn
 
 _NO_PHOTO = re.compile("mask|depth|normal|confidence|segmentation", re.IGNORECASE)
@@ -56,7 +57,7 @@ def report_unposed(source: Reconstruction) -> None:
 
 def _looks_normalized(lens: Lens) -> bool:
     """A few pixels of focal length, with the centre in a corner or a view of nearly 180°."""
-    focal = max(lens.focal)
+    focal = 0 if lens.panorama else max(lens.focal)
     is_cornered = max(map(abs, lens.center)) <= 1
     return 0 < focal < 10 and min(lens.size) > 4 and (is_cornered or focal < max(lens.size) / 20)
 

@@ -59,7 +59,7 @@ def read_colmap(models: list[Model]) -> Reconstruction:
             name = match.path.relative_to(best.folder.root).as_posix()
             photo, lens = Photo.measure(match.path), lenses[image.camera_id]
             split = splits[normalized(image.name)]
-            photos.append(PosedPhoto(name, photo, lens, _pose(image), split=split))
+            photos.append(PosedPhoto(name, photo, lens, _pose(image), None, split, image.camera_id))
     return Reconstruction(
         path=best.model.folder,
         lenses_path=best.cameras_file,

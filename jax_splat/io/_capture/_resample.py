@@ -13,13 +13,13 @@ _STRIP_PIXELS = 2**16
 def resample_colors(image: Image.Image, lens: Lens, ideal: Lens) -> UInt8[np.ndarray, "H W C"]:
     """What `ideal` would have seen of a photo taken through `lens`, at the size of both."""
     size = _size(lens)
-    if image.size == size and not lens.is_distorted:
+    if image.size == size and lens == ideal:
         return np.array(image)
     # With colour weighted by alpha, whatever hides under transparent pixels stays hidden.
     mode, weighted = image.mode, image.mode.replace("A", "a")
     image = image if weighted == mode else image.convert(weighted)
     image = image.resize(size, Image.Resampling.BICUBIC)
-    if lens.is_distorted:
+    if lens != ideal:
         image = Image.frombytes(weighted, size, _warp(np.asarray(image), lens, ideal).tobytes())
     return np.array(image.convert(mode))
 
@@ -30,7 +30,7 @@ def resample_mask(
     """As `resample_colors`. A pixel is kept only if those it is blended from are."""
     image = Image.fromarray(keep.astype(np.uint8) * np.uint8(255))
     levels = np.asarray(image.resize(_size(lens), Image.Resampling.BILINEAR))
-    if lens.is_distorted:
+    if lens != ideal:
         levels = _warp(levels[..., None], lens, ideal)[..., 0]
     return levels == 255
 
@@ -55,7 +55,7 @@ def resample_map(
             return resample_colors(image, lens, ideal)
         how = Image.Resampling.BILINEAR if order else Image.Resampling.NEAREST
         plane = np.asarray(image.resize(size, how))
-        return _warp(plane[..., None], lens, ideal, order)[..., 0] if lens.is_distorted else plane
+        return _warp(plane[..., None], lens, ideal, order)[..., 0] if lens != ideal else plane
 
     if is_photo:
         return resampled(array, 1)
@@ -81,9 +81,13 @@ def _warp(
     columns, rows = np.arange(width) + 0.5, np.arange(height)[:, None] + 0.5
     step = max(1, _STRIP_PIXELS // width)
     for top in range(0, height, step):
-        x, y = lens.pixels(*ideal.rays(columns, rows[top : top + step]))
+        u, v = ideal.rays(columns, rows[top : top + step])
+        x, y = lens.pixels(u, v)
+        # Only a fisheye past 90° is left to reach its fold, where the photo would show again.
+        is_folded = lens.fisheye & (np.hypot(u, v) > max(lens.fold, np.pi / 2))
         indices = np.stack([y, x]) - 0.5
         for channel in range(channels):
             strip = warped[top : top + step, :, channel]
             map_coordinates(pixels[..., channel], indices, strip, order=order, mode="nearest")
+            strip[is_folded] = 0
     return warped

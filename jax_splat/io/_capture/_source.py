@@ -51,6 +51,7 @@ class PosedPhoto:
     pose: Pose
     mask: Mask | None = None
     split: Split | None = None
+    camera_id: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,8 +15,14 @@ from jax_splat.io._capture._source import Pose
 
 Fields = Mapping[str, Any]
 
-# instant-ngp has a key for each of these, where nerfstudio names a camera_model.
-_OTHER_LENSES = ("latlong", "equirectangular", "orthographic", "ftheta_p0")
+# instant-ngp has a key for each of these, where nerfstudio names a camera_model. Its latlong is
+# what others call equirectangular, and its equirectangular has rows of equal area.
+_OTHER_LENSES = {
+    "latlong": "EQUIRECTANGULAR",
+    "equirectangular": "equal-area equirectangular",
+    "orthographic": "orthographic",
+    "ftheta_p0": "ftheta",
+}
 _FOCAL_KEYS = ("fl_{}", "camera_angle_{}", "{}_fov")
 _CENTER = {"cx", "cy"}
 _DISTORTION_PARAMS = ("k1", "k2", "k3", "k4", "p1", "p2")
@@ -29,8 +35,7 @@ _MAX_SKEW = 0.03
 def frame_camera(frame: Fields, header: Fields, photo_size: Size, where: str) -> tuple[Lens, Pose]:
     """A frame's own values take precedence over those at the top of the file."""
     fields = ChainMap(dict(frame), dict(header))
-    other = next((key for key in _OTHER_LENSES if _is_set(fields, key)), None)
-    model = supported_model(other or str(fields.get("camera_model", "OPENCV")), where)
+    model = supported_model(_model_name(fields), where)
     try:
         return _lens(fields, model, photo_size), _pose(frame)
     except ValueError as error:
@@ -38,7 +43,14 @@ def frame_camera(frame: Fields, header: Fields, photo_size: Size, where: str) ->
 
 
 def has_focal(level: Fields) -> bool:
-    return any(key.format(axis) in level for key in _FOCAL_KEYS for axis in "xy")
+    """That of a panorama follows from its size."""
+    is_panorama = _model_name(level).strip().upper() == "EQUIRECTANGULAR"
+    return is_panorama or any(key.format(axis) in level for key in _FOCAL_KEYS for axis in "xy")
+
+
+def _model_name(fields: Fields) -> str:
+    others = (name for key, name in _OTHER_LENSES.items() if _is_set(fields, key))
+    return next(others, str(fields.get("camera_model", "OPENCV")))
 
 
 def _is_set(fields: Fields, key: str) -> bool:
@@ -48,6 +60,8 @@ def _is_set(fields: Fields, key: str) -> bool:
 
 
 def _lens(fields: ChainMap[str, Any], model: CameraModel, photo_size: Size) -> Lens:
+    if model.is_panorama:
+        return Lens.of_panorama(_size(fields, photo_size))
     pinhole = _pinhole(fields, photo_size)
     levels = ChainMap(*map(_with_distortion_keys, fields.maps))
     k = tuple(number(f"k{index}", levels.get(f"k{index}", 0)) for index in range(1, 7))

@@ -32,7 +32,6 @@ UNSUPPORTED = {
     "SIMPLE_DIVISION",
     "DIVISION",
     "EUCM",
-    "EQUIRECTANGULAR",
 }
 NOISE = np.random.default_rng(0).integers(0, 256, (64, 96, 3), dtype=np.uint8)
 
@@ -179,15 +178,15 @@ def test_all_colmap_models_load_or_are_named(shared, tmp_path, kind):
                 load(tmp_path / folder.name)
         else:
             models = [view.camera.model for view in load(tmp_path / folder.name).views]
-            assert models == ["fisheye" if "FISHEYE" in folder.name else "pinhole"] * 4
+            words = [w for w in ("fisheye", "equirectangular") if w in folder.name.lower()]
+            assert models == (words or ["pinhole"]) * 4
 
 
 @pytest.mark.parametrize(
     ("fields", "name"),
     [
-        ({"camera_model": "EQUIRECTANGULAR"}, "EQUIRECTANGULAR"),
         ({"camera_model": "FISHEYE624"}, "FISHEYE624"),
-        ({"latlong": True}, "latlong"),
+        ({"equirectangular": True}, "equal-area"),
         ({"ftheta_p0": 0}, "ftheta"),
     ],
 )
