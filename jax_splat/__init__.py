@@ -15,6 +15,7 @@ from jax_splat._editing import concatenate, select, transform
 from jax_splat._export import export_checks
 from jax_splat._ffi.export import prepare_for_export as _prepare_for_export
 from jax_splat._gaussians import Gaussians, Harmonics
+from jax_splat._motion import Motion
 from jax_splat._options import Options
 from jax_splat._plan import Plan, plan
 from jax_splat._probe import Probe
@@ -36,6 +37,7 @@ __all__ = [
     "Camera",
     "Gaussians",
     "Harmonics",
+    "Motion",
     "Options",
     "Plan",
     "Probe",

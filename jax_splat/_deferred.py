@@ -17,8 +17,9 @@ from jax_splat._ffi.kernel import vary_alike
 from jax_splat._ffi.operands import window_corner
 from jax_splat._ffi.outputs import PICTURES, Outputs
 from jax_splat._ffi.rounding import GEOMETRY, saturated
-from jax_splat._ffi.views import check_views, is_per_view
+from jax_splat._ffi.views import check_views, is_per_view, split_motion
 from jax_splat._gaussians import Gaussians
+from jax_splat._motion import Motion
 from jax_splat._options import DEFAULT_OPTIONS, Options
 from jax_splat._results import Rendering
 from jax_splat._sharding.explicit import batch_sharding, on_mesh_of, resharded, unsharded, ways
@@ -32,6 +33,11 @@ class _Inputs(NamedTuple):
     cameras: Camera
     background: Float[Array, " C"] | Float[Array, "V C"] | None
     window: Window | None
+    view_motion: Motion | None  # The fields that have a row for each view.
+    shared_motion: Motion | None
+
+
+_View = tuple[Camera, Float[Array, "*V C"] | None, Motion | None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +57,7 @@ def render_deferred(
     normal: bool = False,
     window: Window | None = None,
     options: Options = DEFAULT_OPTIONS,
+    motion: Motion | None = None,
 ) -> Rendering:
     """`render` mapped over V stacked cameras, in the memory of one view.
 
@@ -61,14 +68,15 @@ def render_deferred(
         patch_size: The side, in pixels, of the squares that the backward pass draws one at a time.
             Each projects the whole scene again. By default a patch is a whole view.
         background: One colour, or one for each view.
+        motion: Each of its fields may have a leading axis of V.
     """
     if patch_size is not None:
         patch_size = static_int("patch_size", patch_size, 1)
     if isinstance(window, Window):
         window = Window(*window_corner(window), window.height, window.width)
-    inputs = _Inputs(gaussians, cameras, as_leaf(background), window)
-    outputs = Outputs(depth, normal)
-    check_views(gaussians, cameras, inputs.background, outputs, window, None, options)
+    background, outputs = as_leaf(background), Outputs(depth, normal)
+    check_views(gaussians, cameras, motion, background, outputs, window, None, options)
+    inputs = _Inputs(gaussians, cameras, background, window, *split_motion(motion))
     return _compiled(_Settings(patch_size, outputs, options), inputs)
 
 
@@ -87,27 +95,29 @@ def _compiled(settings: _Settings, inputs: _Inputs) -> Rendering:
 
     if devices == 1:
         return _deferred(settings, jax.tree.map(unsharded, inputs))
-    axes: Any = (None, 0, 0 if is_per_view(inputs.background) else None, None)
+    axes: Any = (None, 0, 0 if is_per_view(inputs.background) else None, None, 0, None)
     places = (unsharded if axis is None else in_groups for axis in axes)
     draw = jax.vmap(lambda *own: _deferred(settings, _Inputs(*own)), axes)
     groups = draw(*map(jax.tree.map, places, inputs))
     return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), groups)
 
 
-def _per_view(inputs: _Inputs) -> tuple[Camera, Float[Array, "V C"] | None]:
-    return inputs.cameras, inputs.background if is_per_view(inputs.background) else None
+def _per_view(inputs: _Inputs) -> _View:
+    background = inputs.background if is_per_view(inputs.background) else None
+    return inputs.cameras, background, inputs.view_motion
 
 
 def _render_view(
     settings: _Settings,
     stored: Gaussians,
     inputs: _Inputs,
-    view: tuple[Camera, Float[Array, " C"] | None],
+    view: _View,
 ) -> Rendering:
-    camera, own_background = view
+    camera, own_background, own_motion = view
+    motion = eqx.combine(own_motion, inputs.shared_motion)
     background = inputs.background if own_background is None else own_background
     how = settings.outputs, inputs.window, None, settings.options
-    return draw_scene(inputs.gaussians, camera, background, *how, stored=stored)
+    return draw_scene(inputs.gaussians, camera, motion, background, *how, stored=stored)
 
 
 def _forward(settings: _Settings, inputs: _Inputs) -> Rendering:

@@ -8,18 +8,21 @@ import jax
 import jax.core
 
 from jax_splat._base.checks import static_bool, static_int
+from jax_splat._base.pickles import set_state
 
 
 class Options(eqx.Module):
     """How Gaussians are drawn. Every field is static: a new value compiles again.
 
     Attributes:
-        near, far: Gaussians whose mean lies outside this range of camera z are skipped.
+        near, far: Gaussians whose mean lies outside this range of depths are skipped.
         blur: Variance, in pixels², that is added to every footprint.
         antialias: Lowers opacity by as much as `blur` widened the footprint.
         max_alpha: The most that one Gaussian can cover a pixel.
         capacity: List entries to reserve per view. It changes speed and memory, never the result.
         deterministic: Bit-identical gradients from run to run, for a slower backward pass.
+        radial: Depth is the distance from the camera, not camera z, in `near`, `far`, the order and
+            the outputs. A fisheye then sees past 90°. An equirectangular camera is always radial.
     """
 
     near: float = eqx.field(static=True)
@@ -29,6 +32,9 @@ class Options(eqx.Module):
     max_alpha: float = eqx.field(static=True)
     capacity: int | None = eqx.field(static=True)
     deterministic: bool = eqx.field(static=True)
+    radial: bool = eqx.field(static=True, default=False)
+
+    __setstate__ = set_state
 
     def __init__(
         self,
@@ -39,6 +45,8 @@ class Options(eqx.Module):
         max_alpha: float = 0.999,
         capacity: int | None = None,
         deterministic: bool = False,
+        *,
+        radial: bool = False,
     ) -> None:
         self.near = _static_float("near", near)
         self.far = _static_float("far", far)
@@ -47,6 +55,7 @@ class Options(eqx.Module):
         self.max_alpha = _static_float("max_alpha", max_alpha)
         self.capacity = None if capacity is None else static_int("capacity", capacity, 0)
         self.deterministic = static_bool("deterministic", deterministic)
+        self.radial = static_bool("radial", radial)
         if not self.near <= self.far:
             raise ValueError(f"near is {near} and far is {far}: pass near ≤ far.")
         if not 0 <= self.blur < math.inf:

@@ -4,6 +4,7 @@ from jax_splat._camera import Camera
 from jax_splat._ffi.draw import Background, draw_scene, draw_splats, project_scene
 from jax_splat._ffi.outputs import Outputs
 from jax_splat._gaussians import Gaussians
+from jax_splat._motion import Motion
 from jax_splat._options import DEFAULT_OPTIONS, Options
 from jax_splat._probe import Probe
 from jax_splat._results import Rendering, Splats
@@ -20,10 +21,11 @@ def render(
     window: Window | None = None,
     probe: Probe | None = None,
     options: Options = DEFAULT_OPTIONS,
+    motion: Motion | None = None,
 ) -> Rendering:
     """Draws one scene from one camera. Use `jax.vmap` for more of either.
 
-    It is differentiable, in reverse mode, with respect to every float input.
+    It is differentiable, in reverse and forward mode, with respect to every float input.
 
     Args:
         background: One value for each channel. Zero by default.
@@ -32,9 +34,10 @@ def render(
         normal: Also gives unit normals in the camera's frame.
         window: Draws only this part of the picture.
         probe: Changes nothing, but its gradient holds statistics for densification. See `Probe`.
+        motion: Moves parts of the scene as they are drawn.
     """
     outputs = Outputs(depth, normal)
-    return draw_scene(gaussians, camera, background, outputs, window, probe, options)
+    return draw_scene(gaussians, camera, motion, background, outputs, window, probe, options)
 
 
 def project(
@@ -44,12 +47,13 @@ def project(
     depth: str | None = None,
     normal: bool = False,
     options: Options = DEFAULT_OPTIONS,
+    motion: Motion | None = None,
 ) -> Splats:
     """The first half of `render`: each Gaussian's footprint and colour in the camera's image.
 
     Pass the `depth` and `normal` that `rasterize` will get.
     """
-    return project_scene(gaussians, camera, Outputs(depth, normal), options)
+    return project_scene(gaussians, camera, motion, Outputs(depth, normal), options)
 
 
 def rasterize(

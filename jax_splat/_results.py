@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jax_splat._base.concrete import is_concrete
+from jax_splat._base.pickles import set_state
 from jax_splat._base.pixels import contact_sheet
 
 
@@ -15,12 +16,13 @@ class Splats(eqx.Module):
     Attributes:
         conics: `(a, b, c)` of the inverse covariance `[[a, b], [b, c]]`, blur included.
         opacities: Between 0 and 1, antialiasing included.
-        depths: Camera z, which sets the order of blending.
+        depths: Camera z, or the distance if depth is radial. It sets the order of blending.
         radii: Half the width and height of the footprint, rounded up. `rasterize` skips a row whose
             radius is 0, and takes the others' extents from `conics` and `opacities`.
         invalid: The rows that `project` skipped as bad, for `stats.invalid`.
         depth_slopes: How depth changes per pixel, for `depth="surface"` and `"median"`.
         normals: In the camera's frame, for `normal=True`.
+        period: The number of pixels after which an equirectangular camera's picture repeats.
     """
 
     means: Float[Array, "*batch N 2"]
@@ -32,6 +34,9 @@ class Splats(eqx.Module):
     invalid: Bool[Array, "*batch N"] | None = None
     depth_slopes: Float[Array, "*batch N 2"] | None = None
     normals: Float[Array, "*batch N 3"] | None = None
+    period: Float[Array, "*batch"] | None = None
+
+    __setstate__ = set_state
 
 
 class Stats(eqx.Module):

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh, PartitionSpec
@@ -13,8 +14,9 @@ from jax_splat._base.checks import as_leaf
 from jax_splat._camera import Camera
 from jax_splat._ffi.draw import Background, draw_splats, project_scene
 from jax_splat._ffi.outputs import PICTURES, Outputs
-from jax_splat._ffi.views import check_views
+from jax_splat._ffi.views import check_views, split_motion
 from jax_splat._gaussians import Gaussians
+from jax_splat._motion import Motion
 from jax_splat._options import DEFAULT_OPTIONS, Options
 from jax_splat._probe import Probe
 from jax_splat._results import Rendering, Splats, Stats
@@ -37,6 +39,7 @@ def render_sharded(
     normal: bool = False,
     probe: Probe | None = None,
     options: Options = DEFAULT_OPTIONS,
+    motion: Motion | None = None,
 ) -> Rendering:
     """`render` mapped over V stacked cameras, with the scene's rows spread over a mesh.
 
@@ -49,6 +52,7 @@ def render_sharded(
         mesh: With one axis, Auto or Explicit.
         background: One colour, or one for each view.
         probe: One for each view, as `Probe.zeros(count, views=V)` gives.
+        motion: Each of its fields may have a leading axis of V. Its rows are those of `gaussians`.
     """
     only_axis(mesh)
     if jax.sharding.get_abstract_mesh().manual_axes:
@@ -58,9 +62,9 @@ def render_sharded(
         )
     background = as_leaf(background)
     outputs = Outputs(depth, normal)
-    views = check_views(gaussians, cameras, background, outputs, None, probe, options)
+    views = check_views(gaussians, cameras, motion, background, outputs, None, probe, options)
     settings = _Settings(mesh, views, outputs, options)
-    return _compiled(settings, gaussians, cameras, background, probe)
+    return _compiled(settings, gaussians, cameras, motion, background, probe)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,6 +84,7 @@ def _compiled(
     settings: _Settings,
     scene: Gaussians,
     cameras: Camera,
+    motion: Motion | None,
     background: Array | None,
     probe: Probe | None,
 ) -> Rendering:
@@ -92,8 +97,10 @@ def _compiled(
             lambda x: jnp.pad(x, [(0, 0), (0, spare)] + [(0, 0)] * (x.ndim - 2)), probe
         )
     split, shared = PartitionSpec(layout.axis), PartitionSpec()
-    specs = split, shared, shared, PartitionSpec(None, layout.axis)
-    inputs: tuple[Any, ...] = scene, cameras, background, probe
+    by_row, by_part = _motion_by_row(motion, spare)
+    by_view = PartitionSpec(None, layout.axis)
+    specs = split, shared, split, shared, shared, by_view
+    inputs: tuple[Any, ...] = scene, cameras, by_row, by_part, background, probe
     on_each_device = jax.shard_map(
         functools.partial(_draw_share, settings),
         mesh=mesh,
@@ -103,17 +110,45 @@ def _compiled(
     return on_each_device(*(placed(x, mesh, spec) for x, spec in zip(inputs, specs, strict=True)))
 
 
+def _motion_by_row(motion: Motion | None, spare: int) -> tuple[Array | None, Array | None]:
+    """The field that has a row for each Gaussian, padded and with that axis first. And the matrices,
+    if they are the other field.
+    """
+    if motion is None:
+        return None, None
+    if motion.parts is None:
+        rows, matrices = jnp.moveaxis(motion.world_from_part, -3, 0), None
+    else:
+        rows, matrices = jnp.moveaxis(motion.parts, -1, 0), motion.world_from_part
+    return jnp.pad(rows, [(0, spare)] + [(0, 0)] * (rows.ndim - 1)) if spare else rows, matrices
+
+
+def _own_motion(rows: Array | None, matrices: Array | None) -> Motion | None:
+    if rows is None:
+        return None
+    if matrices is None:
+        return Motion(jnp.moveaxis(rows, 0, -3))
+    return Motion(matrices, jnp.moveaxis(rows, 0, -1))
+
+
 def _draw_share(
     settings: _Settings,
     rows: Gaussians,
     cameras: Camera,
+    motion_rows: Array | None,
+    matrices: Array | None,
     background: Array | None,
     probe: Probe | None,
 ) -> Rendering:
     layout, height, width = settings.layout, cameras.height, cameras.width
     outputs, options = settings.outputs, settings.options
-    project = functools.partial(project_scene, outputs=outputs, options=options, is_whitened=True)
-    splats = jax.vmap(project, (None, 0))(rows, cameras)
+    view_motions, shared_motion = split_motion(_own_motion(motion_rows, matrices))
+
+    def project(camera: Camera, view_motion: Motion | None) -> Splats:
+        motion = eqx.combine(view_motion, shared_motion)
+        return project_scene(rows, camera, motion, outputs, options, is_whitened=True)
+
+    splats = jax.vmap(project)(cameras, view_motions)
     splats, probe = _exchanged(settings, splats, probe)
     if background is not None:
         background = layout.own(jnp.broadcast_to(background, (layout.views, background.shape[-1])))
@@ -136,7 +171,8 @@ def _exchanged(
     assert splats.invalid is not None
     fields: dict[str, Any] = dict(vars(splats))
     fields |= {"opacities": jnp.where(splats.invalid, _INVALID, splats.opacities)}
-    del fields["radii"], fields["invalid"]
+    del fields["radii"], fields["invalid"], fields["period"]
+    period = None if splats.period is None else settings.layout.own(splats.period)
     # Where depths only set the order, they have no gradient.
     fixed = {} if settings.outputs.depth else {"depths": fields.pop("depths")}
     probe = jax.tree.map(jnp.float32, probe)
@@ -144,7 +180,7 @@ def _exchanged(
     opacities = fields["opacities"]
     radii = jnp.stack([opacities > 0] * 2, axis=-1).astype(jnp.int32)
     fields |= jax.lax.stop_gradient(fixed)
-    return Splats(**fields, radii=radii, invalid=opacities == _INVALID), probe
+    return Splats(**fields, radii=radii, invalid=opacities == _INVALID, period=period), probe
 
 
 def _joined(layout: Layout, own: Rendering, height: int) -> Rendering:

@@ -75,8 +75,17 @@ def project(inputs, view, cotangents=None):
     columns = {"rest": [15], "colors": [channels]}
     for name in set(reference.ROW_FIELDS) & set(inputs):
         padded[name] = _padded(padded[name], rows, *columns.get(name, []))
+    if "parts" in inputs:
+        padded["parts"] = _padded(padded["parts"], rows)
     padded["background"] = _padded(padded["background"], channels)
-    shapes = {"opacities": (), "depths": (), "colors": (channels,), "conics": (3,), "normals": (3,)}
+    shapes = {
+        "opacities": (),
+        "depths": (),
+        "periods": (),
+        "colors": (channels,),
+        "conics": (3,),
+        "normals": (3,),
+    }
     shapes |= dict.fromkeys(("means", "variances", "slopes"), (2,))
     seeds = {name: np.zeros((rows, *shape)) for name, shape in shapes.items()}
     for name, value in (cotangents or {}).items():

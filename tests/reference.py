@@ -2,13 +2,14 @@
 
 Nothing here comes from jax_splat, and every derivative is automatic. `expected.py` runs it in
 float64. `inputs` is a dict with the fields of Gaussians and Camera, with either `colors` or
-`base` and `rest`.
+`base` and `rest`, and perhaps those of Motion.
 """
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import lens_reference
 import numpy as np
 
 MIN_ALPHA = 1 / 255
@@ -26,6 +27,7 @@ class Settings(NamedTuple):
     blur: float
     antialias: bool
     max_alpha: float
+    radial: bool
 
 
 def normalized(vectors):
@@ -65,49 +67,34 @@ def harmonic_basis(direction):
     return np.sqrt(np.array(squared_norms) / np.pi) * jnp.array(polynomials)
 
 
-def lens(model, point):
-    """Where a point lands, before focal length and centre."""
-    xy, z = point[:2], point[2]
-    if model == "orthographic":
-        return xy
-    if model == "pinhole":
-        return xy / z
-    squared = xy @ xy
-    on_axis = squared < 1e-10 * z**2
-    radius = jnp.sqrt(jnp.where(on_axis, 1, squared))
-    return xy * jnp.where(on_axis, 1 / z - squared / (3 * z**3), jnp.arctan2(radius, z) / radius)
-
-
-def lens_jacobian(model, point, focal, center, settings):
-    if model == "pinhole":
-        size = jnp.array([settings.width, settings.height])
-        low, high = (-0.15 * size - center) / focal, (1.15 * size - center) / focal
-        point = jnp.append(jnp.clip(point[:2] / point[2], low, high), 1) * point[2]
-    return focal[:, None] * jax.jacfwd(lambda p: lens(model, p))(point)
-
-
-def _color(row, eye):
+def _color(row, sight):
     if "colors" in row:
         return row["colors"]
     coefficients = jnp.concatenate([row["base"][None], row["rest"]])
-    basis = harmonic_basis(normalized(row["means"] - eye))
+    basis = harmonic_basis(normalized(sight))
     return jnp.maximum(0, 0.5 + basis[: len(coefficients)] @ coefficients)
 
 
-def _normal(log_scales, axes_from_camera, ray):
+def _normal(log_scales, axes, ray):
+    """With the adjugate in place of the inverse of `axes`, which may be singular."""
     is_flat = log_scales == -jnp.inf
     smallest = jax.lax.stop_gradient(log_scales.min())  # A common factor, normalised away.
     weights = jnp.where(is_flat, 1, jnp.exp(2 * (smallest - jnp.where(is_flat, 0, log_scales))))
-    return -normalized(axes_from_camera.T @ (weights * (axes_from_camera @ ray)))
+    adjugate = jnp.cross(jnp.roll(axes.T, -1, axis=0), jnp.roll(axes.T, -2, axis=0))
+    return -normalized(adjugate.T @ (weights * (adjugate @ ray)))
 
 
 def _project_row(row, camera, settings, model):
-    turn, shift = camera["camera_from_world"][:3, :3], camera["camera_from_world"][:3, 3]
-    turn_back = jnp.linalg.inv(turn)
-    point = turn @ row["means"] + shift
-    axes = rotation(row["quats"])
-    factor = turn @ axes * jnp.exp(row["log_scales"])
-    flat = lens_jacobian(model, point, camera["focal"], camera["center"], settings) @ factor
+    linear = row["motions"][:3, :3]
+    mean = linear @ row["means"] + row["motions"][:3, 3]
+    pose = lens_reference.pose_for(model, camera, mean, settings)
+    turn, shift = pose[:3, :3], pose[:3, 3]
+    point = turn @ mean + shift
+    axes = turn @ linear @ rotation(row["quats"])
+    factor = axes * jnp.exp(row["log_scales"])
+    flat = lens_reference.jacobian(model, camera, point, settings) @ factor
+    radial = settings.radial | (model == "equirectangular")
+    forward = jnp.where(radial, normalized(point), jnp.array([0, 0, 1]))
 
     sharp = flat @ flat.T
     sharp_det = jnp.sum(jnp.cross(flat[0], flat[1]) ** 2)
@@ -118,15 +105,17 @@ def _project_row(row, camera, settings, model):
     dimming = jnp.where(has_area, jnp.sqrt(jnp.where(has_area, sharp_det, 1) / det), 0)
     ray = jnp.array([0.0, 0.0, 1.0]) if model == "orthographic" else point
     return {
-        "means": camera["focal"] * lens(model, point) + camera["center"],
+        "means": lens_reference.pixel(model, camera, point),
+        "periods": 2 * np.pi * camera["focal"][0] * (model == "equirectangular"),
         "variances": jnp.array([a, c]),
         "conics": jnp.array([c, -b, a]) / det,
         "opacities": jax.nn.sigmoid(row["opacity_logits"])
         * jnp.where(settings.antialias, dimming, 1),
-        "colors": _color(row, -turn_back @ shift),
-        "depths": point[2],
-        "slopes": factor[2] @ flat.T @ inverse,
-        "normals": _normal(row["log_scales"], axes.T @ turn_back, ray),
+        "colors": _color(row, linear.T @ (mean + jnp.linalg.solve(turn, shift))),
+        "depths": forward @ point,
+        "slopes": forward @ factor @ flat.T @ inverse,
+        "normals": _normal(row["log_scales"], axes, ray),
+        "has_place": lens_reference.has_place(model, camera, point, radial),
     }
 
 
@@ -140,10 +129,15 @@ def _select_rows(keep, rows, others):
 def project(inputs, settings, model):
     """A dict of 2D splats. Bad rows, and those outside near and far, are all zero."""
     rows = {name: inputs[name] for name in ROW_FIELDS if name in inputs}
+    count, matrices = len(inputs["means"]), inputs.get("world_from_part", jnp.zeros((0, 4, 4)))
+    parts = inputs.get("parts", jnp.arange(count))
+    parts = jnp.where((parts >= 0) & (parts < len(matrices)), parts, len(matrices)).astype(int)
+    rows["motions"] = jnp.concatenate([matrices, jnp.eye(4)[None]])[parts]
     project_rows = jax.vmap(lambda row: _project_row(row, inputs, settings, model))
 
     trial = jax.lax.stop_gradient(project_rows(rows))
     keep = (settings.near <= trial["depths"]) & (trial["depths"] <= settings.far)
+    keep &= trial["has_place"]
     for name in ("means", "variances", "conics", "opacities", "colors"):
         in_range = jnp.abs(trial[name]) <= np.finfo(np.float32).max
         keep &= in_range.all(axis=tuple(range(1, in_range.ndim)))
@@ -151,8 +145,10 @@ def project(inputs, settings, model):
     # Skipped rows are replaced before use, since 0 · NaN would reach the camera's gradient.
     pose = jax.lax.stop_gradient(inputs["camera_from_world"])
     ahead = jnp.linalg.inv(pose[:3, :3]) @ (jnp.array([0, 0, 1]) - pose[:3, 3])
-    harmless = _select_rows(keep, rows, {"means": ahead, "quats": 1})
-    return _select_rows(keep, project_rows(harmless), {})
+    harmless = _select_rows(keep, rows, {"means": ahead, "quats": 1, "motions": jnp.eye(4)})
+    splats = _select_rows(keep, project_rows(harmless), {})
+    del splats["has_place"]
+    return splats
 
 
 def _coverage(splats, pixels, settings):
@@ -160,6 +156,9 @@ def _coverage(splats, pixels, settings):
     order = jnp.argsort(splats["depths"], stable=True)
     splats = {name: value[order] for name, value in splats.items()}
     offsets = pixels[:, None, ::-1] + 0.5 - splats["means"]
+    periods = splats["periods"]
+    turns = jnp.round(offsets[..., 0] / jnp.where(periods == 0, jnp.inf, periods))
+    offsets = offsets.at[..., 0].add(-jax.lax.stop_gradient(turns) * periods)
     dx, dy, (a, b, c) = offsets[..., 0], offsets[..., 1], splats["conics"].T
     coverage = splats["opacities"] * jnp.exp(-(a * dx * dx + 2 * b * dx * dy + c * dy * dy) / 2)
     inside = ((pixels >= 0) & (pixels < jnp.array([settings.height, settings.width]))).all(axis=1)

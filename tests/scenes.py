@@ -14,6 +14,9 @@ from scipy.spatial.transform import Rotation
 import jax_splat as js
 
 CAMERA_FIELDS = ("camera_from_world", "focal", "center")
+RATIONAL = np.array([-0.15, 0.04, 0.004, -0.003, 0.01, 0.02, -0.01, 0.005])
+FISHEYE = np.array([0.05, -0.02, 0.004, -0.0004])
+SHUTTER = np.array([0.1, 0.05, -0.05, 0.03, 0.08, -0.02])
 
 # Relative L2 errors against float64. The camera's gradient is a few sums that cancel, and sets
 # the limit for gradients.
@@ -53,7 +56,7 @@ def random_camera(rng, view):
     pose[:3, 3] = np.array([0, 0, 4]) + rng.uniform(-0.3, 0.3, 3)
     size = np.array([view.width, view.height])
     focal = max(size.max(), 16) * rng.uniform(0.9, 1.3, 2)
-    focal /= {"orthographic": 4, "fisheye": 1.5}.get(view.model, 1)
+    focal /= {"orthographic": 4, "fisheye": 1.5, "equirectangular": 2}.get(view.model, 1)
     center = size * rng.uniform(0.4, 0.6, 2)
     return as_float32({"camera_from_world": pose, "focal": focal, "center": center})
 
@@ -120,17 +123,36 @@ def gaussians(inputs):
 
 
 def camera(inputs, view):
-    return js.Camera(*(inputs[name] for name in CAMERA_FIELDS), view.height, view.width, view.model)
+    optics = {name: inputs.get(name) for name in ("distortion", "shutter")}
+    size = view.height, view.width
+    return js.Camera(*(inputs[name] for name in CAMERA_FIELDS), *size, view.model, **optics)
+
+
+def motion(inputs):
+    """`parts` is held as floats, so that the dict can be differentiated whole."""
+    if "world_from_part" not in inputs:
+        return None
+    parts = inputs["parts"].astype(np.int32) if "parts" in inputs else None
+    return js.Motion(inputs["world_from_part"], parts)
 
 
 def render(inputs, view):
     scene, background = gaussians(inputs), inputs["background"]
-    return js.render(scene, camera(inputs, view), background=background, **view.keywords())
+    return js.render(
+        scene, camera(inputs, view), background=background, motion=motion(inputs), **view.keywords()
+    )
 
 
 def project(inputs, view):
     scene, lens = gaussians(inputs), camera(inputs, view)
-    return js.project(scene, lens, depth=view.depth, normal=view.normal, options=view.options)
+    return js.project(
+        scene,
+        lens,
+        depth=view.depth,
+        normal=view.normal,
+        options=view.options,
+        motion=motion(inputs),
+    )
 
 
 def rasterize(splats, background, view):

@@ -24,6 +24,7 @@ from jax_splat._ffi.operands import (
 from jax_splat._ffi.outputs import PICTURES, Outputs
 from jax_splat._ffi.request import Request
 from jax_splat._gaussians import Gaussians
+from jax_splat._motion import Motion
 from jax_splat._options import Options
 from jax_splat._probe import Probe
 from jax_splat._results import Rendering, Splats, Stats
@@ -35,6 +36,7 @@ Background = Float[ArrayLike, " C"] | Sequence[float] | None
 def draw_scene(
     gaussians: Gaussians,
     camera: Camera,
+    motion: Motion | None,
     background: Background,
     outputs: Outputs,
     window: Window | None,
@@ -46,7 +48,7 @@ def draw_scene(
 
     The kernels read the stored types, so XLA cancels the two casts and makes no copy.
     """
-    request, operands = scene_request(gaussians, camera, outputs, window, options)
+    request, operands = scene_request(gaussians, camera, motion, outputs, window, options)
     operation = dataclasses.replace(request, is_deferred=stored is not None).operation("render")
     if stored is not None:
         types = tuple((name, leaf.dtype) for name, leaf in scene_operands(stored).items())
@@ -57,21 +59,24 @@ def draw_scene(
 def project_scene(
     gaussians: Gaussians,
     camera: Camera,
+    motion: Motion | None,
     outputs: Outputs,
     options: Options,
     *,
     is_whitened: bool = False,
 ) -> Splats:
     """Whitened splats are exact for needles, but only `draw_splats` can read them."""
-    request, operands = scene_request(gaussians, camera, outputs, None, options)
+    request, operands = scene_request(gaussians, camera, motion, outputs, None, options)
     operation = dataclasses.replace(request, is_whitened=is_whitened).operation("project")
-    colors = operands["colors"]
+    colors, period = operands["colors"], operands.get("period")
     if request.channels == 3:
-        return Splats(**_fields("splats", operation(operands)))
+        return Splats(**_fields("splats", operation(operands)), period=period)
     # The kernel only checks other numbers of channels, which need no work.
     fields = _fields("splats", operation(operands | {"colors": jax.lax.stop_gradient(colors)}))
     is_drawn = fields["radii"][:, :1] > 0
-    return Splats(**fields, colors=jnp.where(is_drawn, colors.astype(jnp.float32), 0))
+    return Splats(
+        **fields, colors=jnp.where(is_drawn, colors.astype(jnp.float32), 0), period=period
+    )
 
 
 def draw_splats(
@@ -86,9 +91,14 @@ def draw_splats(
     is_whitened: bool = False,
 ) -> Rendering:
     count, channels = splat_colors(splats).shape
-    request = Request(count, channels, *size, options, outputs, window, is_whitened=is_whitened)
+    wraps = splats.period is not None
+    request = Request(
+        count, channels, *size, options, outputs, window, wraps=wraps, is_whitened=is_whitened
+    )
     operation = request.operation("rasterize")
     operands = field_operands("splats", splats, operation, "sets of splats")
+    if wraps:
+        operands["period"] = small_operand("splats.period", splats.period, (), "sets of splats")
     return _draw(request, operation, operands, background, probe, invalid_rows(splats, count))
 
 
@@ -109,6 +119,8 @@ def _draw(
     if background is not None:
         behind = small_operand("background", background, (request.channels,), "backgrounds")
     others = {"window": corner_operand(request.window), "background": behind}
+    if request.wraps:
+        others["periods"] = jnp.broadcast_to(operands["period"], request.count)
     sums = operation(operands | others | probe_operands(probe, operation, request.channels))
     if behind is not None:
         sums["image"] = _with_background_gradient(sums["image"], sums["alpha"], behind)

@@ -1,8 +1,10 @@
 """From the public types to a kernel's operands, checked on the way."""
 
 import functools
+import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -13,6 +15,9 @@ from jax_splat._ffi.differentiable import Operation
 from jax_splat._ffi.outputs import Outputs
 from jax_splat._ffi.request import Request
 from jax_splat._gaussians import Gaussians, Harmonics, check_rest_size
+from jax_splat._geometry.distortion import Distortion
+from jax_splat._geometry.lenses import lens_of
+from jax_splat._motion import Motion
 from jax_splat._options import Options
 from jax_splat._probe import Probe
 from jax_splat._results import Splats
@@ -41,15 +46,27 @@ def scene_operands(gaussians: Gaussians) -> dict[str, Array]:
 
 
 def scene_request(
-    gaussians: Gaussians, camera: Camera, outputs: Outputs, window: Window | None, options: Options
+    gaussians: Gaussians,
+    camera: Camera,
+    motion: Motion | None,
+    outputs: Outputs,
+    window: Window | None,
+    options: Options,
 ) -> tuple[Request, dict[str, Array]]:
-    """With the operands of the scene and of the camera."""
+    """With the operands of the scene, the camera and the motion."""
     operands = scene_operands(gaussians) | _camera_operands(camera)
-    colors = gaussians.colors
-    coefficients = colors.rest.shape[1] + 1 if isinstance(colors, Harmonics) else 0
     count, channels = operands["colors"].shape
-    size = camera.height, camera.width
-    request = Request(count, channels, *size, options, outputs, window, coefficients, camera.model)
+    operands |= _motion_operands(motion, count)
+    colors = gaussians.colors
+    request = Request(
+        *(count, channels, camera.height, camera.width, options, outputs, window),
+        coefficients=colors.rest.shape[1] + 1 if isinstance(colors, Harmonics) else 0,
+        lens=camera.model,
+        distortions=len(operands.get("distortion", ())),
+        has_shutter="shutter" in operands,
+        wraps="period" in operands,
+        parts=len(operands.get("world_from_part", ())),
+    )
     return request, operands
 
 
@@ -58,12 +75,56 @@ def small_operand(name: str, value: Any, spec: ShapeSpec, batch_of: str) -> Arra
     return kernel_operand(name, value, spec, batch_of=batch_of).astype(jnp.float32)
 
 
+def camera_shapes(camera: Camera) -> dict[str, tuple[int, ...]]:
+    """Of the fields that one such camera has."""
+    shapes: dict[str, tuple[int, ...]] = dict(CAMERA_SHAPES)
+    if camera.distortion is not None:
+        counts = lens_of(camera.model).coefficient_counts
+        if not counts:
+            raise ValueError(f"an {camera.model} camera has no distortion: set it to None.")
+        given = np.shape(camera.distortion)[-1:]
+        shapes["distortion"] = given if given and given[0] in counts else counts[:1]
+    return shapes | ({} if camera.shutter is None else {"shutter": (6,)})
+
+
 def _camera_operands(camera: Camera) -> dict[str, Array]:
     check_instance("camera", camera, Camera)
-    return {
+    operands = {
         name: small_operand(f"camera.{name}", getattr(camera, name), shape, "cameras")
-        for name, shape in CAMERA_SHAPES.items()
+        for name, shape in camera_shapes(camera).items()
     }
+    if "distortion" in operands:
+        fixed = jax.lax.stop_gradient(operands["distortion"])
+        operands["fold"] = _squared_fold(fixed, fisheye=camera.model == "fisheye")
+    if camera.model == "equirectangular":
+        operands["period"] = 2 * math.pi * operands["focal"][0]
+    return operands
+
+
+@functools.partial(jax.jit, static_argnames="fisheye")
+def _squared_fold(coefficients: Array, *, fisheye: bool) -> Array:
+    return jnp.float32(Distortion.of(coefficients, fisheye=fisheye).past_fold(jnp) ** 2)
+
+
+def _motion_operands(motion: Motion | None, count: int) -> dict[str, Array]:
+    if motion is None:
+        return {}
+    check_instance("motion", motion, Motion)
+    matrices = small_operand(
+        "motion.world_from_part", motion.world_from_part, ("P", 4, 4), "motions"
+    )
+    if motion.parts is None:
+        if len(matrices) != count:
+            raise ValueError(
+                f"motion has {len(matrices):,} matrices for {count:,} Gaussians: pass one for each, "
+                "or pass parts, the index of each Gaussian's matrix."
+            )
+        return {"world_from_part": matrices}
+    parts = motion.parts
+    if isinstance(parts, jax.Array) and parts.dtype.kind in "iu" and parts.dtype.itemsize < 4:
+        parts = parts.astype(jnp.int32)
+    parts = kernel_operand("motion.parts", parts, (count,), batch_of="motions", dtype=jnp.int32)
+    return {"world_from_part": matrices, "parts": parts}
 
 
 def window_corner(window: Window) -> tuple[Array, Array]:

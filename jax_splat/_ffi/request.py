@@ -31,6 +31,10 @@ class Request:
     window: Window | None = None
     coefficients: int = 0
     lens: str = "pinhole"
+    distortions: int = 0  # Coefficients of the lens.
+    has_shutter: bool = False
+    wraps: bool = False
+    parts: int = 0  # Matrices in the motion.
     is_deferred: bool = False  # Memory then counts for more than speed.
     is_whitened: bool = False  # See kernels/stages/options.h.
 
@@ -54,7 +58,9 @@ class Request:
             "height": static_int("height", self.height, 1, MAX_SIDE),
             "width": static_int("width", self.width, 1, MAX_SIDE),
             "coefficients": self.coefficients,
-            "lens": native.cpu().lenses.index(self.lens),
+            "lens": native.cpu().lenses.index("distorted " * bool(self.distortions) + self.lens),
+            "distortions": self.distortions,
+            "parts": self.parts,
             "group_bytes": _group_bytes(),
             # A slice of the backward pass gets less, since the residuals are held beside it.
             "slice_bytes": _group_bytes() // (32 if self.is_deferred else 4),
@@ -69,6 +75,9 @@ class Request:
             **{name: np.float32(max(-limit, min(value, limit))) for name, value in floats.items()},
             **dict(self.outputs.attributes()),
             "whitened": self.is_whitened,
+            "shutter": self.has_shutter,
+            "wraps": self.wraps,
+            "radial": options.radial or self.wraps,
             "antialias": options.antialias,
             "deterministic": options.deterministic,
         }

@@ -9,6 +9,7 @@ import numpy as np
 _SAMPLES = 2048
 # A pinhole's rays land this many focal lengths out, a tenth of a degree short of a right angle.
 _FARTHEST = 573.0
+_RADII = np.tan(np.linspace(0, np.arctan(_FARTHEST), _SAMPLES))
 
 
 class Distortion(NamedTuple):
@@ -46,12 +47,16 @@ class Distortion(NamedTuple):
 
     def fold(self, xp: Any = np) -> Any:
         """The radius at which the radial map stops rising, or infinity. `xp` is NumPy or JAX's."""
-        radii = xp.tan(xp.linspace(0, np.arctan(_FARTHEST), _SAMPLES))
+        radii = xp.asarray(_RADII)
         first = xp.argmax(self._is_folded(radii))
         radii = xp.linspace(radii[first - 1], radii[first], _SAMPLES)
         # The last has been tested, and rounding must not acquit it.
         rises = xp.cumsum(self._is_folded(radii[:-1])) == 0
         return xp.where(first > 0, radii[xp.sum(rises)], xp.inf)
+
+    def past_fold(self, xp: Any = np) -> Any:
+        """A radius a little beyond `fold`, which takes a single reduction to find."""
+        return xp.min(xp.where(self._is_folded(xp.asarray(_RADII)), _RADII, xp.inf))
 
     @np.errstate(all="ignore")
     def _is_folded(self, radii: Any) -> Any:

@@ -15,9 +15,10 @@ Job describe(Call& call, const std::function<void(const Table::Row&)>& give) {
 void render_forward(Device& device, Call& call) {
   const Bound<Render> bound(call);
   const Render& r = bound.values;
-  draw(device, call, bound.job, r, r.inputs.scene.colors, [&](const Job& job, const ToRecords& sink) {
-    project<ToRecords>(device, {r.inputs, job, sink});
-  });
+  draw(device, call, bound.job, r, r.inputs.scene.colors,
+       [&](const Job& job, const ToRecords& sink) {
+         project<ToRecords>(device, {r.inputs, job, sink});
+       });
 }
 
 ExtraSums sums_for(const Bound<Render>& bound) {
@@ -69,8 +70,8 @@ void in_slices(Device& device, Call& call) {
 void render_backward(Device& device, Call& call) {
   Bound<Render> bound(call);
   Render &r = bound.values, &d = bound.gradients;
-  const Blended blended =
-      draw_backward(device, call, bound.job, r, d, r.inputs.scene.colors, d.inputs.scene.colors, sums_for(bound));
+  const Blended blended = draw_backward(device, call, bound.job, r, d, r.inputs.scene.colors,
+                                        d.inputs.scene.colors, sums_for(bound));
   inputs_backward(device, bound.job, r.inputs, blended.source, d.inputs, blended.shared);
 }
 
@@ -92,7 +93,8 @@ void project_backward(Device& device, Call& call) {
   Arena arena(call.take_scratch(shared_scratch_bytes(bound.job, sizes)));
   const SharedScratch scratch = lay_out_shared_scratch(bound.job, arena, sizes);
   fill(device, call.scratch.data, 0, arena.used());
-  inputs_backward(device, bound.job, p.inputs, FromSplatArrays{p.radii, d.splats}, d.inputs, scratch);
+  inputs_backward(device, bound.job, p.inputs, FromSplatArrays{p.radii, d.splats}, d.inputs,
+                  scratch);
 }
 
 void rasterize_forward(Device& device, Call& call) {

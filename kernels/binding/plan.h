@@ -132,7 +132,8 @@ struct SharedScratch {
 
 inline SharedScratch lay_out_shared_scratch(const Job& job, Arena& arena, SharedGradients sizes) {
   if (!job.is_deterministic) return {};
-  const int64_t count = sizes.camera_numbers ? divide_up<int64_t>(job.count, CameraParts::kRows) : 0;
+  const int64_t count =
+      sizes.camera_numbers ? divide_up<int64_t>(job.count, CameraParts::kRows) : 0;
   const int64_t stride = job.views * sizes.camera_numbers;
   return {{arena.take<float>(count * stride), count, stride},
           arena.take<unsigned long long>(sizes.motion_numbers)};

@@ -20,7 +20,11 @@ template <class P, template <class, class> class State>
 class PatchWalk {
  public:
   SPLAT_INLINE PatchWalk(const PassArguments& a, uint32_t view, const Patch& patch)
-      : viewport(a.job.viewport(view)), a_(a), view_(view), patch_(patch), period_(a.job.period<P::kWraps>(view)) {
+      : viewport(a.job.viewport(view)),
+        a_(a),
+        view_(view),
+        patch_(patch),
+        period_(a.job.period<P::kWraps>(view)) {
     for (int pixel = 0; pixel < 2 * kTilePixels; ++pixel) {
       lane_of(columns_[pixel / kLanes], pixel % kLanes) = pixel % kTileWidth;
       lane_of(rows_[pixel / kLanes], pixel % kLanes) = pixel / kTileWidth;
@@ -66,7 +70,8 @@ class PatchWalk {
       const Entry entry = entries[position];
       const Record& record = reader.record(entry.index);
       uint32_t tiles = entry.mask & blocks;
-      if (tiles && patch_.level > 0) tiles = WrappedReach(record.splat, corner, P::kWraps ? period_ : 0).block_mask(0);
+      if (tiles && patch_.level > 0)
+        tiles = WrappedReach(record.splat, corner, P::kWraps ? period_ : 0).block_mask(0);
       if ((tiles &= live)) draw(entry.index, record, reader.values(entry.index, record), tiles);
       touched |= tiles;
       if (P::Footprint::kOccludes && position % kEntriesPerStopCheck == 0) {
@@ -82,7 +87,8 @@ class PatchWalk {
     for (; tiles; tiles &= tiles - 1) {
       const int tile = __builtin_ctz(tiles);
       const auto splat = P::InTile::of(
-          record, {viewport.origin.left + left_of(tile), viewport.origin.top + top_of(tile)}, period_);
+          record, {viewport.origin.left + left_of(tile), viewport.origin.top + top_of(tile)},
+          period_);
       if (splat.is_hidden()) continue;
       const Lanes* rows = rows_ + top_of(tile) % kAnchorSide / kTileHeight * kVectors;
       for (int i = 0; i < kVectors; ++i) {

@@ -129,8 +129,9 @@ void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t g
       const View<float> own = load_view(camera, a, batch, options, view, part);
       RowGradient<K>& d_row = d_rows[row - begin];
       const auto shade = [&](RowBackward& backward) {
-        backward.through_color(a.job.coefficients, input.base, rest_of<K>(a.scene, batch, view, row),
-                               a.scene.rest.precision, d.color(), d_row.colors);
+        backward.through_color(a.job.coefficients, input.base,
+                               rest_of<K>(a.scene, batch, view, row), a.scene.rest.precision,
+                               d.color(), d_row.colors);
       };
       if (options.features() == 0) {
         add_view<0>(a, own, input.gaussian, d, shade, d_row.gaussian, d_view);

@@ -35,7 +35,8 @@ __global__ void __launch_bounds__(kThreads)
                    [&](uint32_t step) { return views.begin + step; });
     const Unshaded unshaded =
         project_row(a, job, options, camera, view, rows.own(), input.gaussian, ellipsoid);
-    rests.request(rest_source, rows.has_own() && unshaded.projection.status == CullStatus::kVisible);
+    rests.request(rest_source,
+                  rows.has_own() && unshaded.projection.status == CullStatus::kVisible);
     const void* rest = rests.wait();
     if (rows.has_own())
       shade_and_store<K>(a, options, view, rows.own(), unshaded, input.base, rest);

@@ -11,7 +11,8 @@ namespace {
 constexpr uint32_t kThreads = 128;
 
 // Each sum goes to a lane of its own, so that one atomic instruction adds 32 of them.
-SPLAT_DEVICE void add_from_warp(const CameraArrays& d_cameras, const Batch& batch, const Options& options, uint32_t view,
+SPLAT_DEVICE void add_from_warp(const CameraArrays& d_cameras, const Batch& batch,
+                                const Options& options, uint32_t view,
                                 const Camera<float>& d_camera, int64_t offset) {
   float* own_address = nullptr;
   float own_sum = 0;
@@ -102,7 +103,8 @@ __global__ void __launch_bounds__(
     is_loaded = kKeepsRow;
 
     const uint32_t view = view_at(member);
-    const int32_t part = options.has_motion && matters ? part_of(a.motion, a.job, view, rows.own()) : -1;
+    const int32_t part =
+        options.has_motion && matters ? part_of(a.motion, a.job, view, rows.own()) : -1;
     const View<float> own = load_view(camera, a, batch, options, view, part);
     View<float> d_view{};
     RowBackward backward(own, ellipsoid.mean, a.job.size, options,
@@ -110,8 +112,8 @@ __global__ void __launch_bounds__(
     if (matters) backward.through_footprint(input.gaussian, ellipsoid, d, d_ellipsoid, d_view);
     const void* rest = rests.wait();
     if (matters) {
-      backward.through_color(a.job.coefficients, input.base, rest, a.scene.rest.precision, d.color(),
-                             d_row.colors);
+      backward.through_color(a.job.coefficients, input.base, rest, a.scene.rest.precision,
+                             d.color(), d_row.colors);
       backward.through_placement(ellipsoid.mean, d_ellipsoid.mean, d_view);
     }
     if constexpr (!kKeepsRow) {
@@ -145,7 +147,8 @@ void project_backward(Device& device, const ProjectBackwardArguments<Source>& a)
   with_coefficients(a.job.coefficients, [&](auto k) {
     constexpr int K = decltype(k)::value;
     auto kernel = project_backward_kernel<K, kAllFeatures, Views::kAny, Source>;
-    if (features == 0 && is_one_scene) kernel = project_backward_kernel<K, 0, Views::kOneScene, Source>;
+    if (features == 0 && is_one_scene)
+      kernel = project_backward_kernel<K, 0, Views::kOneScene, Source>;
     // These are what training runs. The public `project` goes without them.
     if constexpr (std::is_same_v<Source, FromMoments>) {
       constexpr uint32_t kPinhole = kOutputs | kCameraGradient;

@@ -67,7 +67,8 @@ struct TileStack {
 
 // Other passes lack the registers for two tiles.
 template <class P>
-constexpr int kMostTiles = P::kValues <= 4 && !P::kIsWide && !P::kWraps && P::Footprint::kOccludes ? 2 : 1;
+constexpr int kMostTiles =
+    P::kValues <= 4 && !P::kIsWide && !P::kWraps && P::Footprint::kOccludes ? 2 : 1;
 
 // Calls run(tiles). Where splats reach at least that many patches on average, half of the warps
 // take two tiles each, since a splat is then read once for both. The result is the same.
@@ -197,7 +198,8 @@ class TileWalk {
       SPLAT_UNROLL
       for (int pixel = 0; pixel < Tiles::kCount; ++pixel) {
         const float column = pixel ? column_ + Tiles::kRowLanes : column_;
-        offsets[pixel] = {splat.u_at(row, column), splat.v_at(first_row_ + Tiles::row()), splat.turns_at(column)};
+        offsets[pixel] = {splat.u_at(row, column), splat.v_at(first_row_ + Tiles::row()),
+                          splat.turns_at(column)};
         alphas[pixel] = splat.clipped(exp2f(row.log2_alpha(offsets[pixel].u)), earlier_lanes_ + 1);
       }
       blend(i, alphas, offsets, group[i].values);

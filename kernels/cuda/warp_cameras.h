@@ -14,7 +14,7 @@ class WarpCameras {
   // Call it for each step from 0 up to `steps` in turn. `view_at(step)` gives a step's view.
   template <class ViewAt>
   SPLAT_DEVICE const PlainCamera& at(uint32_t step, uint32_t steps, const CameraArrays& cameras,
-                                const Batch& batch, ViewAt view_at) {
+                                     const Batch& batch, ViewAt view_at) {
     if (step % kHeld == 0) {
       __syncwarp();
       if (lane_id() < kHeld && step + lane_id() < steps)

@@ -102,7 +102,8 @@ struct alignas(16) AdditiveRecord {
   Box box;                            // In the image. Nothing is drawn outside it.
 
   SPLAT_INLINE CenteredSplat relative_to(int left, int top) const {
-    return {{}, splat.whitening,
+    return {{},
+            splat.whitening,
             {(splat.mean.x - (left + 0.5f)) + widen(remainder_x),
              (splat.mean.y - (top + 0.5f)) + widen(remainder_y)}};
   }

@@ -101,15 +101,17 @@ class WrappedReach {
     for_each(clip.left, clip.right - clip.left, [&](const Reach& reach) SPLAT_LAMBDA {
       const Box own = reach.box(clip);
       if (own.is_empty()) return;
-      all = all.is_empty() ? own
-                           : Box{min(all.left, own.left), own.top, max(all.right, own.right), own.bottom};
+      all = all.is_empty()
+                ? own
+                : Box{min(all.left, own.left), own.top, max(all.right, own.right), own.bottom};
     });
     return all;
   }
 
   SPLAT_INLINE bool touches(int width, int height) const {
     bool any = false;
-    for_each(0, width, [&](const Reach& reach) SPLAT_LAMBDA { any |= reach.touches(width, height); });
+    for_each(0, width,
+             [&](const Reach& reach) SPLAT_LAMBDA { any |= reach.touches(width, height); });
     return any;
   }
 

@@ -11,6 +11,7 @@
 
 namespace jax_splat {
 
-using Lenses = List<Pinhole, Orthographic, Fisheye, Equirectangular, DistortedPinhole, DistortedFisheye>;
+using Lenses =
+    List<Pinhole, Orthographic, Fisheye, Equirectangular, DistortedPinhole, DistortedFisheye>;
 
 }  // namespace jax_splat

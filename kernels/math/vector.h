@@ -61,7 +61,9 @@ struct Matrix3 {
   }
   // vᵀ·m
   friend SPLAT_INLINE Row operator*(Row v, Matrix3 m) { return v.x * m.x + v.y * m.y + v.z * m.z; }
-  friend SPLAT_INLINE Matrix3 operator*(Matrix3 a, Matrix3 b) { return {a.x * b, a.y * b, a.z * b}; }
+  friend SPLAT_INLINE Matrix3 operator*(Matrix3 a, Matrix3 b) {
+    return {a.x * b, a.y * b, a.z * b};
+  }
 
   friend SPLAT_INLINE Matrix3 transpose(Matrix3 m) {
     return {{m.x.x, m.y.x, m.z.x}, {m.x.y, m.y.y, m.z.y}, {m.x.z, m.y.z, m.z.z}};

@@ -30,7 +30,9 @@ class SurfaceNormal {
   }
 
   // Zero for a flat Gaussian seen exactly edge on.
-  SPLAT_INLINE Vector3<Real> value() const { return -inverse_length(unnormalized_) * unnormalized_; }
+  SPLAT_INLINE Vector3<Real> value() const {
+    return -inverse_length(unnormalized_) * unnormalized_;
+  }
 
   SPLAT_INLINE void backward(Vec3 d, SeenGradient& d_seen) const {
     const Mat3& directions = seen_.directions;

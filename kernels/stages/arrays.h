@@ -35,7 +35,8 @@ struct CameraArrays {
 
   template <class Visit>
   void for_each(Visit visit) {
-    for (Batched<float>* array : {&poses, &focals, &centers, &distortions, &shutters}) visit(*array);
+    for (Batched<float>* array : {&poses, &focals, &centers, &distortions, &shutters})
+      visit(*array);
   }
 };
 

@@ -60,7 +60,10 @@ SPLAT_INLINE bool starts_cell(const Patch& patch) {
 class EntryMaker {
  public:
   SPLAT_INLINE EntryMaker(const Job& job, const Binned& binned, uint32_t view, const Patch& cell)
-      : records_(binned.records[view]), corner_(job.viewport(view).origin), level_(cell.level), period_(job.period(view)) {
+      : records_(binned.records[view]),
+        corner_(job.viewport(view).origin),
+        level_(cell.level),
+        period_(job.period(view)) {
     corner_ = {corner_.left + cell.left, corner_.top + cell.top};
   }
 

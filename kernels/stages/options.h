@@ -7,8 +7,8 @@
 
 namespace jax_splat {
 
-// What a call may ask of projection beyond a still scene's colours through a plain pinhole. A kernel
-// that is compiled for fewer of them needs fewer registers.
+// What a call may ask of projection beyond a still scene's colours through a plain pinhole. A
+// kernel that is compiled for fewer of them needs fewer registers.
 enum Feature : uint32_t {
   kOptics = 1,  // Any other lens, radial depth, or a rolling shutter.
   kMotion = 2,
@@ -56,7 +56,8 @@ struct Options {
 // Calls `run` with the first of the sets that has all of `features`, as a constant.
 template <uint32_t... kSets, class Run>
 void with_features(uint32_t features, Run run) {
-  (void)(((features & ~kSets) == 0 && (run(std::integral_constant<uint32_t, kSets>{}), true)) || ...);
+  (void)(((features & ~kSets) == 0 && (run(std::integral_constant<uint32_t, kSets>{}), true)) ||
+         ...);
 }
 
 // What limits one view's picture.

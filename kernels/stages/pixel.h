@@ -71,7 +71,8 @@ template <class P, class Real>
 struct MomentSums {
   Real shape[kShapeMoments];
   Real values[P::kValues];
-  // Only if the pass is probed. See `absolute_mean_gradient`. The third is signed, and for a period.
+  // Only if the pass is probed. See `absolute_mean_gradient`. The third is signed, and for a
+  // period.
   Real absolute[3];
 
   SPLAT_INLINE void add_values(const LayerGradient<P, Real>& d, Offset<Real> at,

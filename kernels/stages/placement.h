@@ -81,8 +81,8 @@ SPLAT_INLINE Placement<float> place(const View<float>& view, Vec3 mean, ImageSiz
   return place_at(time, view, mean, options);
 }
 
-// Adds to the gradient of the view, and returns that of the mean. `wanted` is a count of the numbers
-// in `LensInputs`.
+// Adds to the gradient of the view, and returns that of the mean. `wanted` is a count of the
+// numbers in `LensInputs`.
 SPLAT_INLINE Vec3 place_backward(const View<float>& view, Vec3 mean, const Placement<float>& placed,
                                  ImageSize size, const Options& options, Placement<float> d,
                                  int wanted, bool wants_shutter, View<float>& d_view) {
@@ -109,9 +109,9 @@ SPLAT_INLINE Vec3 place_backward(const View<float>& view, Vec3 mean, const Place
                           cross(columns.z, d_columns.z);
       const float d_time =
           -dot(shutter.spin, torque) - dot(shutter.velocity_at(pose.shift), d_pose.shift);
-      const LensInputs<float> slope = gradient(
-          LensInputs<float>{placed.point, camera.intrinsics}, wanted,
-          [&](const auto& in) SPLAT_LAMBDA { return row_of(in, size, options).tangent; });
+      const LensInputs<float> slope =
+          gradient(LensInputs<float>{placed.point, camera.intrinsics}, wanted,
+                   [&](const auto& in) SPLAT_LAMBDA { return row_of(in, size, options).tangent; });
       const float d_row =
           d_time / (size.height + dot(slope.point, shutter.velocity_at(placed.point)));
       d_moved = d_moved + apply_backward(pose, moved, d_row * slope.point, d_pose);

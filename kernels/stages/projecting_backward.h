@@ -84,8 +84,8 @@ struct ProjectBackwardArguments : Inputs {
   Source source;
   Axes kept;
   SceneArrays d_scene;
-  CameraArrays d_cameras;  // Cleared beforehand, and added to.
-  int64_t part_stride;     // Of the `CameraParts` that `d_cameras` is the first of, or else 0.
+  CameraArrays d_cameras;   // Cleared beforehand, and added to.
+  int64_t part_stride;      // Of the `CameraParts` that `d_cameras` is the first of, or else 0.
   MotionGradient d_motion;  // Also cleared beforehand.
 
   uint32_t features() const { return job.options.features() | (d_cameras ? kCameraGradient : 0); }
@@ -106,12 +106,12 @@ struct RowGradient {
 class RowBackward {
  public:
   // `d_cameras` says which of the camera's gradients are wanted.
-  SPLAT_INLINE RowBackward(const View<float>& view, Vec3 mean, ImageSize size, const Options& options,
-                           const CameraArrays& d_cameras)
+  SPLAT_INLINE RowBackward(const View<float>& view, Vec3 mean, ImageSize size,
+                           const Options& options, const CameraArrays& d_cameras)
       : view_(view),
         size_(size),
         options_(options),
-        wanted_(d_cameras.distortions      ? kUndistortedNumbers + options.distortions
+        wanted_(d_cameras.distortions        ? kUndistortedNumbers + options.distortions
                 : d_cameras.has_intrinsics() ? kUndistortedNumbers
                                              : kPointNumbers),
         wants_shutter_(d_cameras.shutters),
@@ -127,8 +127,8 @@ class RowBackward {
 
   // `coefficients` is the job's.
   template <int K>
-  SPLAT_INLINE void through_color(int coefficients, Vec3 base, const void* rest, Precision precision,
-                                  Vec3 d_color, Vec3 (&d_colors)[K]) {
+  SPLAT_INLINE void through_color(int coefficients, Vec3 base, const void* rest,
+                                  Precision precision, Vec3 d_color, Vec3 (&d_colors)[K]) {
     if (K == 1 && coefficients == 0) {
       d_colors[0] = d_colors[0] + d_color;
       return;

@@ -110,8 +110,8 @@ SPLAT_INLINE Projection project(const Gaussian& gaussian, const Ellipsoid& ellip
 }
 
 // For a visible Gaussian. `source` has the gradient of the extras, and gives that of the footprint
-// from its whitening, opacity and slope. Adds to the last two arguments, and returns the gradient of
-// the placement. `wanted` is a count of the numbers in `LensInputs`.
+// from its whitening, opacity and slope. Adds to the last two arguments, and returns the gradient
+// of the placement. `wanted` is a count of the numbers in `LensInputs`.
 template <class Source>
 SPLAT_INLINE Placement<float> project_backward(const Gaussian& gaussian, const Ellipsoid& ellipsoid,
                                                const Placement<float>& placed,
@@ -147,8 +147,7 @@ SPLAT_INLINE Placement<float> project_backward(const Gaussian& gaussian, const E
     d_ellipsoid.add_torque(ellipsoid.axes, outer(d_shape.rise, flat.to_depth));
     const Vec3 d_to_depth = d_shape.rise * ellipsoid.axes;
     d_seen.linear = d_seen.linear + outer(options.is_radial ? outwards : Vec3{0, 0, 1}, d_to_depth);
-    if (options.is_radial)
-      d_seen.point = d_seen.point + normalize_backward(p, linear * d_to_depth);
+    if (options.is_radial) d_seen.point = d_seen.point + normalize_backward(p, linear * d_to_depth);
   }
   for_each_extra(options.extras, [&](auto output, int, int first) SPLAT_LAMBDA {
     output.of_backward(flat.seen(gaussian.log_scales, directions(gaussian), placed),

@@ -82,21 +82,25 @@ struct alignas(16) PlainCamera {
   Vec3 eye;
 };
 
-SPLAT_INLINE PlainCamera load_camera(const CameraArrays& cameras, const Batch& batch, uint32_t view) {
-  const Affine<float> pose = cameras.poses ? load_affine(cameras.poses.at(batch, view)) : Affine<float>{};
+SPLAT_INLINE PlainCamera load_camera(const CameraArrays& cameras, const Batch& batch,
+                                     uint32_t view) {
+  const Affine<float> pose =
+      cameras.poses ? load_affine(cameras.poses.at(batch, view)) : Affine<float>{};
   return {pose, load<Vec2>(cameras.focals, batch, view), load<Vec2>(cameras.centers, batch, view),
           pose.origin()};
 }
 
 // The index of a row's matrix, or −1 if it stays where it is.
-SPLAT_INLINE int32_t part_of(const MotionArrays& motion, const Job& job, uint32_t view, uint32_t row) {
+SPLAT_INLINE int32_t part_of(const MotionArrays& motion, const Job& job, uint32_t view,
+                             uint32_t row) {
   const uint32_t part = motion.parts ? motion.parts.at(job.batch, view)[row] : row;
-  return part < static_cast<uint32_t>(job.parts) ? part : -1;
+  return part < static_cast<uint32_t>(job.parts) ? static_cast<int32_t>(part) : -1;
 }
 
 // `part` counts only if there is a motion. A row with none gets the motion `still`.
-SPLAT_INLINE View<float> load_view(const PlainCamera& plain, const Inputs& inputs, const Batch& batch,
-                                   const Options& options, uint32_t view, int32_t part,
+SPLAT_INLINE View<float> load_view(const PlainCamera& plain, const Inputs& inputs,
+                                   const Batch& batch, const Options& options, uint32_t view,
+                                   int32_t part,
                                    const Affine<float>& still = Affine<float>::identity()) {
   View<float> loaded{{plain.pose, {plain.focal, plain.center}}, plain.eye, still};
   if (options.distortions > 0 && inputs.cameras.distortions) {
@@ -120,8 +124,9 @@ SPLAT_INLINE Bounds load_bounds(const CameraArrays& cameras, const Job& job, con
 
 // Calls add(address, value) for each number of a camera's gradient that is wanted.
 template <class Add>
-SPLAT_INLINE void add_camera(const CameraArrays& cameras, const Batch& batch, const Options& options,
-                             uint32_t view, const Camera<float>& camera, Add add) {
+SPLAT_INLINE void add_camera(const CameraArrays& cameras, const Batch& batch,
+                             const Options& options, uint32_t view, const Camera<float>& camera,
+                             Add add) {
   const auto add_all = [&](const Batched<float>& array, const auto& value, int count) SPLAT_LAMBDA {
     if (!array || count == 0) return;
     float* to = array.at(batch, view);

@@ -15,7 +15,7 @@ from jax_splat._geometry.lenses import LENSES
 VIEW = scenes.View()
 INPUTS = scenes.random_inputs(0, 30, VIEW)
 SCENE, CAMERA = scenes.gaussians(INPUTS), scenes.camera(INPUTS, VIEW)
-REQUEST, OPERANDS = scene_request(SCENE, CAMERA, Outputs(), None, js.Options())
+REQUEST, OPERANDS = scene_request(SCENE, CAMERA, None, Outputs(), None, js.Options())
 DEPTHS = {"splats.depths": jax.ShapeDtypeStruct((30,), np.float32)}
 
 

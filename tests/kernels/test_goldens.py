@@ -18,6 +18,8 @@ NAMES = [
     "off_centre",
     "opaque",
     "trained",
+    # These are from a dense float64 program of the formulas.
+    *(f"ray/projected_{name}" for name in ("opencv", "fisheye", "shutter", "equirectangular")),
 ]
 OUTPUT_KEYS = {"image": "image", "alpha": "alpha", "center": "depth"}
 
@@ -34,7 +36,9 @@ def load(shared, name):
             arrays.update(base=harmonics[:, 0], rest=harmonics[:, 1:])
     inputs.update(focal=golden["focal"], center=golden["center"])
     gradients["camera_from_world"][3] = 0  # gsplat inverts the whole matrix; we ignore this row.
-    options = js.Options(**{key: golden[key].item() for key in ("near", "far", "antialias")})
+    inputs.setdefault("background", np.zeros(3, np.float32))
+    settings = golden.keys() & {"near", "far", "antialias", "radial"}
+    options = js.Options(**{key: golden[key].item() for key in settings})
     view = scenes.View(*golden["alpha"].shape, options, golden["model"].item(), depth="center")
     cotangents = {ours: golden[f"cotangent_{key}"] for ours, key in OUTPUT_KEYS.items()}
     outputs = {ours: golden[key] for ours, key in OUTPUT_KEYS.items()}
@@ -42,7 +46,7 @@ def load(shared, name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_reference_matches_gsplat(shared, name):
+def test_reference_matches_the_goldens(shared, name):
     inputs, view, cotangents, outputs, gradients = load(shared, name)
     got = expected.render(inputs, view, cotangents, rounding=0)
     scenes.assert_close(got.outputs, outputs, 1e-5)
@@ -50,7 +54,7 @@ def test_reference_matches_gsplat(shared, name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_render_matches_gsplat(shared, name):
+def test_render_matches_the_goldens(shared, name):
     inputs, view, cotangents, outputs, gradients = load(shared, name)
     got_outputs, got_gradients = scenes.draw_with_gradients(inputs, view, cotangents)
     scenes.assert_close(got_outputs, outputs, 1e-4)

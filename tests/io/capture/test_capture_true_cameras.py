@@ -76,7 +76,7 @@ def test_a_wide_fisheye_keeps_all_up_to_its_fold(tmp_path):
 def test_an_undistorted_fisheye_is_black_beyond_its_fold(tmp_path):
     camera = f"SIMPLE_RADIAL_FISHEYE 24 48 32 {-1 / 12}"
     (view,) = through(tmp_path, camera, undistort=True).views
-    np.testing.assert_array_equal(view.image().any(axis=2), RADII < 2 * view.camera.focal[0])
+    np.testing.assert_array_equal(view.image().any(axis=2), 2 * view.camera.focal[0] > RADII)
 
 
 @pytest.mark.parametrize("downscale", [1, 2])
