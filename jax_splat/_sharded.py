@@ -111,9 +111,7 @@ def _compiled(
 
 
 def _motion_by_row(motion: Motion | None, spare: int) -> tuple[Array | None, Array | None]:
-    """The field that has a row for each Gaussian, padded and with that axis first. And the matrices,
-    if they are the other field.
-    """
+    """The field with a row for each Gaussian, padded and with that axis first, and the other."""
     if motion is None:
         return None, None
     if motion.parts is None:

@@ -116,8 +116,8 @@ def _motion_operands(motion: Motion | None, count: int) -> dict[str, Array]:
     if motion.parts is None:
         if len(matrices) != count:
             raise ValueError(
-                f"motion has {len(matrices):,} matrices for {count:,} Gaussians: pass one for each, "
-                "or pass parts, the index of each Gaussian's matrix."
+                f"motion has {len(matrices):,} matrices for {count:,} Gaussians: pass one for "
+                "each, or pass parts, the index of each Gaussian's matrix."
             )
         return {"world_from_part": matrices}
     parts = motion.parts

@@ -40,8 +40,8 @@ def check_views(
     for path, leaf in jax.tree.leaves_with_path(per_view):
         if len(leaf) != views:
             raise ValueError(
-                f"motion.{path[0].name} has shape {list(leaf.shape)}: pass one for all views, or one "
-                f"for each of the {views}."
+                f"motion.{path[0].name} has shape {list(leaf.shape)}: pass one for all views, or "
+                f"one for each of the {views}."
             )
     if probe is not None:
         check_instance("probe", probe, Probe)
