@@ -20,8 +20,8 @@ def argument(name: str, value: object = None) -> str:
     """Such as `test_every=4` and `resume=True`, or `--test-every 4` and `--resume`."""
     if not _AS_FLAGS.get():
         return name if value is None else f"{name}={value!r}"
-    flag = "--" + name.replace("_", "-")
-    return flag if value is None or value is True else f"{flag} {value}"
+    flag = ("--no-" if value is False else "--") + name.replace("_", "-")
+    return flag if value is None or isinstance(value, bool) else f"{flag} {value}"
 
 
 def check_range(name: str, value: float | None, low: float, high: float) -> None:

@@ -61,6 +61,10 @@ class Subject:
         high = np.quantile(self.centers, 1 - _STRAY_SHARE, axis=0, method="higher")
         return (low + high) / 2
 
+    def distance_from(self, point: Vector) -> float:
+        """That of the median Gaussian's far side."""
+        return float(np.median(np.linalg.norm(self.centers - point, axis=1) + self.radii)) or 1.0
+
     def target_to_center(self, cameras: js.Camera) -> Vector:
         """The point that cameras turned like these must face to leave even margins."""
         middle = self.middle()

@@ -41,13 +41,16 @@ def padded_size_of_each(cameras: Sequence[Camera]) -> list[PaddedSize]:
     return [sizes[index] for index in range(len(cameras))]
 
 
-def _kind(camera: Camera) -> tuple[str, int, bool, int, int]:
-    """Cameras of one kind can be stacked, and draw the same in a larger picture."""
+def lens_kind(camera: Camera) -> tuple[str, int, bool]:
+    """Its model, its number of coefficients and whether it has a shutter: each compiles once."""
     coefficients = 0 if camera.distortion is None else camera.distortion.shape[-1]
-    has_shutter = camera.shutter is not None
-    # A shutter sweeps the picture's height, and a panorama wraps at its width.
-    height, width = camera.height * has_shutter, camera.width * (camera.model == "equirectangular")
-    return camera.model, coefficients, has_shutter, height, width
+    return camera.model, coefficients, camera.shutter is not None
+
+
+def _kind(camera: Camera) -> tuple[str, int, bool, int, int]:
+    """A shutter sweeps the picture's height, and a panorama wraps at its width, so those stay."""
+    height = 0 if camera.shutter is None else camera.height
+    return *lens_kind(camera), height, camera.width * (camera.model == "equirectangular")
 
 
 def _grouped(sizes: Int[np.ndarray, "V 2"], members: _Members) -> list[_Members]:

@@ -18,9 +18,15 @@ Color = Annotated[str | None, tyro.conf.arg(metavar="COLOR")]
 
 def antialiasing(scene: Path, on: bool, off: bool) -> bool:
     """As `--antialias` or `--no-antialias` says, or else as the scene's file does."""
+    chosen = either("antialias", on, off)
+    return js.io.info(scene).antialias if chosen is None else chosen
+
+
+def either(name: str, on: bool, off: bool) -> bool | None:
+    """What `--name` and `--no-name` say, or None if neither is given."""
     if on and off:
-        raise ValueError("--antialias and --no-antialias contradict each other: leave one out.")
-    return on or (not off and js.io.info(scene).antialias)
+        raise ValueError(f"--{name} and --no-{name} contradict each other: leave one out.")
+    return on if on or off else None
 
 
 def color_or_none(name: str) -> Float[np.ndarray, "3"] | None:

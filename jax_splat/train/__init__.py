@@ -14,6 +14,7 @@ from jax_splat.train._evaluate import Score, evaluate
 from jax_splat.train._export import register_types as _register_types
 from jax_splat.train._fit import Progress, TrainingError, fit
 from jax_splat.train._init import init
+from jax_splat.train._lenses import refined_lenses
 from jax_splat.train._losses import photometric_loss, psnr
 from jax_splat.train._memory import check_memory
 from jax_splat.train._model import Model, PerGaussian
@@ -55,6 +56,7 @@ __all__ = [
     "photometric_loss",
     "psnr",
     "refined_cameras",
+    "refined_lenses",
     "run",
     "split_views",
     "ssim",

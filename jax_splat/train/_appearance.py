@@ -90,7 +90,8 @@ def _shading_terms(camera: Camera) -> Float[Array, "H W 4"]:
     """
     unit = float(np.hypot(camera.width, camera.height)) / 2
     rows, columns = jnp.indices((camera.height, camera.width), jnp.float32) + 0.5
-    x, y = (columns - camera.center[0]) / unit, (rows - camera.center[1]) / unit
+    center = jax.lax.stop_gradient(camera.center)  # Shading must not move a lens that is learned.
+    x, y = (columns - center[0]) / unit, (rows - center[1]) / unit
     squared = x**2 + y**2
     corner = camera.width * camera.height / (2 * unit) ** 2  # Its x·y.
     return jnp.stack([x, y, squared - 1 / 3, squared**2 - (1 / 5 - 8 / 45 * corner**2)], axis=-1)

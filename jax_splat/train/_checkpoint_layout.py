@@ -16,6 +16,7 @@ from jax_splat.train._slots import freed
 from jax_splat.train._state import State, placed
 
 _COLORS = "parameters-scene-colors"
+_LENSES = "parameters-lenses"
 
 
 def names_and_leaves(state: State) -> tuple[list[str], list[Any]]:
@@ -38,7 +39,8 @@ def template_of(header: dict[str, Any], recipe: Recipe, slots: int, model: Model
             colors = jnp.zeros((1, header["shapes"][_COLORS][1]))
         scene = Gaussians(row, row, jnp.zeros((1, 4)), row[:, 0], colors)
         photos, arrays = max(header["photos"], 1), map_per_gaussian(lambda x: x[:1], arrays)
-        return first_state(scene, jnp.uint32(0), recipe, slots, photos, None, arrays)
+        lenses = header["shapes"].get(_LENSES, [1])[0]
+        return first_state(scene, jnp.uint32(0), recipe, slots, photos, None, arrays, lenses)
 
     return jax.eval_shape(shapes, packed(model))
 

@@ -138,7 +138,7 @@ class Checkpoints:
                 )
             raise ValueError(
                 f"{self._folder} was written with another recipe ({min(different)} differs): "
-                "use the same degree, strategy, optimiser, and pose and exposure settings."
+                "use the same degree, strategy, optimiser, and pose, exposure and lens settings."
             )
         if slots != header["slots"]:
             template = template_of(header, recipe, slots, model)

@@ -12,7 +12,7 @@ from jax_splat import Camera, Gaussians, Probe, Rendering, render, render_sharde
 from jax_splat._base.arrays import grown
 from jax_splat._base.constants import UNUSED_LOGIT
 from jax_splat.train._model import Model
-from jax_splat.train._recipe import Recipe, required_extent
+from jax_splat.train._recipe import Recipe, in_world_twists
 from jax_splat.train._slots import changed, channels_of, is_used
 from jax_splat.train._target import Target
 
@@ -85,7 +85,7 @@ def _widened(rgb: Float[Array, "*batch 3"], channels: int) -> Float[Array, "*bat
 
 def refined_cameras(cameras: Camera, twists: Float[Array, "*V 6"], recipe: Recipe) -> Camera:
     """The cameras after their learned motions, which are rows of `Parameters.twists`."""
-    return cameras.moved(twists * jnp.array([required_extent(recipe)] * 3 + [1] * 3, jnp.float32))
+    return cameras.moved(in_world_twists(twists, recipe))
 
 
 def exposed(

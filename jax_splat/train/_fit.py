@@ -18,6 +18,7 @@ from jax_splat.train._data.first_scene import first_scene
 from jax_splat.train._data.photos import load_targets, shuffled
 from jax_splat.train._data.split import split_views
 from jax_splat.train._init import check_state, init
+from jax_splat.train._lenses import check_lenses, lens_count, lens_indices, ready_views
 from jax_splat.train._memory import host_photo_bytes, spare_bytes
 from jax_splat.train._model import Model
 from jax_splat.train._ranges import check_seed
@@ -87,7 +88,7 @@ def fit(
     """
     check_seed(seed)
     recipe = recipe.for_capture(capture)
-    views = split_views(capture, recipe.test_every)[0]
+    views = ready_views(split_views(capture, recipe.test_every)[0], recipe)
     spare = spare_bytes(views, recipe, start.mesh if isinstance(start, State) else mesh)
     if isinstance(start, State):
         state = start
@@ -99,8 +100,10 @@ def fit(
             )
     else:
         scene = first_scene(capture, recipe, seed=seed) if start is None else start
-        state = init(scene, recipe, seed=seed, photos=len(views), mesh=mesh, model=model)
+        counts = {"photos": len(views), "lenses": lens_count(views)}
+        state = init(scene, recipe, seed=seed, mesh=mesh, model=model, **counts)
     _check_photos(state, len(views))
+    check_lenses(views, state.parameters)
 
     first, platform = int(state.step), next(iter(state.step.devices())).platform
     targets = load_targets(
@@ -110,6 +113,7 @@ def fit(
         device_bytes=spare // 2 if photo_bytes is None else photo_bytes,
         host_bytes=0 if platform == "cpu" and state.mesh is None else host_photo_bytes(),
         channels=channels_of(state.scene),
+        lenses=None if state.parameters.lenses is None else lens_indices(views),
     )
     # Placed as the step's own total is, or the second step would compile again.
     zero = jnp.zeros_like(state.step, jnp.float32)

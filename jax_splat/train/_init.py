@@ -13,8 +13,9 @@ from jaxtyping import Array, UInt32
 from jax_splat import Gaussians, Harmonics, shard
 from jax_splat._base.arrays import grown
 from jax_splat._base.constants import UNUSED_LOGIT, rest_size
+from jax_splat.train._lenses import LENS_SIZE
 from jax_splat.train._model import Model, packed, padded_rows, with_rows
-from jax_splat.train._ranges import check_seed
+from jax_splat.train._ranges import check_seed, check_whole
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._shard_map import shard_map
 from jax_splat.train._slots import changed, freed, where_rows
@@ -32,13 +33,15 @@ def init(
     photos: int = 0,
     mesh: Mesh | None = None,
     model: Model | None = None,
+    lenses: int = 1,
 ) -> State:
     """Puts a scene into `recipe.max_gaussians` slots, in float32 and at the recipe's degree.
 
     Args:
-        photos: How many there are, if poses or exposures are learned.
+        photos: How many there are, if poses, exposures or shutters are learned.
         mesh: Splits the slots and their optimiser state among the devices of its one axis.
         model: To learn beside the scene. The state gets a copy.
+        lenses: How many physical cameras took the photos, if lenses or shutters are learned.
     """
     required_extent(recipe)
     if not isinstance(scene, Gaussians) or scene.means.ndim != 2:
@@ -49,15 +52,18 @@ def init(
             f"{recipe.max_gaussians:,}: start from 1 or more, and raise the budget to hold them."
         )
     _check_fields(scene, recipe)
-    if (recipe.refine_poses or recipe.refine_exposure) and photos < 1:
-        raise ValueError("the recipe learns a pose or exposure for each photo: pass photos=.")
+    if (recipe.refine_poses or recipe.refine_exposure or recipe.refine_shutter) and photos < 1:
+        raise ValueError(
+            "the recipe learns a shutter, pose or exposure for each photo: pass photos=."
+        )
+    check_whole("lenses", lenses, 1)
     if not isinstance(seed, jax.Array):  # Which may be traced.
         check_seed(seed)
     arrays = with_rows(packed(model), scene.count, "give it a row for each, or one row for all")
     mesh = automatic(mesh)
     scene = scene if mesh is None else shard(scene, mesh)
     slots = slots_for(recipe.max_gaussians, mesh)
-    return _compiled(scene, jnp.uint32(seed), recipe, slots, photos, mesh, arrays)
+    return _compiled(scene, jnp.uint32(seed), recipe, slots, photos, mesh, arrays, lenses)
 
 
 def _check_fields(scene: Gaussians, recipe: Recipe) -> None:
@@ -90,6 +96,8 @@ def check_state(state: State, recipe: Recipe) -> None:
         "strategy": state.statistics.shape[1] != recipe.strategy.statistics_size,
         "refine_poses": (parameters.twists is None) == bool(recipe.refine_poses),
         "refine_exposure": (parameters.exposures is None) == bool(recipe.refine_exposure),
+        "refine_lens": (parameters.lenses is None) == _learns_lenses(recipe),
+        "refine_shutter": (parameters.shutters is None) == bool(recipe.refine_shutter),
         "optimizer": differs(state.optimizer_state, first_optimizer_state),
         "model_optimizer": differs(state.model_optimizer_state, first_model_optimizer_state),
     }
@@ -98,6 +106,10 @@ def check_state(state: State, recipe: Recipe) -> None:
             f"the state was made for another {' and '.join(names)}: use its own recipe, or start "
             "a new run from state.compact_scene()."
         )
+
+
+def _learns_lenses(recipe: Recipe) -> bool:
+    return bool(recipe.refine_lens or recipe.refine_shutter)
 
 
 def slots_for(count: int, mesh: Mesh | None) -> int:
@@ -114,6 +126,7 @@ def first_state(
     photos: int,
     mesh: Mesh | None,
     model_arrays: Any = None,
+    lenses: int = 1,
 ) -> State:
     # A weakly typed array would change its type in the first step.
     arrays = jax.tree.map(lambda leaf: jnp.array(leaf, leaf.dtype), model_arrays)
@@ -129,6 +142,8 @@ def first_state(
         jnp.zeros((photos, 6), jnp.float32) if recipe.refine_poses else None,
         jnp.zeros((photos, 2, 3), jnp.float32) if recipe.refine_exposure else None,
         arrays,
+        jnp.zeros((lenses, LENS_SIZE), jnp.float32) if _learns_lenses(recipe) else None,
+        jnp.zeros((photos, 6), jnp.float32) if recipe.refine_shutter else None,
     )
     state = State(
         parameters,
@@ -161,4 +176,4 @@ def _in_slots(scene: Gaussians, slots: int, degree: int) -> Gaussians:
     return freed(jax.tree.map(lambda leaf: grown(leaf, slots), scene), ~grown(is_kept, slots))
 
 
-_compiled = jax.jit(first_state, static_argnums=(2, 3, 4, 5))
+_compiled = jax.jit(first_state, static_argnums=(2, 3, 4, 5, 7))

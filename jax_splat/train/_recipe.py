@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable
 
+import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
@@ -30,6 +31,8 @@ class Rates:
         means: In extents.
         base, rest: Of the harmonics. Plain colours take `base`.
         poses: In radians and extents.
+        lenses: In the distance from the picture's centre to its corner.
+        shutters: Of how each photo's differs from its camera's, in radians and extents.
         model: Of all of a `Model`'s arrays.
     """
 
@@ -42,6 +45,8 @@ class Rates:
     poses: float = 2e-5
     exposures: float = 1e-3
     model: float = 1e-3
+    lenses: float = 2e-4
+    shutters: float = 5e-5
 
     def __post_init__(self) -> None:
         check_fields(self, *(field.name for field in dataclasses.fields(Rates)))
@@ -63,6 +68,8 @@ class Recipe:
         background: Behind the scene. Photos with transparent pixels get a random one in each step
             instead, so that the scene learns their alpha, unless `random_background` is false.
         refine_poses, refine_exposure: Learns a rigid motion, or a gain and a bias, for each photo.
+        refine_lens: Learns the focal length, centre and distortion of each physical camera.
+        refine_shutter: Learns how the camera moved while it read each photo.
         loss: Of one view.
         depth, normal: As in `render`, for a loss that needs them.
         optimizer: Over `Parameters` less the model, in place of Adam with `rates`.
@@ -81,6 +88,8 @@ class Recipe:
     random_background: bool = True
     refine_poses: bool = False
     refine_exposure: bool = False
+    refine_lens: bool = False
+    refine_shutter: bool = False
     options: Options = Options()  # noqa: RUF009
     loss: Callable[[Rendering, Target], Float[Array, ""]] = photometric_loss
     depth: str | None = None
@@ -122,16 +131,25 @@ class Recipe:
                 raise TypeError(f"{name} is {getattr(self, name)!r}: pass {wanted}.")
 
     def for_capture(self, capture: Capture) -> "Recipe":
-        """This recipe, with the capture's extent unless it has one."""
-        if self.extent:
-            return self
+        """This recipe, with the capture's extent unless it has one, and radial if need be."""
+        recipe = self
+        if capture.needs_radial and not self.options.radial:
+            options = dataclasses.replace(self.options, radial=True)
+            recipe = dataclasses.replace(self, options=options)
+        if recipe.extent:
+            return recipe
         cameras = [view.camera for view in capture.views]
-        return dataclasses.replace(self, extent=extent_of(cameras, capture.points))
+        return dataclasses.replace(recipe, extent=extent_of(cameras, capture.points))
 
     @property
     def render_options(self) -> Options:
         """`options`, with `near` and `far` in the units of the world."""
         return in_world_units(self.options, required_extent(self))
+
+
+def in_world_twists(twists: Float[Array, "*V 6"], recipe: Recipe) -> Float[Array, "*V 6"]:
+    """For twists whose lengths count in extents."""
+    return twists * jnp.array([required_extent(recipe)] * 3 + [1] * 3, jnp.float32)
 
 
 def required_extent(recipe: Recipe) -> float:

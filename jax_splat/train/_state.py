@@ -28,12 +28,15 @@ class Parameters(eqx.Module):
         exposures: The logarithm of a gain, and a bias, for each photo and channel. Only their
             differences from the mean count, so the scene keeps the photos' mean exposure.
         model_arrays: The model, with static nodes in place of the leaves that are not arrays.
+        lenses, shutters: What `refined_lenses` adds to each physical camera and to each photo.
     """
 
     scene: Gaussians
     twists: Float[Array, "P 6"] | None
     exposures: Float[Array, "P 2 3"] | None
     model_arrays: Any = None
+    lenses: Float[Array, "L 14"] | None = None
+    shutters: Float[Array, "P 6"] | None = None
 
     __setstate__ = set_state
 
@@ -96,9 +99,10 @@ class State(eqx.Module):
 
 
 def photo_count(parameters: Parameters) -> int:
-    """How many photos have a pose, an exposure or an appearance of their own."""
+    """How many photos have a pose, an exposure, a shutter or an appearance of their own."""
     appearances = nodes_of(Appearance, parameters.model_arrays)
-    per_photo = jax.tree.leaves((parameters.twists, parameters.exposures, appearances))
+    own = parameters.twists, parameters.exposures, parameters.shutters
+    per_photo = jax.tree.leaves((own, appearances))
     return len(per_photo[0]) if per_photo else 0
 
 

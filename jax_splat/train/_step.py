@@ -7,13 +7,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jax_splat import Camera, Probe
 from jax_splat.train._densify.refinement import refined
 from jax_splat.train._densify.strategy import Moment
 from jax_splat.train._drawing import after_render, draw, exposed, refined_cameras
 from jax_splat.train._init import check_state
+from jax_splat.train._lenses import refined_lens
 from jax_splat.train._model import map_per_gaussian
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._slots import accepted, channels_of, is_used, where_rows
@@ -84,13 +85,12 @@ def _objective(
     model, channels = parameters.model, channels_of(parameters.scene)
     if targets.index is None and photo_count(parameters):
         raise ValueError(
-            "the run learns a pose, exposure or appearance for each photo: pass targets.index."
+            "the run learns a shutter, pose, exposure or appearance for each photo: pass "
+            "targets.index."
         )
     backgrounds = _backgrounds(targets, channels, recipe, moment.key)
     targets = composited(targets, backgrounds, channels)
-    if parameters.twists is not None:
-        cameras = refined_cameras(targets.camera, parameters.twists[targets.index], recipe)
-        targets = dataclasses.replace(targets, camera=cameras)
+    targets = dataclasses.replace(targets, camera=_cameras(parameters, targets, recipe))
     rendering, targets = draw(parameters.scene, model, targets, probe, recipe, mesh)
     if (exposures := parameters.exposures) is not None:
         differences = exposures - jnp.mean(exposures, axis=0)
@@ -108,9 +108,29 @@ def _objective(
             raise TypeError(f"{type(model).__name__}.penalty gave an array: return one number.")
         loss += jnp.float32(penalty)
     if targets.index is not None and (photos := photo_count(parameters)):
-        # JAX would clamp a wrong index to another photo's row, and drop its gradient.
-        loss += jnp.where(jnp.all((targets.index >= 0) & (targets.index < photos)), 0, jnp.nan)
+        loss += _nan_unless_within(targets.index, photos)
+    if targets.lens is not None and parameters.lenses is not None:
+        loss += _nan_unless_within(targets.lens, len(parameters.lenses))
     return loss + recipe.strategy.penalty(parameters.scene, moment), loss
+
+
+def _cameras(parameters: Parameters, targets: Target, recipe: Recipe) -> Camera:
+    """With all that has been learned about them."""
+    cameras, lenses, shutters = targets.camera, parameters.lenses, parameters.shutters
+    if parameters.twists is not None:
+        cameras = refined_cameras(cameras, parameters.twists[targets.index], recipe)
+    if lenses is None:
+        return cameras
+    if targets.lens is None and len(lenses) > 1:
+        raise ValueError(f"the run learns {len(lenses):,} lenses: pass targets.lens.")
+    rows = lenses[jnp.zeros(len(targets.photo), int) if targets.lens is None else targets.lens]
+    own = None if shutters is None else shutters[targets.index]
+    return jax.vmap(functools.partial(refined_lens, recipe=recipe))(cameras, rows, own)
+
+
+def _nan_unless_within(indices: Int[Array, " V"], count: int) -> Float[Array, ""]:
+    """JAX would clamp a wrong index to another row, and drop its gradient."""
+    return jnp.where(jnp.all((indices >= 0) & (indices < count)), 0, jnp.nan)
 
 
 def _backgrounds(

@@ -22,8 +22,9 @@ class Target(eqx.Module):
         index: The photo's place among the training views, for what is learned about each. One
             that is out of range makes the loss NaN, and so halts the run. None for a held-out view.
         extra: Any arrays that a loss or a model of your own needs, with the same leading axis.
-        depth: Camera z, and 0 where it is unknown, for a loss of your own.
+        depth: As `render` measures it, and 0 where it is unknown, for a loss of your own.
         background: Behind the scene and the photo. `step` takes it from the recipe if it is None.
+        lens: The number of the photo's physical camera, if lenses or shutters are learned.
     """
 
     camera: Camera
@@ -33,6 +34,7 @@ class Target(eqx.Module):
     extra: Any = None
     depth: Float[Array, "*V H W"] | None = None
     background: Float[Array, "*V 3"] | None = None
+    lens: Int[Array, "*V"] | None = None
 
     __setstate__ = set_state
 
@@ -79,6 +81,7 @@ def check_targets(targets: Target) -> None:
         raise TypeError(f"targets.photo is {targets.photo.dtype}: pass uint8 or floats.")
     _check_optional("mask", targets.mask, jnp.bool_, size)
     _check_optional("index", targets.index, jnp.integer, views)
+    _check_optional("lens", targets.lens, jnp.integer, views)
     _check_optional("depth", targets.depth, jnp.floating, size)
     _check_optional("background", targets.background, jnp.floating, (*views, 3))
     for leaf in jax.tree.leaves(targets.extra):

@@ -177,5 +177,11 @@ def _adam_steps(
     ]
     if isinstance(state.scene.colors, Harmonics):
         steps.append(at(rates.rest * rate_scale * late, 3 * rest_rows))
-    per_photo = (recipe.refine_poses, rates.poses), (recipe.refine_exposure, rates.exposures)
-    return steps + [at(rate * rate_scale * late) for is_learned, rate in per_photo if is_learned]
+    parameters = state.parameters
+    others = (
+        (parameters.twists, rates.poses),
+        (parameters.exposures, rates.exposures),
+        (parameters.lenses, rates.lenses),
+        (parameters.shutters, rates.shutters),
+    )
+    return steps + [at(rate * rate_scale * late) for leaf, rate in others if leaf is not None]

@@ -7,8 +7,8 @@ shape, if its two focal lengths undo that stretch.
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Literal, NamedTuple, get_args
 
 import jax
@@ -18,6 +18,7 @@ from jaxtyping import Array, ArrayLike, Float, UInt8
 
 import jax_splat as js
 from jax_splat._base.pixels import to_bytes
+from jax_splat._geometry.padding import lens_kind
 
 Mode = Literal["Colour", "Depth", "Normal", "Alpha"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -27,22 +28,48 @@ SIZES = ((320, 200), (640, 400), (1280, 800), (1920, 1200), (2560, 1600))
 # The grey of the farthest depths, which sets them apart from empty pixels.
 _FAR_GREY = 0.15
 _DEPTH_SIGMAS = 2.0
+_PLAIN = ("pinhole", 0, False)
 
 
 class FrameRequest(NamedTuple):
-    """What a tab asks to see. The field of view is vertical, in radians."""
+    """What a tab asks to see. The field of view is vertical, in radians.
+
+    `photo` is the camera of a photo at which the tab stands, whose lens then takes its place.
+    """
 
     camera_from_world: Float[np.ndarray, "4 4"]
     fov: float
     width: int
     height: int
     mode: Mode
+    photo: js.Camera | None = None
 
     @property
     def level(self) -> int:
         """The smallest size that has a pixel for each of the window's, or else the largest."""
         covers = [width >= self.width and height >= self.height for width, height in SIZES]
         return covers.index(True) if any(covers) else len(SIZES) - 1
+
+    def camera(self, level: int) -> js.Camera:
+        """For a frame of that size. A photo's picture lies whole in the middle of the window."""
+        window, (width, height) = np.array([self.width, self.height]), SIZES[level]
+        if (photo := self.photo) is None:
+            model, distortion, shutter = "pinhole", None, None
+            focal, shift = self.height / (2 * math.tan(self.fov / 2)), 0
+        else:
+            model, distortion, shutter = photo.model, photo.distortion, photo.shutter
+            size = np.array([photo.width, photo.height])
+            zoom = np.min(window / size)
+            focal, shift = (
+                zoom * np.asarray(photo.focal),
+                zoom * (np.asarray(photo.center) - size / 2),
+            )
+            if shutter is not None:  # It sweeps the window's height, and not the photo's.
+                shutter = np.float32(np.asarray(shutter) * self.height / (zoom * photo.height))
+        stretch = SIZES[level] / window
+        leaves = self.camera_from_world, focal * stretch, (window / 2 + shift) * stretch
+        pose, focal, center = (np.asarray(leaf, np.float32) for leaf in leaves)
+        return js.Camera(pose, focal, center, height, width, model, distortion, shutter)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,44 +95,55 @@ def check_drawable(scene: js.Gaussians) -> None:
 
 
 class Programs:
-    """One program for each size and mode, for scenes of one shape. The smallest compile first."""
+    """One program for each size and mode, for scenes of one shape. The smallest compile first.
+
+    Those for other lenses than a plain pinhole compile when they are first asked for.
+    """
 
     def __init__(self, scene: js.Gaussians, style: Style, on_compiled: Callable[[], None]) -> None:
-        self._layout, self._style = _layout(scene), style
-        self._pool = ThreadPoolExecutor(1, thread_name_prefix="jax-splat-compile")
-        self._programs = {
-            (level, mode): self._pool.submit(self._compile, size, mode)
-            for level, size in enumerate(SIZES)
-            for mode in MODES
-        }
-        for program in self._programs.values():
-            program.add_done_callback(lambda _: on_compiled())
+        self._layout, self._style, self._on_compiled = _layout(scene), style, on_compiled
+        # Two, so that a photo's lens does not wait for all that is compiled ahead.
+        self._pools = [ThreadPoolExecutor(1, thread_name_prefix="jax-splat-compile") for _ in "12"]
+        self._programs: dict[Hashable, Future[jax.stages.Compiled]] = {}
+        for level in range(len(SIZES)):
+            for mode in MODES:
+                self._program(FrameRequest(np.eye(4), 1, 1, 1, mode), level)
 
     def suit(self, scene: js.Gaussians) -> bool:
         return _layout(scene) == self._layout
 
-    def largest_ready(self, level: int, mode: Mode) -> int | None:
+    def largest_ready(self, level: int, request: FrameRequest) -> int | None:
         """The largest level, up to `level`, that can be drawn without waiting."""
-        ready = (lower for lower in range(level + 1) if self._programs[lower, mode].done())
-        return max(ready, default=None)
+        self._program(request, level)
+        programs = {lower: self._programs.get(_key(request, lower)) for lower in range(level + 1)}
+        return max((lower for lower, own in programs.items() if own and own.done()), default=None)
 
     def draw(
         self, scene: js.Gaussians, request: FrameRequest, level: int
     ) -> UInt8[np.ndarray, "H W 3"]:
-        focal = request.height / (2 * math.tan(request.fov / 2))
-        stretch = np.divide(SIZES[level], (request.width, request.height))
-        camera = request.camera_from_world.astype(np.float32), (focal * stretch).astype(np.float32)
-        program = self._programs[level, request.mode].result()
-        return np.asarray(program(scene, *camera, self._style.background))
+        program = self._program(request, level).result()
+        return np.asarray(program(scene, request.camera(level), self._style.background))
 
     def stop(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        for pool in self._pools:
+            pool.shutdown(cancel_futures=True)
 
-    def _compile(self, size: tuple[int, int], mode: Mode) -> jax.stages.Compiled:
-        small = (jax.ShapeDtypeStruct(shape, np.float32) for shape in ((4, 4), (2,), (3,)))
-        static = {"size": size, "mode": mode, "options": self._style.options}
+    def _program(self, request: FrameRequest, level: int) -> Future[jax.stages.Compiled]:
+        if (key := _key(request, level)) not in self._programs:
+            pool = self._pools[request.photo is not None]
+            self._programs[key] = pool.submit(self._compile, request.camera(level), request.mode)
+            self._programs[key].add_done_callback(lambda _: self._on_compiled())
+        return self._programs[key]
+
+    def _compile(self, camera: js.Camera, mode: Mode) -> jax.stages.Compiled:
         leaves, structure = self._layout
+        small = jax.eval_shape(lambda *x: x, camera, self._style.background)
+        static = {"mode": mode, "options": self._style.options}
         return _frame.lower(jax.tree.unflatten(structure, leaves), *small, **static).compile()
+
+
+def _key(request: FrameRequest, level: int) -> Hashable:
+    return level, request.mode, _PLAIN if request.photo is None else lens_kind(request.photo)
 
 
 def _layout(scene: js.Gaussians) -> tuple[list[jax.ShapeDtypeStruct], Any]:
@@ -113,21 +151,18 @@ def _layout(scene: js.Gaussians) -> tuple[list[jax.ShapeDtypeStruct], Any]:
     return [jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding) for x in leaves], structure
 
 
-@functools.partial(jax.jit, static_argnames=("size", "mode", "options"))
+@functools.partial(jax.jit, static_argnames=("mode", "options"))
 def _frame(
     scene: js.Gaussians,
-    camera_from_world: Float[Array, "4 4"],
-    focal: Float[Array, "2"],
+    camera: js.Camera,
     background: Float[Array, "3"],
     *,
-    size: tuple[int, int],
     mode: Mode,
     options: js.Options,
 ) -> UInt8[Array, "H W 3"]:
-    width, height = size
     out = js.render(
         scene,
-        js.Camera(camera_from_world, focal, (width / 2, height / 2), height, width),
+        camera,
         background=background,
         depth="center" if mode == "Depth" else None,
         normal=mode == "Normal",
@@ -141,7 +176,7 @@ def _frame(
         picture = alpha * (0.5 + out.normal * np.array([0.5, -0.5, -0.5], np.float32))
     else:
         picture = alpha if mode == "Alpha" else out.image
-    return jnp.broadcast_to(to_bytes(picture), (height, width, 3))
+    return jnp.broadcast_to(to_bytes(picture), (camera.height, camera.width, 3))
 
 
 def _greys(depth: Float[Array, "H W"], alpha: Float[Array, "H W"]) -> Float[Array, "H W"]:

@@ -121,7 +121,7 @@ class RenderThread:
         start = time.monotonic()
         is_moving = start - tab.moved_at < _STILL_SECONDS and not tab.wants_screenshot
         wanted = min(request.level, state.resolution.level) if is_moving else request.level
-        level = self._programs.largest_ready(wanted, request.mode)
+        level = self._programs.largest_ready(wanted, request)
         if level is None:
             return
         is_final, is_new_scene = level == request.level, state.scene() is not scene

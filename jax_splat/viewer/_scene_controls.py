@@ -1,6 +1,7 @@
 """The places that the page's camera can be sent to, and the coordinates that the page uses."""
 
 import dataclasses
+import itertools
 import math
 from typing import get_args
 
@@ -8,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 import jax_splat as js
+from jax_splat._geometry.extent import poses_of
 from jax_splat._geometry.framing import (
     AZIMUTH,
     ELEVATION,
@@ -23,12 +25,16 @@ from jax_splat._geometry.framing import (
 from jax_splat.viewer._snapshot import Snapshot
 
 UP_OF_PHOTOS = "As the photos"
+# In the page's units: a camera this close to a photo's position stands at it.
+AT_PHOTO = 1e-3
 
 _WIDTH, _HEIGHT = 4, 3
 # The page's keys, zoom limits and pivot marker suit a subject this far away.
 _PAGE_DISTANCE = 4.0
 # A field of view of 120°. A pinhole camera cannot show all that a fisheye saw.
 _MAX_SLOPE = math.sqrt(3)
+# In radians: a camera that is turned no further from a photo's looks as it does.
+_ALONG_PHOTO = 2e-3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +62,7 @@ class SceneControls:
             raise ValueError(f"up is {up!r}: pass one of {', '.join(map(repr, axes))}, or None.")
         self._snapshot = snapshot
         self.views = () if capture is None else capture.views
+        self._poses = poses_of([view.camera for view in self.views]) if self.views else None
         self.ups: dict[str, Vector] = {axis: unit_vector(axis) for axis in axes}
         outliers = () if capture is None else capture.outliers
         if self.views:
@@ -96,6 +103,15 @@ class SceneControls:
             pivot = -down
         return Viewpoint(eye, eye + depth * forward, pivot / np.linalg.norm(pivot), _slopes(camera))
 
+    def lens_at(self, camera_from_world: Float[np.ndarray, "4 4"]) -> js.Camera | None:
+        """The camera of a photo that has this pose, if there is one."""
+        if self._poses is None:
+            return None
+        motions = camera_from_world[:3] @ self._poses
+        is_at = np.linalg.norm(motions[..., 3], axis=1) < AT_PHOTO * self.distance / _PAGE_DISTANCE
+        is_at &= np.abs(motions[..., :3] - np.eye(3)).max(axis=(1, 2)) < _ALONG_PHOTO
+        return next((view.camera for view in itertools.compress(self.views, is_at)), None)
+
     def _overview(self, up: Vector) -> Viewpoint:
         axis = nearest_axis(up)
         outward = directions(np.array([AZIMUTH]), ELEVATION, axis)
@@ -123,6 +139,6 @@ def _pose(camera: js.Camera) -> tuple[Float[np.ndarray, "3 3"], Vector]:
 def _slopes(camera: js.Camera) -> Float[np.ndarray, "2"]:
     focal = np.asarray(camera.focal, np.float64).reshape(2)
     half = np.array([camera.width, camera.height]) / (2 * focal)
-    if camera.model == "fisheye":
+    if camera.model in ("fisheye", "equirectangular"):
         half = np.tan(np.minimum(half, math.atan(_MAX_SLOPE)))
     return half

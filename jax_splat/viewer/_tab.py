@@ -16,12 +16,10 @@ from jax_splat._geometry.framing import Vector
 from jax_splat.viewer._frames import MODES, FrameRequest
 from jax_splat.viewer._page import Page
 from jax_splat.viewer._panel import paragraph
-from jax_splat.viewer._scene_controls import SceneControls, Viewpoint
+from jax_splat.viewer._scene_controls import AT_PHOTO, SceneControls, Viewpoint
 
 _NO_PHOTO = "None"
 _MAX_SCREENSHOT_SIDE = 4096
-# In the page's units: a camera this close to a photo's position stands at it.
-_AT_PHOTO = 1e-3
 
 
 class Tab:
@@ -102,11 +100,12 @@ class Tab:
         pose[:3, :3] = SO3(camera.wxyz).as_matrix().T
         pose[:3, 3] = -pose[:3, :3] @ self._controls.from_page(camera.position)
         self.moved_at = time.monotonic()
-        self.request = FrameRequest(pose, camera.fov, width, height, self._mode.value)
+        photo = self._controls.lens_at(pose)
+        self.request = FrameRequest(pose, camera.fov, width, height, self._mode.value, photo)
         self._on_change()
 
     def _is_at(self, eye: Vector) -> bool:
-        return math.dist(self._client.camera.position, eye) < _AT_PHOTO
+        return math.dist(self._client.camera.position, eye) < AT_PHOTO
 
     async def _on_camera(self, _: object) -> None:
         self._read_camera()

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import dataclasses
 import importlib.util
 from collections.abc import Sequence
 from typing import Self, SupportsFloat, SupportsInt
@@ -23,7 +24,8 @@ class Viewer:
     It draws from a copy, so the caller may donate a scene's buffers at any time.
 
     Args:
-        capture: Offers its cameras as viewpoints. It must be in the scene's coordinates.
+        capture: Offers its cameras as viewpoints, each with its own lens. It must be in the
+            scene's coordinates.
         up: "x", "-x", "y", "-y", "z" or "-z". By default it follows the capture's cameras, and
             without a capture it is "-y".
         title: Shown as plain text above the controls.
@@ -58,6 +60,8 @@ class Viewer:
         check_drawable(scene)
         self._snapshot = Snapshot(scene)
         controls = SceneControls(self._snapshot, capture, up)
+        if capture is not None and capture.needs_radial:
+            options = dataclasses.replace(options, radial=True)
         style = Style.checked(background, reaching(options, controls.distance))
         with contextlib.ExitStack() as stack:
             server = Server(host, port)

@@ -1,5 +1,7 @@
 """`jax-splat render`, judged by where known Gaussians land in the files that it writes."""
 
+import json
+
 import jax
 import numpy as np
 import pytest
@@ -290,3 +292,28 @@ def test_a_trained_scene_stands_upright_and_whole(shared, tmp_path):
     # The robot is white and orange, and hovers above dark ground.
     is_orange = (picture[..., 0] > 150) & (picture[..., 2] < 70)
     assert is_orange[:90].sum() > 200 > 20 > is_orange[110:].sum()
+
+
+def test_a_panorama_shows_what_is_behind_with_a_level_horizon(tmp_path):
+    # To the right and behind, and 45° up, for an eye that faces +z with -y up.
+    scene = save(tmp_path / "a.ply", [(2, 1 - 8**0.5, -2)], scale=0.1)
+    flags = ["--panorama", "--eye", "0", "1", "0", "--target", "0", "-5", "1"]
+    np.testing.assert_allclose(spot(draw(scene, *flags)[..., 0]), (30, -15), atol=0.1)
+    assert (
+        main(["render", str(scene), "-o", str(tmp_path / "b.png"), "--panorama", "--height=9"]) == 0
+    )
+    assert read(tmp_path / "b.png").shape == (9, 18, 3)
+    assert run(scene, tmp_path / "c.png", "--panorama", "--orbit", "3") == 1
+
+
+def test_a_capture_is_drawn_through_its_true_lens(tmp_path):
+    # 120° from the axis, to the right: θ·(1 − 0.02θ²) is 1.9106 focal lengths.
+    scene = save(tmp_path / "a.ply", [(3**0.5, 0, 1)], scale=0.1)
+    Image.new("RGB", (80, 60), "white").save(tmp_path / "a.png")
+    frames = [{"file_path": "a.png", "transform_matrix": np.eye(4).tolist()}]
+    lens = {"camera_model": "OPENCV_FISHEYE", "fl_x": 16, "k1": -0.02}
+    (tmp_path / "transforms.json").write_text(json.dumps(lens | {"frames": frames}))
+    assert (
+        main(["render", str(scene), "-o", str(tmp_path / "b.png"), "--capture", str(tmp_path)]) == 0
+    )
+    np.testing.assert_allclose(spot(read(tmp_path / "b.png")[..., 0]), (30.57, 0), atol=0.1)

@@ -193,7 +193,7 @@ def test_resume_refuses_another_capture(capture, out, tmp_path, capsys, change):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [('{"format_version": 3}', "upgrade"), ("[", "damaged"), ("[]", "damaged")]
+    ("text", "cause"), [('{"format_version": 4}', "upgrade"), ("[", "damaged"), ("[]", "damaged")]
 )
 def test_resume_refuses_a_record_that_it_cannot_read(capture, out, capsys, text, cause):
     (out / "run.json").write_text(text)

@@ -5,7 +5,8 @@ instant-ngp's and splits, and was loaded at half size. The pickles name their ph
 the folder that holds them.
 
 `stray_run.json` is the `run.json` of a run on `stray`, whose far camera that release counted, and
-whose `test_frames` it did not read.
+whose `test_frames` it did not read. `folded_run.json` is of a run on `folded`, a fisheye whose
+undistorted photos it filled beyond the fold.
 """
 
 import pickle
@@ -75,3 +76,24 @@ def test_a_stored_run_keeps_its_extent_and_its_photos(tmp_path, monkeypatch):
         js.train.run("stray", tmp_path, resume=True, devices=1)
     # The cameras' mean is at 10, and the furthest at 50.
     assert started.value.args == ([(f"{name}.png", None) for name in "abcde"], 44)
+
+
+@pytest.mark.parametrize("is_in_memory", [False, True])
+def test_a_stored_run_on_a_wide_fisheye_stays_undistorted(tmp_path, monkeypatch, is_in_memory):
+    def fit(capture, recipe, **_):
+        view, radial = capture.views[0], recipe.for_capture(capture).options.radial
+        raise Started(view.camera.distortion, radial, view.mask().sum())
+
+    monkeypatch.setattr("jax_splat.train._run.job.fit", fit)
+    shutil.copy("folded_run.json", tmp_path / "run.json")
+    capture = "folded"
+    if is_in_memory:
+        views = js.io.load_capture(capture).views
+        capture = js.io.Capture(
+            js.io.View.from_arrays(v.camera, v.image(), name=v.name) for v in views
+        )
+    with pytest.raises(Started) as started:
+        js.train.run(capture, tmp_path, resume=True, devices=1)
+    # 90° is 4π pixels from the centre.
+    ahead = np.sum(np.hypot(*np.indices((32, 32)) - 15.5) < 4 * np.pi)
+    assert started.value.args == (None, False, ahead)

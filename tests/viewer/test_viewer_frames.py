@@ -1,5 +1,6 @@
 """Frames, their sizes, the copy they are drawn from, and viewpoints. None of it needs viser."""
 
+import dataclasses
 import math
 import threading
 
@@ -42,7 +43,7 @@ def test_no_size_shape_or_mode_compiles_after_start_up(programs, caplog):
         for mode in MODES:
             for width, height in [(1, 1), (333, 217), (500, 790), (1900, 20), (9000, 5000)]:
                 wanted = request(mode, width, height)
-                assert programs.largest_ready(wanted.level, mode) == wanted.level
+                assert programs.largest_ready(wanted.level, wanted) == wanted.level
                 frame = programs.draw(scene, wanted, wanted.level)
                 assert frame.shape[0] >= min(height, 1600) and frame.shape[1] >= min(width, 2560)
         assert "Compiling" not in caplog.text
@@ -67,6 +68,23 @@ def test_normals_are_red_to_the_right_green_upwards_and_blue_to_the_viewer(progr
     frame = programs.draw(discs, FrameRequest(np.eye(4), 2 * math.atan(0.5), 320, 200, "Normal"), 0)
     np.testing.assert_allclose(frame[100, [85, 135, 185, 235]] / 255, colors, atol=0.02)
     assert not frame[0].any()
+
+
+def test_at_a_photo_a_point_lands_where_it_does_in_the_photo(programs):
+    lens = {"distortion": (0.1, 0, 0, 0), "shutter": (0, 0, 0, 0, 0.2, 0), "center": (22, 8)}
+    photo = dataclasses.replace(camera(0, 40, 20), model="fisheye", **lens)
+    capture = js.io.Capture([js.io.View.from_arrays(photo, np.zeros((20, 40, 3)))])
+    controls = SceneControls(Snapshot(blobs()), capture, None)
+    pose = np.float64(photo.camera_from_world)
+    for twist in ((0.1, 0, 0, 0, 0, 0), (0, 0, 0, 0.01, 0, 0)):
+        assert controls.lens_at(np.float64(photo.moved(twist).camera_from_world)) is None
+    # In a square window of 80 the photo is twice its size, and 20 from the top.
+    wanted = FrameRequest(pose, 1, 80, 80, "Alpha", controls.lens_at(pose))
+    dot = dataclasses.replace(blobs(size=0.1), means=np.tile(np.float32([1, 0, 0.5]), (4, 1)))
+    weights = programs.draw(dot, wanted, 0)[..., 0]
+    rows, columns = np.indices(weights.shape) + 0.5
+    got = np.average(columns, weights=weights) / 4, np.average(rows, weights=weights) / 2.5
+    np.testing.assert_allclose(got, 2 * photo.project(dot.means[0]) + np.array([0, 20]), atol=0.05)
 
 
 def test_depth_is_brighter_where_it_is_nearer_and_black_where_there_is_nothing(programs):

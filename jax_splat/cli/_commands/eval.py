@@ -10,7 +10,8 @@ import tyro
 
 import jax_splat as js
 from jax_splat._base.text import printable, summary
-from jax_splat.cli._flags import Color, Count, Factor, Switch, antialiasing
+from jax_splat.cli._flags import Color, Count, Factor, Switch, antialiasing, either
+from jax_splat.cli._learned_lenses import with_lenses_of
 
 
 def evaluate(
@@ -24,12 +25,14 @@ def evaluate(
     test_every: Count = None,
     antialias: Switch = False,
     no_antialias: Switch = False,
+    undistort: Switch = False,
+    no_undistort: Switch = False,
     spz_ply_axes: Switch = False,
     json: Switch = False,
 ) -> None:
     """Score a scene against a capture's held-out photos.
 
-    For the scene.ply in a run's folder, the defaults are that run's settings.
+    For the scene.ply in a run's folder, the defaults are that run's settings and lenses.
 
     Args:
         scene: A .ply, .compressed.ply, .splat, .spz, .sog or .glb file, or a SOG folder.
@@ -41,14 +44,19 @@ def evaluate(
             given, and 0 scores all.
         antialias: Draws with antialiasing. By default as the file says.
         no_antialias: Draws without it.
+        undistort: Resamples the photos to ideal lenses. By default only where that loses little.
+        no_undistort: Scores the photos as they are, through their true lenses.
         spz_ply_axes: SPZ files hold a PLY's axes, as splat-transform and Spark store them.
         json: Prints the scores as JSON, each photo's too.
     """
     flags = {"downscale": downscale, "background": background, "test_every": test_every}
+    flags["undistort"] = either("undistort", undistort, no_undistort)
     given = {name: value for name, value in flags.items() if value is not None}
     given["antialias"] = antialiasing(scene, antialias, no_antialias)
     settings = dataclasses.replace(_settings_beside(scene), **given)
-    photos = js.io.load_capture(capture, downscale=settings.downscale or 1)
+    how = "auto" if settings.undistort is None else settings.undistort
+    photos = js.io.load_capture(capture, downscale=settings.downscale or 1, undistort=how)
+    photos = with_lenses_of(scene, photos)
     gaussians = js.io.load_in_frame(scene, photos, spz_ply_axes=spz_ply_axes)
     scores = js.train.compute_metrics(gaussians, photos, settings.recipe(photos), output=output)
     if json:
@@ -58,6 +66,7 @@ def evaluate(
     print(
         f"{text}, with --downscale {settings.downscale:g} "
         f"--background '{settings.background}' --test-every {settings.test_every}"
+        + ("" if all(view.is_undistorted for view in photos.views) else " --no-undistort")
     )
     if output is not None:
         print(f"Wrote {printable(output)}")

@@ -1,4 +1,4 @@
-"""`jax-splat render`: a picture of a scene file, an orbit around it, or a capture's views."""
+"""`jax-splat render`: a picture of a scene file, an orbit, a panorama, or a capture's views."""
 
 import functools
 import math
@@ -28,12 +28,13 @@ from jax_splat._geometry.framing import (
 from jax_splat.cli._flags import Factor, Switch, antialiasing, color_or_none
 from jax_splat.cli._follow import follow, largest_size
 from jax_splat.cli._frames import render_frames
+from jax_splat.cli._learned_lenses import with_lenses_of
+from jax_splat.cli._panorama import panorama_camera, panorama_size
 from jax_splat.cli._pictures import Destination
 
 Point = Annotated[tuple[float, float, float] | None, tyro.conf.arg(metavar="X Y Z")]
 Degrees = Annotated[float | None, tyro.conf.arg(metavar="DEGREES")]
 
-_WIDTH, _HEIGHT = 1280, 720
 _MAX_FRAMES = 100_000
 # Cameras are float32, and their maths squares lengths.
 _MAX_COORDINATE = 1e15
@@ -43,7 +44,12 @@ class _NotGiven(str):
     """Tells a flag's default from the same value typed out."""
 
 
+class _UsualSide(int):
+    """The same for a size."""
+
+
 _USUAL_UP = cast(Axis, _NotGiven("-y"))
+_WIDTH, _HEIGHT = _UsualSide(1280), _UsualSide(720)
 
 
 def render(
@@ -56,6 +62,8 @@ def render(
     orbit: Annotated[int | None, tyro.conf.arg(metavar="FRAMES")] = None,
     capture: Annotated[Path | None, tyro.conf.arg(metavar="CAPTURE")] = None,
     downscale: Factor = None,
+    undistort: Switch = False,
+    panorama: Switch = False,
     fps: float = 25.0,
     up: Axis = _USUAL_UP,
     azimuth: Degrees = None,
@@ -70,7 +78,7 @@ def render(
     spz_ply_axes: Switch = False,
     overwrite: Switch = False,
 ) -> None:
-    """Draw a picture of a scene, an orbit around it, or what a capture's cameras see.
+    """Draw a picture of a scene, an orbit around it, a panorama, or what a capture's cameras see.
 
     Args:
         scene: A .ply, .compressed.ply, .splat, .spz, .sog or .glb file, or a SOG folder.
@@ -80,6 +88,8 @@ def render(
         orbit: Goes once around the up axis in this many frames.
         capture: Draws a frame from each of its cameras, in place of a camera of your own.
         downscale: Divides the width and height of the capture's cameras.
+        undistort: Draws through ideal lenses in place of the capture's true ones.
+        panorama: Draws all around --eye, or the middle of the scene. 2048×1024 unless given.
         fps: Frames a second of an animation.
         up: The scene's axis that points up. Unless given, one that the file names comes first.
         azimuth: Moves the camera to its right around the target. 30 unless given.
@@ -105,6 +115,13 @@ def render(
             check_range(flag, value, -_MAX_COORDINATE, _MAX_COORDINATE)
     if eye is not None and (azimuth, elevation, distance) != (None, None, None):
         raise ValueError("--eye replaces --azimuth, --elevation and --distance: leave those out.")
+    if panorama:
+        if any(x is not None for x in (orbit, capture, elevation, distance)) or fov != FOV:
+            raise ValueError(
+                "--panorama sees all around one point: leave out --orbit, --capture, --elevation, "
+                "--distance and --fov."
+            )
+        height, width = panorama_size(_given(height), _given(width))
     js.plan(0, height, width)  # Refuses a bad size before the scene is read.
     color = color_or_none(background)
     antialias = antialiasing(scene, antialias, no_antialias)
@@ -115,7 +132,9 @@ def render(
                 "--capture brings its own cameras: leave out the flags that place or size one, "
                 "and use --downscale for smaller pictures."
             )
-        photos = js.io.load_capture(capture, downscale=1 if downscale is None else downscale)
+        shrink = 1 if downscale is None else downscale
+        photos = js.io.load_capture(capture, downscale=shrink, undistort=undistort)
+        photos = with_lenses_of(scene, photos)
         names = [view.name for view in photos.views]
         destination = Destination(output, len(names), fps, names)
         load = functools.partial(js.io.load_in_frame, scene, spz_ply_axes=spz_ply_axes)
@@ -123,6 +142,9 @@ def render(
         return
     if downscale is not None:
         raise ValueError("--downscale goes with --capture: use --width and --height instead.")
+    if undistort:
+        raise ValueError("--undistort goes with --capture: leave it out.")
+    height, width = int(height), int(width)
     destination = Destination(output, orbit or 1, fps)
     destination.check(height=height, width=width, transparent=color is None, overwrite=overwrite)
 
@@ -132,6 +154,13 @@ def render(
     if gaussians.count == 0:
         raise ValueError(f"{scene} holds no Gaussians, so there is nothing to draw.")
     subject = Subject.of(gaussians)
+    if panorama:
+        camera = panorama_camera(subject, eye, target, azimuth, up, height, width)
+        position = np.asarray(camera.position)
+        options = reaching(js.Options(antialias=antialias), subject.distance_from(position))
+        destination.write(render_frames(gaussians, js.stack([camera]), color, options))
+        print(f"Wrote {printable(output)}: {width}×{height}, from --eye {_spelled(position)}")
+        return
     aim = subject.middle() if target is None else np.array(target)
     if eye is not None:
         azimuth, elevation = angles(np.array(eye) - aim, up)
@@ -175,12 +204,17 @@ def _render_capture(
     height, width = largest_size(cameras)
     destination.check(height=height, width=width, transparent=color is None, overwrite=overwrite)
     # The near plane of training, which hides the same Gaussians.
-    options = in_world_units(js.Options(antialias=antialias), extent_of(cameras, capture.points))
+    options = js.Options(antialias=antialias, radial=capture.needs_radial)
+    options = in_world_units(options, extent_of(cameras, capture.points))
     is_file = bool(destination.path.suffix)
     frames = follow(load(capture), cameras, color, options, one_size=is_file)
     with progress_bar() as bar:
         destination.write(iter(bar.track(frames, len(cameras), description="Rendering")))
     print(f"Wrote {printable(destination.path)}: {len(cameras):,} of the capture's views")
+
+
+def _given(side: int) -> int | None:
+    return None if isinstance(side, _UsualSide) else side
 
 
 def _spelled(point: Float[np.ndarray, "3"]) -> str:

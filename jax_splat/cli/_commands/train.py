@@ -15,7 +15,7 @@ import jax_splat as js
 from jax_splat._base.arguments import check_range
 from jax_splat._base.text import printable
 from jax_splat.cli._cluster import exiting_if_broken, join
-from jax_splat.cli._flags import Color, Count, Factor, Switch
+from jax_splat.cli._flags import Color, Count, Factor, Switch, either
 from jax_splat.cli._signals import exiting_at_once
 
 _HOST, _PORT = "127.0.0.1", 8080
@@ -45,7 +45,11 @@ def train(
     antialias: Switch = False,
     refine_poses: Switch = False,
     refine_exposure: Switch = False,
+    refine_lens: Switch = False,
+    refine_shutter: Switch = False,
     appearance: Switch = False,
+    undistort: Switch = False,
+    no_undistort: Switch = False,
     checkpoint_every: Annotated[float, tyro.conf.arg(metavar="SECONDS")] = 60.0,
     view: Switch = False,
     host: Annotated[str, tyro.conf.arg(metavar="ADDRESS")] = _HOST,
@@ -79,7 +83,11 @@ def train(
         antialias: Trains with antialiasing, and marks the scene so.
         refine_poses: Learns a correction to each training photo's pose.
         refine_exposure: Learns a gain and a bias for each training photo.
+        refine_lens: Learns the focal length, centre and distortion of each physical camera.
+        refine_shutter: Learns how the camera moved while it read each photo, row by row.
         appearance: Learns each training photo's exposure, white balance and vignetting.
+        undistort: Resamples the photos to ideal lenses. By default only where that loses little.
+        no_undistort: Trains on the photos as they are, through their true lenses.
         checkpoint_every: The time from one checkpoint to the next.
         view: Shows the scene in the browser as it trains.
         host: The address that the viewer listens on. Whoever can reach it can see and pause.
@@ -112,6 +120,9 @@ def train(
         refine_poses=refine_poses or None,
         refine_exposure=refine_exposure or None,
         appearance=appearance or None,
+        undistort=either("undistort", undistort, no_undistort),
+        refine_lens=refine_lens or None,
+        refine_shutter=refine_shutter or None,
     )
     is_shared = join(distributed, coordinator, processes, process_id)
     has_stepped = threading.Event()

@@ -17,6 +17,7 @@ from jaxtyping import ArrayLike, Bool, Float32, Float64, Shaped
 from jax_splat import Camera
 from jax_splat._geometry.extent import outliers
 from jax_splat.io._capture._arrays import Arrays, checked_extra, checked_points, lens_of_camera
+from jax_splat.io._capture._learned_lenses import with_learned_lenses
 from jax_splat.io._capture._lens import Lens
 from jax_splat.io._capture._photo import Photo
 from jax_splat.io._capture._point_file import centered, read_point_file
@@ -186,6 +187,13 @@ class Capture:
         file = Path(os.path.expanduser(path))
         points, colors = centered(read_point_file(file), self.offset, file)
         return replace(self, points=points, point_colors=colors)
+
+    def with_lenses(self, path: str | os.PathLike[str]) -> "Capture":
+        """This capture with the lenses and shutters that a run has learned, from its cameras.json.
+
+        It may have any size. A view stays as it is unless the run had it, and undistorted it alike.
+        """
+        return replace(self, views=with_learned_lenses(self.views, Path(os.path.expanduser(path))))
 
     def decode(self, views: Iterable[View] | None = None) -> Iterator[_Decoded]:
         """Yields `(image, mask)` for each of `views` in order, by default for all.

@@ -74,7 +74,7 @@ def _circle(rim: Rim) -> tuple[float, float, float] | None:
 def _levels(photo: Photo, size: tuple[int, int]) -> Float[np.ndarray, "H W"]:
     with photo.memory_slot():
         image = photo.colors(size[0]).convert("RGB").resize(size, Image.Resampling.BOX)
-    return np.float32(np.asarray(image).max(axis=2))
+    return np.asarray(image, np.float32).max(axis=2)
 
 
 def _fitted(outline: Float[np.ndarray, "P 2"]) -> tuple[Float[np.ndarray, "2"], float] | None:
@@ -89,4 +89,4 @@ def _fitted(outline: Float[np.ndarray, "P 2"]) -> tuple[Float[np.ndarray, "2"], 
         misses = np.abs(distances - (radius := float(np.median(distances))))
         kept = outline[misses <= np.quantile(misses, _ROUND_SHARE)]
     is_round = np.abs(np.linalg.norm(kept - center, axis=1) - radius).max() < _ROUGHNESS * radius
-    return (center, radius) if is_round and np.hypot(*center) < radius / 4 else None
+    return (center, radius) if is_round and np.linalg.norm(center) < radius / 4 else None

@@ -5,13 +5,15 @@ import warnings
 from collections.abc import Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from scipy.spatial import KDTree
 
 from jax_splat import Gaussians, Harmonics
 from jax_splat._base.constants import FIRST_HARMONIC
 from jax_splat._geometry.extent import outliers, poses_of
+from jax_splat._geometry.lenses import lens_of
 from jax_splat.io import Capture, View
 from jax_splat.train._data.split import split_views
 from jax_splat.train._recipe import Recipe, required_extent
@@ -32,7 +34,8 @@ def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians
     the colours are plain and grey, with as many channels.
     """
     random = np.random.default_rng(seed)
-    extent = required_extent(recipe.for_capture(capture))
+    recipe = recipe.for_capture(capture)
+    extent = required_extent(recipe)
     points, colors = capture.points, capture.point_colors
     if len(points) < min(_FEWEST_POINTS, recipe.max_gaussians):
         if len(points):
@@ -43,7 +46,7 @@ def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians
         count = min(-(-recipe.max_gaussians // 2), _MAX_RANDOM_POINTS)
         views = split_views(capture, recipe.test_every)[0]
         is_outlier = outliers([view.camera for view in views], points)
-        added = _points_in_view(list(itertools.compress(views, ~is_outlier)), count, extent, random)
+        added = _points_in_view(list(itertools.compress(views, ~is_outlier)), count, recipe, random)
         points, colors = np.vstack([points, added]), np.vstack([colors, np.full((count, 3), 0.5)])
     if len(points) > recipe.max_gaussians:
         kept = np.sort(random.choice(len(points), recipe.max_gaussians, replace=False))
@@ -83,30 +86,31 @@ def _spacing(points: Float[np.ndarray, "P 3"]) -> Float[np.ndarray, " P"]:
 
 
 def _points_in_view(
-    views: Sequence[View], count: int, extent: float, random: np.random.Generator
+    views: Sequence[View], count: int, recipe: Recipe, random: np.random.Generator
 ) -> Float[np.ndarray, "P 3"]:
-    """On the rays of random pixels, about as far away as what the cameras face."""
+    """On the rays of random pixels, about as far away as what the cameras face.
+
+    Distortion is left aside, since a rough place will do.
+    """
     poses = poses_of([view.camera for view in views])
     chosen = random.integers(len(views), size=count)
     intrinsics = [
         (v.camera.focal, v.camera.center, (v.camera.width, v.camera.height)) for v in views
     ]
     focal, center, size = np.array(jax.device_get(intrinsics))[chosen].transpose(1, 0, 2)
-    is_fisheye = np.array([view.camera.model == "fisheye" for view in views])[chosen]
-    rays = _rays((random.random((count, 2)) * size - center) / focal, is_fisheye)
-    depths = _subject_depths(poses, extent)[chosen] * random.uniform(*_RANDOM_DEPTHS, count)
-    offsets = np.einsum("pij,pj->pi", poses[chosen, :3, :3], rays * depths[:, None])
-    return poses[chosen, :3, 3] + offsets
-
-
-def _rays(
-    offsets: Float[np.ndarray, "P 2"], is_fisheye: Bool[np.ndarray, " P"]
-) -> Float[np.ndarray, "P 3"]:
-    """For pixels so many focal lengths from the centre, which for a fisheye is their angle."""
-    angles = np.linalg.norm(offsets, axis=1, keepdims=True)
-    # Folded forwards, since nothing behind a camera is drawn.
-    bent = np.column_stack([offsets * np.sinc(angles / np.pi), np.abs(np.cos(angles))])
-    return np.where(is_fisheye[:, None], bent, np.column_stack([offsets, np.ones(len(offsets))]))
+    places = (random.random((count, 2)) * size - center) / focal
+    models = np.array([view.camera.model for view in views])[chosen]
+    depths = _subject_depths(poses, required_extent(recipe))[chosen]
+    depths *= random.uniform(*_RANDOM_DEPTHS, count)
+    points = np.zeros((count, 3))
+    for model in map(str, np.unique(models)):
+        lens, own = lens_of(model), models == model
+        points[own] = np.asarray(lens.ray(jnp.float32(places[own]))[0]) * depths[own, None]
+        if not lens.is_central:
+            points[own, :2] = places[own]
+        if model == "fisheye" and not recipe.options.radial:  # Nothing behind it is drawn.
+            points[own, 2] = np.abs(points[own, 2])
+    return poses[chosen, :3, 3] + np.einsum("pij,pj->pi", poses[chosen, :3, :3], points)
 
 
 def _subject_depths(poses: Float[np.ndarray, "V 4 4"], extent: float) -> Float[np.ndarray, " V"]:

@@ -1,6 +1,7 @@
 """Feeds photos to the steps of a run, from the device, from the host, or from their files."""
 
 import collections
+import dataclasses
 import functools
 import itertools
 import os
@@ -40,11 +41,12 @@ def load_targets(
     device_bytes: int = 0,
     host_bytes: int = 0,
     channels: int = 3,
+    lenses: Sequence[int] | None = None,
 ) -> Generator[Target, None, None]:
     """The targets for each list of indices, decoded ahead by threads.
 
     Photos stay on the device up to `device_bytes`, and further ones on the host up to `host_bytes`.
-    `channels` are the scene's.
+    `channels` are the scene's, and `lenses` has each view's `Target.lens`.
     """
     sizes = padded_size_of_each([view.camera for view in views])
     layout = Layout.of(views, channels)
@@ -56,6 +58,8 @@ def load_targets(
 
     def decoded(index: int, to_device: bool) -> Target:
         target = layout.target(views[index], index, sizes[index])
+        if lenses is not None:
+            target = dataclasses.replace(target, lens=np.array([lenses[index]], np.int32))
         return jax.device_put(target) if to_device else target
 
     def request(index: int) -> Future[Target]:

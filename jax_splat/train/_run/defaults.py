@@ -4,7 +4,7 @@ import dataclasses
 import math
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import jax
 from jax.sharding import Mesh
@@ -33,13 +33,18 @@ def chosen_settings(
     chosen["antialias"] = header is not None and header.antialias
     chosen |= given(wanted)
 
-    capture = capture_at(source, chosen["downscale"])
+    learns_lenses = chosen["refine_lens"] or chosen["refine_shutter"]
+    usual = False if learns_lenses else "auto"
+    undistort = usual if wanted.undistort is None else wanted.undistort
+    capture = capture_at(source, chosen["downscale"], undistort)
+    if wanted.undistort is None or not isinstance(source, Path):
+        chosen["undistort"] = all(view.is_undistorted for view in capture.views)
     may_shrink = wanted.downscale is None and isinstance(source, Path)
     # More than once if the photos on disk were already smaller than their cameras say.
     while may_shrink and (excess := _excess(capture, is_cpu)) > 1:
         chosen["downscale"] = round(chosen["downscale"] * excess, 1)
         with warnings.catch_warnings(action="ignore"):  # They have been shown once.
-            capture = capture_at(source, chosen["downscale"])
+            capture = capture_at(source, chosen["downscale"], chosen["undistort"])
 
     if wanted.max_gaussians is None:
         budget = _budget(capture, dataclasses.replace(wanted, **chosen).recipe(capture), mesh)
@@ -47,10 +52,12 @@ def chosen_settings(
     return dataclasses.replace(wanted, **chosen), capture
 
 
-def capture_at(source: Path | js.io.Capture, downscale: float | None) -> js.io.Capture:
-    """A capture that is loaded already keeps its size."""
+def capture_at(
+    source: Path | js.io.Capture, downscale: float | None, undistort: bool | Literal["auto"]
+) -> js.io.Capture:
+    """A capture that is loaded already keeps its size and its lenses."""
     if isinstance(source, Path):
-        return js.io.load_capture(source, downscale=downscale or 1)
+        return js.io.load_capture(source, downscale=downscale or 1, undistort=undistort)
     return source
 
 

@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import hashlib
 import json
+from collections.abc import Set
 
 import jax
 import numpy as np
@@ -27,7 +28,8 @@ class Fingerprint:
 
     Attributes:
         photos: A hash of their names, sizes and splits.
-        cameras: Weighted means of the rotations, the translations, and the intrinsics.
+        cameras: Weighted means of the rotations, the translations and the intrinsics, and of the
+            distortions and shutters if there are any.
         levels: The mean colours of a few photos.
         thumbnails: Of each photo and its mask, by name, in base 64. Format version 1 has none.
     """
@@ -43,12 +45,12 @@ class Fingerprint:
         cameras = jax.device_get([view.camera for view in views])
         poses = np.array([camera.camera_from_world for camera in cameras], np.float64)
         intrinsics = np.array([(camera.focal, camera.center) for camera in cameras], np.float64)
+        parts = [poses[:, :3, :3], poses[:, :3, 3], intrinsics]
+        if (lenses := np.array(list(map(_distortion_and_shutter, cameras)))).any():
+            parts.append(lenses)
         # Uneven, so that cameras which trade places count, and those on a ring do not cancel.
         weights = np.arange(1, len(views) + 1)
-        means = [
-            np.average(part, axis=0, weights=weights).ravel().tolist()
-            for part in (poses[:, :3, :3], poses[:, :3, 3], intrinsics)
-        ]
+        means = [np.average(part, axis=0, weights=weights).ravel().tolist() for part in parts]
         levels, thumbnails, stride = [], {}, -(-len(views) // _SAMPLED_PHOTOS)
         for number, (image, mask) in enumerate(capture.decode()):
             image = image if image.dtype == np.uint8 else to_bytes(np.nan_to_num(image))
@@ -57,18 +59,33 @@ class Fingerprint:
                 levels += image[..., :3].mean(axis=(0, 1)).tolist()
         return cls(listing_hash(capture), means, levels, thumbnails)
 
-    def difference(self, other: "Fingerprint") -> str | None:
+    def difference(self, other: "Fingerprint", rims: Set[str] = frozenset()) -> str | None:
+        """Of the photos that `rims` names, only what the mask keeps is compared."""
         if self.photos != other.photos:
             return "other names, sizes or splits"
+        if len(self.cameras) != len(other.cameras):
+            return "other cameras"
         for own, theirs in zip(self.cameras, other.cameras, strict=True):
             if np.abs(np.subtract(own, theirs)).max() > _CAMERA_TOLERANCE * np.abs(own).max():
                 return "other cameras"
         for name, thumbnail in self.thumbnails.items():
-            if not _are_alike(thumbnail, other.thumbnails.get(name, "")):
+            if not _are_alike(thumbnail, other.thumbnails.get(name, ""), name in rims):
                 return f"other photos or masks, such as {name}"
-        if not np.allclose(self.levels, other.levels, rtol=0, atol=_LEVEL_TOLERANCE):
+        if not rims and not np.allclose(self.levels, other.levels, rtol=0, atol=_LEVEL_TOLERANCE):
             return "other photos"
         return None
+
+
+def with_rims(capture: "js.io.Capture") -> set[str]:
+    """The undistorted fisheyes, which release 0.1.0 filled otherwise where they are masked."""
+    fisheyes = [v for v in capture.views if v.camera.model == "fisheye" and v.is_undistorted]
+    return {view.name for view in fisheyes if view.mask() is not None}
+
+
+def _distortion_and_shutter(camera: js.Camera) -> list[float]:
+    distortion = [] if camera.distortion is None else camera.distortion.tolist()
+    shutter = [0] * 6 if camera.shutter is None else camera.shutter.tolist()
+    return distortion + [0] * (8 - len(distortion)) + shutter
 
 
 def listing_hash(capture: "js.io.Capture") -> str:
@@ -85,6 +102,11 @@ def _thumbnail(image: UInt8[np.ndarray, "H W C"], mask: Bool[np.ndarray, "H W"] 
     return base64.b64encode(levels).decode()
 
 
-def _are_alike(*thumbnails: str) -> bool:
-    own, other = (np.array(list(base64.b64decode(text))) for text in thumbnails)
-    return own.shape == other.shape and np.abs(own - other).max() <= _THUMBNAIL_TOLERANCE
+def _are_alike(first: str, second: str, has_rim: bool) -> bool:
+    own, other = (np.array(list(base64.b64decode(text))) for text in (first, second))
+    if own.shape != other.shape:
+        return False
+    differences = np.abs(own - other).reshape(-1, _THUMBNAIL_SIDE**2)
+    if has_rim:  # The last plane is the mask.
+        differences[:-1] *= own[-(_THUMBNAIL_SIDE**2) :] == 255
+    return differences.max() <= _THUMBNAIL_TOLERANCE

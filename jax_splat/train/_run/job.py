@@ -12,6 +12,7 @@ from jax_splat.train._checkpoints import Checkpoints
 from jax_splat.train._data.split import split_views
 from jax_splat.train._fit import Progress, TrainingError, fit
 from jax_splat.train._init import init
+from jax_splat.train._lenses import lens_count
 from jax_splat.train._model import Model
 from jax_splat.train._run.live_view import LiveView, live_view
 from jax_splat.train._run.log import TrainingLog
@@ -97,14 +98,14 @@ class Job:
 
     def _first_state(self) -> State:
         plan, model = self.plan, self.model
-        photos = len(split_views(plan.capture, plan.recipe.test_every)[0])
+        views = split_views(plan.capture, plan.recipe.test_every)[0]
         if plan.record.settings.appearance:
             if model is not None:
                 raise ValueError(
                     "the run has both appearance and a model: leave appearance out, and let the "
                     "model hold a jax_splat.train.Appearance and call its after_render."
                 )
-            model = Appearance(photos)
+            model = Appearance(len(views))
         if not plan.is_new and plan.folder.has_checkpoint:
             state, notes = self._checkpoints.restore(plan.recipe, mesh=plan.mesh, model=model)
             self.log.restore(notes)
@@ -116,7 +117,8 @@ class Job:
                 f"the photos have {channels} channel(s), and a scene file holds RGB: use "
                 "jax_splat.train.fit."
             )
-        return init(scene, plan.recipe, seed=plan.seed, photos=photos, mesh=plan.mesh, model=model)
+        counts = {"photos": len(views), "lenses": lens_count(views)}
+        return init(scene, plan.recipe, seed=plan.seed, mesh=plan.mesh, model=model, **counts)
 
     def _begin(self) -> None:
         """Waits for the first step, which shows that the run can start, to replace an old one."""

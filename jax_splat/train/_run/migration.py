@@ -1,4 +1,4 @@
-"""Runs that release 0.1.0 started go on with the capture and the extent as it took them."""
+"""Runs of earlier formats go on with the capture and the extent as they took them."""
 
 import dataclasses
 
@@ -17,6 +17,15 @@ def capture_as_started(capture: Capture, fingerprint: Fingerprint) -> Capture:
         if listing_hash(unsplit) == fingerprint.photos:
             return unsplit
     return capture
+
+
+def arrays_as_started(capture: Capture) -> Capture:
+    """Up to format version 2, a fisheye from arrays ended at 90° like any other."""
+    views = [
+        dataclasses.replace(view, is_undistorted=True) if view.is_in_memory else view
+        for view in capture.views
+    ]
+    return dataclasses.replace(capture, views=views)
 
 
 def extent_as_started(capture: Capture) -> float:

@@ -13,12 +13,13 @@ from jax_splat._base.arguments import argument
 from jax_splat._base.output import check_parent
 from jax_splat.train._data.first_scene import first_scene
 from jax_splat.train._data.split import split_views
+from jax_splat.train._lenses import check_learnable
 from jax_splat.train._memory import check_memory
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._run.defaults import capture_at, chosen_settings
-from jax_splat.train._run.fingerprint import Fingerprint
+from jax_splat.train._run.fingerprint import Fingerprint, with_rims
 from jax_splat.train._run.folder import Folder
-from jax_splat.train._run.migration import capture_as_started, extent_as_started
+from jax_splat.train._run.migration import arrays_as_started, capture_as_started, extent_as_started
 from jax_splat.train._run.processes import Processes
 from jax_splat.train._run.record import Record
 from jax_splat.train._run.settings import Settings, conflict, values
@@ -74,8 +75,10 @@ class Plan:
         count = 1 if self.mesh is None else self.mesh.size
         own = values(self.record.settings)
         names = "steps", "max_gaussians", "downscale", "views_per_step", "strategy"
-        names += "antialias", "appearance"
-        shown = (argument(name, own[name]).removesuffix(".0") for name in names if own[name])
+        names += "antialias", "appearance", "refine_lens", "refine_shutter"
+        shown = [argument(name, own[name]).removesuffix(".0") for name in names if own[name]]
+        if not own["undistort"] and not all(view.is_in_memory for view in training):
+            shown.append(argument("undistort", False))
         return [
             f"Training on {len(training):,} photos of {'up to ' * (len(sizes) > 1)}"
             f"{width}×{height}, with {len(held_out):,} held out, on "
@@ -119,6 +122,8 @@ def _plan_for(request: Request, folder: Folder, mesh: Mesh | None) -> Plan:
         extent = float(required_extent(recipe))
         record = Record(settings, path, Fingerprint.of(capture), extent=extent)
         plan = Plan(folder, record, capture, recipe, mesh, is_new=True)
+    if plan.recipe.refine_lens:
+        check_learnable(split_views(plan.capture, plan.recipe.test_every)[0])
     check_memory(plan.capture, plan.recipe, mesh=mesh)
     return plan
 
@@ -128,10 +133,13 @@ def _continued(request: Request, folder: Folder, record: Record, mesh: Mesh | No
     if started := conflict(record.settings, request.settings):
         problem = f"was started {started}: leave that setting out to resume it"
     else:
-        capture = capture_at(request.capture, record.settings.downscale)
+        undistort = bool(record.settings.undistort)
+        capture = capture_at(request.capture, record.settings.downscale, undistort)
+        if undistort:
+            capture = arrays_as_started(capture)
         if record.extent is None:
             capture = capture_as_started(capture, record.fingerprint)
-        difference = record.fingerprint.difference(Fingerprint.of(capture))
+        difference = record.fingerprint.difference(Fingerprint.of(capture), with_rims(capture))
         if difference is None:
             # The caller's class, which may have a recipe of its own.
             settings = dataclasses.replace(request.settings, **values(record.settings))

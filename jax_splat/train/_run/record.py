@@ -9,7 +9,9 @@ from jax_splat._base.output import write_json
 from jax_splat.train._run.fingerprint import Fingerprint
 from jax_splat.train._run.settings import Settings, values
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# What runs of format versions 1 and 2 did, and did not record.
+_EARLIER_SETTINGS = {"undistort": True}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,8 +42,8 @@ class Record:
             return None
         try:
             fields = json.loads(path.read_bytes())
-            if (version := fields["format_version"]) in (1, FORMAT_VERSION):
-                settings = Settings(**fields["settings"])
+            if (version := fields["format_version"]) in (1, 2, FORMAT_VERSION):
+                settings = Settings(**_EARLIER_SETTINGS | fields["settings"])
                 fingerprint = Fingerprint(**fields["fingerprint"])
                 stale, extent = dict(fields.get("stale", {})), fields.get("extent")
                 return cls(settings, fields["capture"], fingerprint, fields["start"], stale, extent)

@@ -7,15 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
-import numpy as np
-from jaxtyping import Float
 
 import jax_splat as js
 from jax_splat._base.output import write_json
 from jax_splat._base.text import summary
 from jax_splat._geometry.framing import nearest_axis, upright
-from jax_splat.train._data.split import split_views
-from jax_splat.train._drawing import refined_cameras
+from jax_splat.train._lenses import refined_lenses
+from jax_splat.train._run.cameras import write_cameras
 from jax_splat.train._run.folder import digests, set_aside
 from jax_splat.train._run.log import TrainingLog
 from jax_splat.train._run.loss_plot import write_loss_plot
@@ -47,18 +45,19 @@ class Results:
             raise ValueError(f"the run in {folder.path} ended with no Gaussian left: start afresh.")
         with processes.together():
             due = self._make_way(folder.metrics, folder.scene, folder.cameras, folder.plot)
+        capture = refined_lenses(plan.capture, state.parameters, plan.recipe)
         with ThreadPoolExecutor() as pool:
             twists = jax.device_get(state.parameters.twists)
             writers = {
                 folder.scene: lambda path: _write_scene(path, scene, plan),
-                folder.cameras: lambda path: _write_cameras(path, twists, plan),
+                folder.cameras: lambda path: write_cameras(path, capture, twists, plan.recipe),
                 folder.plot: lambda path: write_loss_plot(path, log.history),
             }
             files = [pool.submit(write, path) for path, write in writers.items() if path in due]
             # The slots draw the same picture as `scene`, with shapes that the cache has seen.
             scores, pictures = scores_of(
                 state.scene,
-                plan.capture,
+                capture,
                 plan.recipe,
                 folder.renders if processes.is_first else None,
                 mesh=plan.mesh,
@@ -122,37 +121,3 @@ def _write_scene(path: Path, scene: js.Gaussians, plan: Plan) -> None:
     up = nearest_axis(upright([view.camera for view in views]))
     antialias = plan.recipe.options.antialias
     js.io.save(path, scene, antialias=antialias, offset=plan.capture.offset, up=up)
-
-
-def _write_cameras(path: Path, twists: Float[np.ndarray, "P 6"] | None, plan: Plan) -> None:
-    """As Inria's trainer writes them, in the scene's frame: `rotation` is world from camera."""
-    views = plan.capture.views
-    training, held_out = split_views(plan.capture, plan.recipe.test_every)
-    splits = dict.fromkeys(training, "train") | dict.fromkeys(held_out, "test")
-    cameras = dict(zip(views, jax.device_get([view.camera for view in views]), strict=True))
-    poses = {view: camera.camera_from_world for view, camera in cameras.items()}
-    if twists is not None:
-        # Only the poses matter here, so photos of any size can share a batch.
-        lens = np.ones((len(training), 2), np.float32)
-        batch = js.Camera(np.stack([poses[view] for view in training]), lens, lens, 1, 1)
-        moved = jax.jit(refined_cameras, static_argnums=2)(batch, twists, plan.recipe)
-        poses |= zip(training, np.asarray(moved.camera_from_world), strict=True)
-
-    entries = []
-    for number, (view, camera) in enumerate(cameras.items()):
-        world_from_camera = np.linalg.inv(np.asarray(poses[view], np.float64))
-        intrinsics = camera.focal.tolist() + camera.center.tolist()
-        entries.append(
-            {
-                "id": number,
-                "img_name": view.name,
-                "width": camera.width,
-                "height": camera.height,
-                "position": world_from_camera[:3, 3].tolist(),
-                "rotation": world_from_camera[:3, :3].tolist(),
-                **dict(zip(("fx", "fy", "cx", "cy"), intrinsics, strict=True)),
-                "model": camera.model,
-                "split": splits.get(view, "unused"),
-            }
-        )
-    write_json(path, entries)

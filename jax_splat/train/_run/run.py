@@ -101,6 +101,13 @@ def _check_arguments(capture: object, settings: object, viewer: object, report: 
         raise ValueError(
             "downscale cannot shrink a capture that is loaded: pass it to load_capture instead."
         )
+    loaded = (
+        [v for v in capture.views if not v.is_in_memory] if isinstance(capture, Capture) else []
+    )
+    if loaded and settings.undistort not in (None, all(view.is_undistorted for view in loaded)):
+        raise ValueError(
+            "undistort cannot change a capture that is loaded: pass it to load_capture instead."
+        )
     for name, value, wanted in (
         ("viewer", viewer, "the class jax_splat.viewer.Viewer"),
         ("report", report, "a function of a Progress"),

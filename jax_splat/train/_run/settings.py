@@ -31,6 +31,9 @@ DEFAULTS: dict[str, Any] = {
     "refine_poses": False,
     "refine_exposure": False,
     "appearance": False,
+    "undistort": True,
+    "refine_lens": False,
+    "refine_shutter": False,
 }
 _RANGES = {
     "steps": (1, 10**9),
@@ -58,6 +61,8 @@ class Settings:
         strategy: "mcmc" or "clone-split".
         background: A CSS colour, such as "white" or "#203040".
         appearance: Learns an `Appearance` as the run's model.
+        undistort: False trains on the photos as they are. A new run does so if undistorting would
+            lose part of them, or if it learns lenses or shutters.
     """
 
     steps: int | None = None
@@ -76,6 +81,9 @@ class Settings:
     refine_poses: bool | None = None
     refine_exposure: bool | None = None
     appearance: bool | None = None
+    undistort: bool | None = None
+    refine_lens: bool | None = None
+    refine_shutter: bool | None = None
 
     def __post_init__(self) -> None:
         for name, value in given(self).items():
@@ -102,6 +110,8 @@ class Settings:
             background=tuple(levels(own["background"]).tolist()),
             refine_poses=own["refine_poses"],
             refine_exposure=own["refine_exposure"],
+            refine_lens=own["refine_lens"],
+            refine_shutter=own["refine_shutter"],
             options=Options(antialias=own["antialias"], deterministic=own["deterministic"]),
         ).for_capture(capture)
 

@@ -13,7 +13,8 @@ from jax_splat.train._data.split import scored_views
 
 
 def cameras_of(sizes):
-    return [SimpleNamespace(height=h, width=w, model="pinhole") for h, w in sizes]
+    lens = {"model": "pinhole", "distortion": None, "shutter": None}
+    return [SimpleNamespace(height=h, width=w, **lens) for h, w in sizes]
 
 
 def test_random_points_fill_a_fisheyes_whole_picture():

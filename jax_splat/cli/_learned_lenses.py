@@ -1,0 +1,17 @@
+"""Gives a capture the lenses that were learned along with a scene file."""
+
+import warnings
+from pathlib import Path
+
+import jax_splat as js
+
+
+def with_lenses_of(scene: Path, capture: "js.io.Capture") -> "js.io.Capture":
+    cameras = scene.with_name("cameras.json") if scene.name == "scene.ply" else None
+    if cameras is None or not cameras.is_file():
+        return capture
+    try:
+        return capture.with_lenses(cameras)
+    except ValueError as error:
+        warnings.warn(f"using the capture's own lenses, since {error}", stacklevel=1)
+        return capture
