@@ -1,7 +1,7 @@
 """Draws a scene from each of a capture's cameras, with few compilations whatever their sizes."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import numpy as np
@@ -9,16 +9,40 @@ from jaxtyping import Float
 
 import jax_splat as js
 from jax_splat._base.pixels import to_bytes
+from jax_splat._base.progress import progress_bar
+from jax_splat._base.text import printable
+from jax_splat._geometry.extent import extent_of, in_world_units
 from jax_splat._geometry.padding import PaddedSize, padded_size_of_each
 from jax_splat.cli._frames import render_frames
-from jax_splat.cli._pictures import Frame
+from jax_splat.cli._pictures import Destination, Frame
 
 
-def largest_size(cameras: Sequence[js.Camera]) -> tuple[int, int]:
+def render_capture(
+    load: Callable[["js.io.Capture"], js.Gaussians],
+    capture: "js.io.Capture",
+    destination: Destination,
+    color: Float[np.ndarray, "3"] | None,
+    antialias: bool,
+    overwrite: bool,
+) -> None:
+    cameras = [view.camera for view in capture.views]
+    height, width = _largest_size(cameras)
+    destination.check(height=height, width=width, transparent=color is None, overwrite=overwrite)
+    # The near plane of training, which hides the same Gaussians.
+    options = js.Options(antialias=antialias, radial=capture.needs_radial)
+    options = in_world_units(options, extent_of(cameras, capture.points))
+    is_file = bool(destination.path.suffix)
+    frames = _follow(load(capture), cameras, color, options, one_size=is_file)
+    with progress_bar() as bar:
+        destination.write(iter(bar.track(frames, len(cameras), description="Rendering")))
+    print(f"Wrote {printable(destination.path)}: {len(cameras):,} of the capture's views")
+
+
+def _largest_size(cameras: Sequence[js.Camera]) -> tuple[int, int]:
     return max(camera.height for camera in cameras), max(camera.width for camera in cameras)
 
 
-def follow(
+def _follow(
     scene: js.Gaussians,
     cameras: Sequence[js.Camera],
     background: Float[np.ndarray, "3"] | None,
@@ -27,7 +51,7 @@ def follow(
     one_size: bool,
 ) -> Iterator[Frame]:
     """With `one_size`, as an animation needs, smaller pictures get a margin of background."""
-    largest, sizes = largest_size(cameras), padded_size_of_each(cameras)
+    largest, sizes = _largest_size(cameras), padded_size_of_each(cameras)
     frames = {
         size: render_frames(scene, _stacked(cameras, size), background, options)
         for size in set(sizes)

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -14,7 +13,6 @@ import jax_splat as js
 from jax_splat._base.arguments import check_range
 from jax_splat._base.progress import progress_bar
 from jax_splat._base.text import printable
-from jax_splat._geometry.extent import extent_of, in_world_units
 from jax_splat._geometry.framing import (
     AZIMUTH,
     ELEVATION,
@@ -26,7 +24,7 @@ from jax_splat._geometry.framing import (
     reaching,
 )
 from jax_splat.cli._flags import Factor, Switch, antialiasing, color_or_none
-from jax_splat.cli._follow import follow, largest_size
+from jax_splat.cli._follow import render_capture
 from jax_splat.cli._frames import render_frames
 from jax_splat.cli._learned_lenses import with_lenses_of
 from jax_splat.cli._panorama import panorama_camera, panorama_size
@@ -138,7 +136,7 @@ def render(
         names = [view.name for view in photos.views]
         destination = Destination(output, len(names), fps, names)
         load = functools.partial(js.io.load_in_frame, scene, spz_ply_axes=spz_ply_axes)
-        _render_capture(load, photos, destination, color, antialias, overwrite)
+        render_capture(load, photos, destination, color, antialias, overwrite)
         return
     if downscale is not None:
         raise ValueError("--downscale goes with --capture: use --width and --height instead.")
@@ -190,27 +188,6 @@ def render(
         f"Wrote {printable(output)}: {shown}{width}×{height}, "
         f"from --eye {_spelled(eyes[0])} --target {_spelled(aim)}"
     )
-
-
-def _render_capture(
-    load: Callable[["js.io.Capture"], js.Gaussians],
-    capture: "js.io.Capture",
-    destination: Destination,
-    color: Float[np.ndarray, "3"] | None,
-    antialias: bool,
-    overwrite: bool,
-) -> None:
-    cameras = [view.camera for view in capture.views]
-    height, width = largest_size(cameras)
-    destination.check(height=height, width=width, transparent=color is None, overwrite=overwrite)
-    # The near plane of training, which hides the same Gaussians.
-    options = js.Options(antialias=antialias, radial=capture.needs_radial)
-    options = in_world_units(options, extent_of(cameras, capture.points))
-    is_file = bool(destination.path.suffix)
-    frames = follow(load(capture), cameras, color, options, one_size=is_file)
-    with progress_bar() as bar:
-        destination.write(iter(bar.track(frames, len(cameras), description="Rendering")))
-    print(f"Wrote {printable(destination.path)}: {len(cameras):,} of the capture's views")
 
 
 def _given(side: int) -> int | None:

@@ -4,15 +4,14 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from jax_splat.io._capture._capture import View
+from jax_splat.io._capture._view import View
 
 
-def with_learned_lenses(views: Sequence["View"], path: Path) -> list["View"]:
+def with_learned_lenses(views: Sequence[View], path: Path) -> list[View]:
     try:
         entries = {
             (entry["img_name"], entry["undistorted"]): entry
@@ -28,7 +27,7 @@ def with_learned_lenses(views: Sequence["View"], path: Path) -> list["View"]:
         ) from None
 
 
-def _changed(view: "View", entry: dict[str, Any]) -> "View":
+def _changed(view: View, entry: dict[str, Any]) -> View:
     scale = np.divide((view.camera.width, view.camera.height), (entry["width"], entry["height"]))
     focal, center = (scale * [[entry["fx"], entry["fy"]], [entry["cx"], entry["cy"]]]).tolist()
     optional = {key: entry.get(key) for key in ("distortion", "shutter")}
