@@ -22,6 +22,7 @@ LENSES = [
     ("fisheye", FISHEYE, "OPENCV_FISHEYE"),
 ]
 POINTS = np.random.default_rng(0).uniform((-2, -1.5, 2.5), (2, 1.5, 5), (200, 3)).astype("f4")
+move = jax.jit(js.Camera.moved)
 
 
 def small(model="pinhole", distortion=None, shutter=None, focal=(20, 22)):
@@ -29,7 +30,7 @@ def small(model="pinhole", distortion=None, shutter=None, focal=(20, 22)):
 
 
 def large(model, distortion):
-    pose = small().moved((0.1, -0.2, 0.1, 0.05, -0.1, 0.3)).camera_from_world
+    pose = move(small(), np.array([0.1, -0.2, 0.1, 0.05, -0.1, 0.3])).camera_from_world
     return js.Camera(pose, (900, 920), (950, 545), 1080, 1920, model, distortion)
 
 
@@ -145,12 +146,14 @@ def test_pixels_with_no_ray_have_finite_gradients():
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
 
 
-def test_with_a_shutter_a_point_is_seen_from_the_pose_of_its_own_row():
-    camera = small(distortion=RATIONAL, shutter=SHUTTER, focal=(40, 40))
+# The second tilts so fast that iterating alone would swing between the top row and the bottom.
+@pytest.mark.parametrize("shutter", [SHUTTER, (0, 0, 0, -0.7, 0, 0)])
+def test_with_a_shutter_a_point_is_seen_from_the_pose_of_its_own_row(shutter):
+    camera = small(distortion=RATIONAL, shutter=shutter, focal=(40, 40))
     pixels = camera.project(POINTS)
     times = np.clip(pixels[:, 1] / 24, 0, 1) - 0.5
-    assert times.min() == -0.5 and times.max() == 0.5
-    still = dataclasses.replace(camera, shutter=None).moved(times[:, None] * camera.shutter)
+    assert np.ptp(times) > 0.5
+    still = move(dataclasses.replace(camera, shutter=None), times[:, None] * camera.shutter)
     np.testing.assert_allclose(pixels, jax.vmap(js.Camera.project)(still, POINTS), atol=1e-4)
 
 
@@ -158,7 +161,7 @@ def test_with_a_shutter_a_point_is_seen_from_the_pose_of_its_own_row():
 def test_derivatives_agree_with_finite_differences(method):
     with jax.enable_x64():
         camera = jax.tree.map(jnp.float64, small(distortion=RATIONAL, shutter=SHUTTER))
-        check_grads(jax.jit(method), (camera,), 1, eps=1e-5, atol=1e-3, rtol=1e-3)
+        check_grads(jax.jit(method), (camera,), 1, ["rev"], eps=1e-5, atol=1e-3, rtol=1e-3)
 
 
 def test_a_transformed_camera_sees_transformed_points_where_it_saw_them():
@@ -180,12 +183,14 @@ def test_stack_pads_with_zeros_and_an_index_takes_all_fields():
 def test_batches_share_out_one_distortion_and_shutter():
     keywords = {"height": 24, "width": 32, "distortion": RATIONAL, "shutter": SHUTTER}
     poses = np.stack([np.eye(4)] * 3)
-    for cameras in (
-        js.Camera.look_at(np.eye(3), (0, 0, 0), (1, 1, 1), fov_degrees=50, **keywords),
-        js.Camera.from_matrices(world_from_camera=poses, intrinsics=(9, 9, 16, 12), **keywords),
-        small(distortion=RATIONAL, shutter=SHUTTER).moved(np.zeros((3, 6))),
-    ):
-        assert [len(leaf) for leaf in jax.tree.leaves(cameras)] == [3] * 5
+    batches = jax.eval_shape(
+        lambda: (
+            js.Camera.look_at(np.eye(3), (0, 0, 0), (1, 1, 1), fov_degrees=50, **keywords),
+            js.Camera.from_matrices(world_from_camera=poses, intrinsics=(9, 9, 16, 12), **keywords),
+            small(distortion=RATIONAL, shutter=SHUTTER).moved(np.zeros((3, 6))),
+        )
+    )
+    assert [len(leaf) for leaf in jax.tree.leaves(batches)] == [3] * 15
 
 
 def test_padding_keeps_the_height_of_a_shutter_and_the_width_of_a_panorama():

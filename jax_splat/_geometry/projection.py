@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,9 @@ from jax_splat._geometry.lenses import Holds, Places, Points, lens_of
 if TYPE_CHECKING:
     from jax_splat._camera import Camera
 
-# A point's row settles by the share of the picture that it crosses in one readout, each time.
-_SHUTTER_STEPS, _SETTLED = 64, 2e-7
+# Iterating fails to settle for a point that crosses the picture as fast as the shutter does.
+# Bisection then finishes the search, as in kernels/stages/placement.h.
+_ITERATIONS, _BISECTIONS, _SETTLED = 16, 24, 2e-7
 _TABLE_SIZE, _NEWTON_STEPS = 512, 10
 # A ray that misses its pixel by more than this share of the way from the centre is none.
 _TOLERANCE = 1e-5
@@ -48,7 +49,7 @@ def pixels_of(camera: "Camera", points: Points) -> Places:
             return jnp.where(holds, rows, jax.lax.stop_gradient(times))
 
         start = jnp.zeros(points.shape[:-1], jnp.result_type(points, *jax.tree.leaves(camera)))
-        points = seen_at(_fixed_point(read_at, start))
+        points = seen_at(_settled(read_at, start))
     pixels, holds = landed(points)
     return jnp.where(holds[..., None], pixels, jnp.nan)
 
@@ -83,14 +84,22 @@ def _distorted(distortion: Distortion, places: Places) -> Places:
     return jnp.stack(distortion(places[..., 0], places[..., 1]), axis=-1)
 
 
-def _fixed_point(update: Callable[[Array], Array], start: Array) -> Array:
-    """Of a map that treats each element apart, with the derivatives of the exact solution."""
+def _settled(update: Callable[[Array], Array], start: Array) -> Array:
+    """The times from −½ to ½ that `update` keeps, with the derivatives of the exact solution."""
 
-    def settled(change: Callable[[Array], Array], x: Array) -> Array:
+    def settled(change: Callable[[Array], Array], times: Array) -> Array:
+        def improved(state: tuple[Any, ...]) -> tuple[Any, ...]:
+            count, times, early, late, _ = state
+            step = change(times)
+            early, late = jnp.where(step > 0, times, early), jnp.where(step > 0, late, times)
+            is_open = jnp.abs(step) > _SETTLED
+            times = jnp.where(is_open & (count >= _ITERATIONS), (early + late) / 2, times + step)
+            return count + 1, times, early, late, jnp.any(is_open)
+
         return jax.lax.while_loop(
-            lambda state: (state[0] < _SHUTTER_STEPS) & jnp.any(jnp.abs(state[2]) > _SETTLED),
-            lambda state: (state[0] + 1, state[1] + (step := change(state[1])), step),
-            (0, x, jnp.ones_like(x)),
+            lambda state: (state[0] < _ITERATIONS + _BISECTIONS) & state[-1],
+            improved,
+            (0, times, times - 0.5, times + 0.5, True),
         )[1]
 
     return jax.lax.custom_root(
