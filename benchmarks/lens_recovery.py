@@ -10,6 +10,7 @@ true poses and noisy points, but an ideal lens whose focal length is 3% off, and
 import argparse
 import dataclasses
 import time
+from typing import Any
 
 import jax
 import numpy as np
@@ -40,7 +41,7 @@ def true_cameras(random: np.random.Generator, model: str) -> js.Camera:
         random.uniform(-0.6, 0.6, (_VIEWS, 3)),
         random.normal((0, -1, 0), 0.3, (_VIEWS, 3)),
     )
-    size = {"height": _HEIGHT, "width": _WIDTH}
+    size: dict[str, Any] = {"height": _HEIGHT, "width": _WIDTH}
     focal, distortion = _LENSES[model]
     return js.Camera.from_matrices(
         camera_from_world=js.Camera.look_at(
@@ -83,8 +84,8 @@ def main() -> None:
         )
         for truth in truths
     ]
-    capture = js.io.Capture(views, random.normal(scene.means, 0.03), scene.colors)
-    learned = {"refine_lens": True, "refine_shutter": True}
+    capture = js.io.Capture(views, random.normal(scene.means, 0.03), np.asarray(scene.colors))
+    learned: dict[str, Any] = {"refine_lens": True, "refine_shutter": True}
     recipe = js.train.Recipe(flags.steps, flags.max_gaussians, degree=0, test_every=0, **learned)
     start = time.perf_counter()
     state = js.train.fit(capture, recipe, seed=flags.seed)

@@ -10,6 +10,7 @@ import math
 import statistics
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from measure import print_table
 from PIL import Image
@@ -22,7 +23,7 @@ _PANORAMA_HEIGHT = 512
 
 def panorama(scene: js.Gaussians, camera: js.Camera, options: js.Options) -> Image.Image:
     height = _PANORAMA_HEIGHT
-    focal, center = (height / math.pi,) * 2, (height, height / 2)
+    focal, center = np.full(2, height / math.pi), (height, height / 2)
     sphere = js.Camera(
         camera.camera_from_world, focal, center, height, 2 * height, "equirectangular"
     )
@@ -49,11 +50,11 @@ def main() -> None:
     cameras = {view.name: view.camera for view in capture.views}
     psnrs: dict[str, list[float]] = {"whole circle": [], "inside 90°": [], "outside 90°": []}
     for score in scores:
-        mask, is_ahead = score.view.mask(), np.asarray(cameras[score.view.name].rays())[..., 2] > 0
-        for own, part in zip(
-            psnrs.values(), (mask, mask & is_ahead, mask & ~is_ahead), strict=True
-        ):
-            own.append(float(js.train.psnr(score.image, score.photo, part)))
+        image, photo, mask = map(jnp.asarray, (score.image, score.photo, score.view.mask()))
+        is_ahead = cameras[score.view.name].rays()[..., 2] > 0
+        parts = mask, mask & is_ahead, mask & ~is_ahead
+        for own, part in zip(psnrs.values(), parts, strict=True):
+            own.append(float(js.train.psnr(image, photo, part)))
     print(jax.devices()[0].device_kind)
     print_table(list(psnrs), [("PSNR", [f"{statistics.fmean(x):.2f}" for x in psnrs.values()])])
     if flags.panorama:

@@ -22,6 +22,7 @@ _ENDS = [1, 3, 8]
 LENS_SIZE = 14
 # Zernike's radial polynomials, as multiples of r, r³, … r⁹. Each moves the picture in a way that
 # the others cannot, whereas Adam would crawl along the valley between the focal length, k1 and k2.
+# Each has a slope of ±1 at the centre, which makes the higher ones the slower.
 _MODES = np.array(
     [
         [1, 0, 0, 0, 0],
@@ -31,7 +32,7 @@ _MODES = np.array(
         [5, -60, 210, -280, 126],
     ],
     np.float32,
-)
+) / np.arange(1, 6, dtype=np.float32).reshape(5, 1)
 # In radians. A fisheye's corners lie further out, but are dark.
 _WIDEST = 1.8
 _LEARNED_MODELS = ("pinhole", "fisheye")

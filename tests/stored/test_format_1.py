@@ -3,7 +3,8 @@
 A folder in `tests/stored` was written by the first release with that format, and never changes. It
 holds a capture, a run that was stopped halfway, that state's scene as PLY, and the norm of each
 array in that state. `format-2` differs in `run.json`, and has only the same run, which was
-overwriting that scene.
+overwriting that scene. `format-3` has a run on the same capture that learns lenses and shutters,
+and the camera that its state stands for.
 """
 
 import json
@@ -75,3 +76,17 @@ def test_a_run_of_format_2_resumes_and_replaces_the_scene_that_it_knows(tmp_path
     assert "Resuming after step 15." in capsys.readouterr().out
     assert json.loads((run / "metrics.json").read_text())["steps"] == 20
     assert [path.read_bytes() != old for path in run.glob("*.ply")] == [True]
+
+
+def test_a_run_of_format_3_resumes_with_its_lenses_and_shutters(tmp_path):
+    run = shutil.copytree(STORED.parent / "format-3/run", tmp_path / "run")
+    capture = js.io.load_capture(STORED / "capture", undistort=False)
+    recipe = js.train.RunFolder(run).settings().recipe(capture)
+    with js.train.Checkpoints(run / "checkpoints") as checkpoints:
+        parameters = checkpoints.restore(recipe)[0].parameters
+    camera = js.train.refined_lenses(capture, parameters, recipe).views[1].camera
+    wanted = json.loads((STORED.parent / "format-3/camera.json").read_text())
+    for name, value in wanted.items():
+        np.testing.assert_allclose(getattr(camera, name), value, rtol=1e-5)
+    assert main(["train", str(STORED / "capture"), "-o", str(run), "--resume", "--devices=1"]) == 0
+    assert json.loads((run / "cameras.json").read_text())[1]["refined_lens"]
