@@ -30,7 +30,7 @@ add_compile_options(
 
 add_library(binding OBJECT
   kernels/binding/call.cc kernels/binding/operations.cc kernels/binding/table.cc
-  kernels/binding/training.cc)
+  kernels/binding/tangents.cc kernels/binding/training.cc kernels/binding/weights.cc)
 
 add_subdirectory(kernels/cpu)
 

@@ -25,6 +25,7 @@ from jax_splat._shard import shard
 from jax_splat._sharded import render_sharded
 from jax_splat._stack import stack
 from jax_splat._version import __version__ as __version__
+from jax_splat._weights import Contributions, Picks, contributions, pick
 from jax_splat._window import Window
 
 if _typing.TYPE_CHECKING:
@@ -35,10 +36,12 @@ if _typing.TYPE_CHECKING:
 __all__ = [
     "Backend",
     "Camera",
+    "Contributions",
     "Gaussians",
     "Harmonics",
     "Motion",
     "Options",
+    "Picks",
     "Plan",
     "Probe",
     "Rendering",
@@ -47,7 +50,9 @@ __all__ = [
     "Window",
     "backends",
     "concatenate",
+    "contributions",
     "export_checks",
+    "pick",
     "plan",
     "project",
     "rasterize",

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jax_splat._base.checks import kernel_operand
+from jax_splat._ffi.differentiable import run
 from jax_splat._ffi.operands import corner_operand, small_operand
 from jax_splat._ffi.outputs import Outputs
 from jax_splat._ffi.request import Request
@@ -30,7 +31,7 @@ def render_additive(
 ) -> Float[Array, "H W C"]:
     """Sums 2D Gaussians into one image, with GSASR's conventions. Use `jax.vmap` for more.
 
-    It is differentiable, in reverse mode, with respect to `sigmas`, `coords` and `colors`. A row
+    It is differentiable, in both modes, with respect to `sigmas`, `coords` and `colors`. A row
     with σ ≤ 0, |ρ| ≥ 1 or a value that is not finite is skipped and gets zero gradient.
 
     Args:
@@ -50,9 +51,8 @@ def render_additive(
     request = Request(count, values.shape[1], height, width, options, Outputs(), window)
     operation = request.operation("additive")
     rows = {"sigmas": shapes, "coords": centers, "colors": values}
-    return operation(rows | {"window": corner_operand(window), "dmax": _dmax_operand(dmax)})[
-        "image"
-    ]
+    others = {"window": corner_operand(window), "dmax": _dmax_operand(dmax)}
+    return run(operation, rows | others)["image"]
 
 
 def _dmax_operand(dmax: Any) -> Float[Array, ""]:

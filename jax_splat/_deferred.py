@@ -16,6 +16,7 @@ from jax_splat._ffi.draw import Background, draw_scene
 from jax_splat._ffi.kernel import vary_alike
 from jax_splat._ffi.operands import window_corner
 from jax_splat._ffi.outputs import PICTURES, Outputs
+from jax_splat._ffi.reverse_only import reverse_only
 from jax_splat._ffi.rounding import GEOMETRY, saturated
 from jax_splat._ffi.views import check_views, is_per_view, split_motion
 from jax_splat._gaussians import Gaussians
@@ -77,7 +78,9 @@ def render_deferred(
     background, outputs = as_leaf(background), Outputs(depth, normal)
     check_views(gaussians, cameras, motion, background, outputs, window, None, options)
     inputs = _Inputs(gaussians, cameras, background, window, *split_motion(motion))
-    return _compiled(_Settings(patch_size, outputs, options), inputs)
+    return _compiled(
+        _Settings(patch_size, outputs, options), reverse_only("render_deferred", inputs)
+    )
 
 
 # Outside `jax.jit`, a bare loop would compile again at every call.

@@ -14,6 +14,7 @@ from jax_splat._base.checks import as_leaf
 from jax_splat._camera import Camera
 from jax_splat._ffi.draw import Background, draw_splats, project_scene
 from jax_splat._ffi.outputs import PICTURES, Outputs
+from jax_splat._ffi.reverse_only import reverse_only
 from jax_splat._ffi.views import check_views, split_motion
 from jax_splat._gaussians import Gaussians
 from jax_splat._motion import Motion
@@ -64,7 +65,8 @@ def render_sharded(
     outputs = Outputs(depth, normal)
     views = check_views(gaussians, cameras, motion, background, outputs, None, probe, options)
     settings = _Settings(mesh, views, outputs, options)
-    return _compiled(settings, gaussians, cameras, motion, background, probe)
+    inputs = reverse_only("render_sharded", (gaussians, cameras, motion, background, probe))
+    return _compiled(settings, *inputs)
 
 
 @dataclasses.dataclass(frozen=True)

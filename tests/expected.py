@@ -165,6 +165,52 @@ def render(inputs, view, cotangents=None, **keywords):
     return blended._replace(gradients=gradients | {"background": to_background})
 
 
+def _all_pixels(view):
+    top, left, *size = view.window or (0, 0, view.height, view.width)
+    return np.argwhere(np.ones(size)) + np.array([top, left]), size
+
+
+@functools.partial(jax.jit, static_argnames="model")
+def _tangents(inputs, tangents, pixels, settings, model):
+    def draw(inputs):
+        splats = reference.project(inputs, settings, model)
+        unsure = reference.borderline(
+            splats, pixels, settings, rounding=ALPHA_ROUNDING, median=True
+        )
+        return reference.blend(splats, inputs["background"], pixels, settings), unsure
+
+    return jax.jvp(draw, (inputs,), (tangents,), has_aux=True)[1:]
+
+
+def assert_tangents_match(got, inputs, tangents, view):
+    """For a small scene, since it is not drawn in chunks."""
+    pixels, size = _all_pixels(view)
+    with float64():
+        doubles = jax.tree.map(np.float64, (inputs, tangents))
+        wanted, unsure = jax.device_get(_tangents(*doubles, pixels, _settings(view), view.model))
+    assert unsure.mean() < 0.05
+    wanted = {name: wanted[name].reshape(got[name].shape) for name in got}
+    compared = ~unsure.reshape(size)
+    scenes.assert_close(_masked(got, compared), _masked(wanted, compared), scenes.GRADIENT_ERROR)
+
+
+@functools.partial(jax.jit, static_argnames="model")
+def _weights(inputs, pixels, settings, model):
+    splats = reference.project(inputs, settings, model)
+    unsure = reference.borderline(splats, pixels, settings, rounding=ALPHA_ROUNDING, median=False)
+    return reference.weights(splats, pixels, settings), unsure
+
+
+def weights(inputs, view):
+    """Each Gaussian's at each pixel, [H, W, N], and the pixels at which no cut-off is in doubt."""
+    pixels, size = _all_pixels(view)
+    with float64():
+        doubles = jax.tree.map(np.float64, inputs)
+        found, unsure = jax.device_get(_weights(doubles, pixels, _settings(view), view.model))
+    assert unsure.mean() < 0.05
+    return found.reshape(*size, -1), ~unsure.reshape(size)
+
+
 def _masked(pictures, mask):
     return {name: np.where(mask.T, np.asarray(value).T, 0).T for name, value in pictures.items()}
 

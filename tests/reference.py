@@ -156,7 +156,7 @@ def _coverage(splats, pixels, settings):
     order = jnp.argsort(splats["depths"], stable=True)
     splats = {name: value[order] for name, value in splats.items()}
     offsets = pixels[:, None, ::-1] + 0.5 - splats["means"]
-    periods = splats["periods"]
+    periods = splats.get("periods", 0.0)
     turns = jnp.round(offsets[..., 0] / jnp.where(periods == 0, jnp.inf, periods))
     offsets = offsets.at[..., 0].add(-jax.lax.stop_gradient(turns) * periods)
     dx, dy, (a, b, c) = offsets[..., 0], offsets[..., 1], splats["conics"].T
@@ -198,6 +198,12 @@ def blend(splats, background, pixels, settings):
         "median": jnp.sum(surface, axis=1, where=behind & (jnp.cumsum(behind, axis=1) == 1)),
         "normal": normalized(weights @ splats["normals"]),
     }
+
+
+def weights(splats, pixels, settings):
+    """As [pixel, splat], with the splats in their own order."""
+    colors = jnp.eye(len(splats["depths"]))
+    return blend(splats | {"colors": colors}, 0, pixels, settings)["image"]
 
 
 def borderline(splats, pixels, settings, *, rounding, median):

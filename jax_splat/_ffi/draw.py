@@ -10,7 +10,8 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, ArrayLike, Float
 
 from jax_splat._camera import Camera
-from jax_splat._ffi.differentiable import Operation
+from jax_splat._ffi.call import Operation
+from jax_splat._ffi.differentiable import run
 from jax_splat._ffi.operands import (
     corner_operand,
     field_operands,
@@ -70,9 +71,9 @@ def project_scene(
     operation = dataclasses.replace(request, is_whitened=is_whitened).operation("project")
     colors, period = operands["colors"], operands.get("period")
     if request.channels == 3:
-        return Splats(**_fields("splats", operation(operands)), period=period)
+        return Splats(**_fields("splats", run(operation, operands)), period=period)
     # The kernel only checks other numbers of channels, which need no work.
-    fields = _fields("splats", operation(operands | {"colors": jax.lax.stop_gradient(colors)}))
+    fields = _fields("splats", run(operation, operands | {"colors": jax.lax.stop_gradient(colors)}))
     is_drawn = fields["radii"][:, :1] > 0
     return Splats(
         **fields, colors=jnp.where(is_drawn, colors.astype(jnp.float32), 0), period=period
@@ -121,7 +122,7 @@ def _draw(
     others = {"window": corner_operand(request.window), "background": behind}
     if request.wraps:
         others["periods"] = jnp.broadcast_to(operands["period"], request.count)
-    sums = operation(operands | others | probe_operands(probe, operation, request.channels))
+    sums = run(operation, operands | others | probe_operands(probe, operation, request.channels))
     if behind is not None:
         sums["image"] = _with_background_gradient(sums["image"], sums["alpha"], behind)
     stats = _fields("stats", sums)

@@ -1,4 +1,4 @@
-"""The primitive for one custom call, forward or backward.
+"""The primitive for one custom call, of an operation or of a derivative.
 
 Every operand and result has the same number of leading batch axes, each full or of size 1. An
 operand is shared along an axis of size 1, and a result is summed along it.
@@ -210,11 +210,11 @@ def _drop_unread(used: Sequence[bool], equation: Any) -> tuple[list[bool], Any]:
     )
 
 
-def _refuse_second_derivative(*_: Any, **__: Any) -> NoReturn:
+def refuse_second_derivative(*_: Any, **__: Any) -> NoReturn:
     raise TypeError(
         "jax-splat has first derivatives only, but this asks for a second one (jax.hessian, or "
-        "grad of grad): wrap the inner gradient in jax.lax.stop_gradient, or use finite "
-        "differences."
+        "grad of grad): wrap the inner derivative in jax.lax.stop_gradient, or use "
+        "Gauss-Newton's JᵀJ."
     )
 
 
@@ -224,6 +224,6 @@ _kernel_p.def_abstract_eval(_abstract_eval)
 run_eagerly(_kernel_p)
 batching.primitive_batchers[_kernel_p] = _batch
 set_dead_code_rule(_kernel_p, _drop_unread)
-ad.primitive_jvps[_kernel_p] = _refuse_second_derivative
+ad.primitive_jvps[_kernel_p] = refuse_second_derivative
 for _platform in ("cpu", "cuda"):
     mlir.register_lowering(_kernel_p, functools.partial(_lower, _platform), platform=_platform)

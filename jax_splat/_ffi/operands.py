@@ -11,7 +11,7 @@ from jaxtyping import Array
 
 from jax_splat._base.checks import MAX_SIDE, ShapeSpec, check_instance, kernel_operand
 from jax_splat._camera import Camera
-from jax_splat._ffi.differentiable import Operation
+from jax_splat._ffi.call import Operation
 from jax_splat._ffi.outputs import Outputs
 from jax_splat._ffi.request import Request
 from jax_splat._gaussians import Gaussians, Harmonics, check_rest_size

@@ -8,7 +8,7 @@ import numpy as np
 from jax_splat._base.checks import MAX_CHANNELS, MAX_SIDE, check_instance, static_int
 from jax_splat._base.constants import MAX_COUNT
 from jax_splat._ffi import native
-from jax_splat._ffi.differentiable import Operation
+from jax_splat._ffi.call import Operation
 from jax_splat._ffi.outputs import Outputs
 from jax_splat._ffi.table import describe
 from jax_splat._options import Options
@@ -35,6 +35,7 @@ class Request:
     has_shutter: bool = False
     wraps: bool = False
     parts: int = 0  # Matrices in the motion.
+    picks: int = 0  # For each pixel.
     is_deferred: bool = False  # Memory then counts for more than speed.
     is_whitened: bool = False  # See kernels/stages/options.h.
 
@@ -60,6 +61,7 @@ class Request:
             "coefficients": self.coefficients,
             "lens": native.cpu().lenses.index("distorted " * bool(self.distortions) + self.lens),
             "distortions": self.distortions,
+            "picks": self.picks,
             "parts": self.parts,
             "group_bytes": _group_bytes(),
             # A slice of the backward pass gets less, since the residuals are held beside it.

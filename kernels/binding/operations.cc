@@ -5,13 +5,6 @@
 namespace jax_splat {
 namespace {
 
-template <class Arrays>
-Job describe(Call& call, const std::function<void(const Table::Row&)>& give) {
-  const Job job = Bound<Arrays>(call).job;
-  Arrays{}.list({job, [&](const Table::Row& row) { return give(row), Floats{}; }});
-  return job;
-}
-
 void render_forward(Device& device, Call& call) {
   const Bound<Render> bound(call);
   const Render& r = bound.values;
@@ -140,16 +133,16 @@ void additive_backward(Device& device, Call& call) {
 
 }  // namespace
 
-const Target kRenderForward{render_forward, draw_scratch_bytes<Render>, describe<Render>};
+const Target kRenderForward{render_forward, draw_scratch_bytes<Render>, describe_table<Render>};
 const Target kRenderBackward{in_slices<Render, render_backward>, sliced_sums_bytes<Render>};
-const Target kProjectForward{project_forward, nullptr, describe<Project>};
+const Target kProjectForward{project_forward, nullptr, describe_table<Project>};
 const Target kProjectBackward{project_backward, project_backward_bytes};
 const Target kRasterizeForward{rasterize_forward, draw_scratch_bytes<Rasterize>,
-                               describe<Rasterize>};
+                               describe_table<Rasterize>};
 const Target kRasterizeBackward{in_slices<Rasterize, rasterize_backward>,
                                 sliced_sums_bytes<Rasterize>};
 const Target kAdditiveForward{additive_forward, draw_scratch_bytes<AdditiveSum>,
-                              describe<AdditiveSum>};
+                              describe_table<AdditiveSum>};
 const Target kAdditiveBackward{additive_backward};
 
 }  // namespace jax_splat

@@ -34,10 +34,11 @@ int64_t draw_scratch_bytes(Call& call) {
   return forward_scratch_bytes(bound.job, views, false);
 }
 
-// `fill_records(job, sink)` runs the stage that makes the splats.
-template <class Footprint, class FillRecords>
-void draw(Device& device, const Call& call, Job job, const Drawn<Footprint>& arrays,
-          const Floats& colors, FillRecords fill_records) {
+// `fill_records(job, sink)` runs the stage that makes the splats, and `use(job, binned)` those that
+// walk the lists. `image`, if there is one, is not written until then.
+template <class FillRecords, class Use>
+void for_each_group_of_lists(Device& device, const Call& call, Job job, const Listed& arrays,
+                             const Batched<float>& image, FillRecords fill_records, Use use) {
   const bool has_residuals = static_cast<bool>(arrays.residuals);
   const uint32_t views = job.views, group = views_that_fit(job, call.scratch.bytes, has_residuals);
   for (; job.first_view < views; job.first_view += group) {
@@ -46,17 +47,25 @@ void draw(Device& device, const Call& call, Job job, const Drawn<Footprint>& arr
     const Binned binned = cut_binned(
         job, has_residuals ? arrays.residuals
                            : arena.take_per_view<uint32_t>(job, binned_bytes_per_view(job) / 4));
-    const SortScratch scratch =
-        lay_out_sort_scratch(job, arena, binned.entries, arrays.picture.image);
+    const SortScratch scratch = lay_out_sort_scratch(job, arena, binned.entries, image);
     fill(device, scratch.queue_sizes, 0, scratch.cleared_bytes);
     fill_records(job, ToRecords{binned, scratch.boxes, scratch.depth_keys});
     bin(device, {job, binned, scratch, arrays.stats});
     sort(device, {job, binned, scratch, arrays.stats});
+    use(job, binned);
+  }
+}
+
+template <class Footprint, class FillRecords>
+void draw(Device& device, const Call& call, const Job& job, const Drawn<Footprint>& arrays,
+          const Floats& colors, FillRecords fill_records) {
+  const auto blend_all = [&](const Job& job, const Binned& binned) {
     for_each_pass(job, binned, colors, arrays.picture,
                   [&](const PassArguments& pass, const Picture& part) {
                     blend(device, {pass, arrays.background, part});
                   });
-  }
+  };
+  for_each_group_of_lists(device, call, job, arrays, arrays.picture.image, fill_records, blend_all);
 }
 
 // Calls run(axes, arrays) once for each batch shape among the gradients, with the other arrays
@@ -142,8 +151,9 @@ inline void add_up_parts(Device& device, const Batch& batch, CameraParts parts,
                           });
 }
 
-inline void clear(Device& device, const Batch& batch, const Batched<float>& array) {
-  if (array) fill(device, array.data, 0, batch.count(array.axes) * array.stride * sizeof(float));
+template <class T>
+void clear(Device& device, const Batch& batch, const Batched<T>& array) {
+  if (array) fill(device, array.data, 0, batch.count(array.axes) * array.stride * sizeof(T));
 }
 
 // The scratch must be zero.

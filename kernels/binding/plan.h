@@ -6,7 +6,7 @@
 
 #include "math/harmonics.h"
 #include "stages/deterministic.h"
-#include "stages/lists.h"
+#include "stages/tangents.h"
 
 namespace jax_splat {
 
@@ -72,7 +72,8 @@ inline int64_t binned_bytes_per_view(const Job& job) {
 inline SortScratch lay_out_sort_scratch(const Job& job, Arena& arena, Batched<Entry> entries,
                                         Batched<float> image) {
   static_assert(sizeof(Box) == sizeof(Entry));
-  const int64_t keys_per_image = int64_t{job.window.width} * job.window.height * job.channels / 2;
+  const int64_t keys_per_image =
+      job.has_image ? int64_t{job.window.width} * job.window.height * job.channels / 2 : 0;
   const int64_t patches = job.patches();
   SortScratch scratch;
   scratch.boxes = {reinterpret_cast<Box*>(entries.data), entries.stride, entries.axes};
@@ -110,6 +111,30 @@ inline uint32_t views_that_fit(const Job& job, int64_t bytes, bool keeps_residua
                                                                 : most = tried - 1;
   }
   return fitting;
+}
+
+inline SplatTangents lay_out_splat_tangents(const Job& job, Arena& arena,
+                                            const TangentGroup& group) {
+  const int64_t count = job.count, slots = int64_t{group.items} * group.members;
+  const int64_t quads = count * job.extra_quads();
+  return {{arena.take<Moments>(slots * count), count},
+          {arena.take<Quad>(slots * quads), quads},
+          {arena.take<bool>(group.items * count), count}};
+}
+
+inline int64_t tangent_scratch_bytes(const Job& job, const TangentGroup& group) {
+  Arena arena;
+  lay_out_splat_tangents(job, arena, group);
+  return arena.used();
+}
+
+// The largest part of `all` whose tangents fit in `bytes`, but at least one walk's.
+inline TangentGroup group_that_fits(const Job& job, TangentGroup all, int64_t bytes) {
+  const auto is_too_large = [&] { return tangent_scratch_bytes(job, all) > bytes; };
+  while (all.items > 1 && is_too_large()) all.items = divide_up(all.items, 2u);
+  while (all.members > kMostTangents && is_too_large())
+    all.members = divide_up<uint32_t>(all.members, 2 * kMostTangents) * kMostTangents;
+  return all;
 }
 
 // The sizes of the gradients that all rows of a scene add to.

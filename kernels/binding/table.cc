@@ -13,9 +13,11 @@ BatchedCall::BatchedCall(Call& call, int32_t footprint) : call_(call) {
   job.channels = call.attribute("channels", 1, INT32_MAX);
   job.coefficients = call.attribute("coefficients", 0, 16);
   job.parts = call.attribute("parts", 0, INT32_MAX);
+  job.picks = call.attribute("picks", 0, INT32_MAX);
   job.size = {side("width"), side("height")};
   job.set_window({side("window_width"), side("window_height")}, call.find("window"));
   job.capacity = choose_capacity(job, call.attribute("capacity"));
+  job.has_image = call.find("image");
   job.is_slice = call.is_slice();
   job.is_deterministic = call.attribute("deterministic");
 

@@ -11,11 +11,12 @@ namespace jax_splat {
 
 // A buffer is an input unless it is an output or the residuals. The backward call has the saved
 // buffers, and the gradient or cotangent of each float buffer under its name with "d_" in front.
-// It has a saved float output only together with its cotangent.
+// It has a saved float output only together with its cotangent. The tangent call has the saved
+// inputs and all residuals, and tangents under the same names as gradients.
 enum Role : uint32_t {
   kInput = 0,
   kOutput = 1,
-  kResiduals = 2,  // Written only if a gradient will be taken. It may be larger than its shape.
+  kResiduals = 2,  // Written only if a derivative will be taken. It may be larger than its shape.
   kSaved = 4,
   kConstant = 8,   // The kernels give it no gradient.
   kUnread = 16,    // It exists only to get a gradient.
@@ -93,5 +94,12 @@ struct Bound : BatchedCall {
     job.periods = values.period;
   }
 };
+
+template <class Arrays>
+Job describe_table(Call& call, const std::function<void(const Table::Row&)>& give) {
+  const Job job = Bound<Arrays>(call).job;
+  Arrays{}.list({job, [&](const Table::Row& row) { return give(row), Floats{}; }});
+  return job;
+}
 
 }  // namespace jax_splat

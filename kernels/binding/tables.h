@@ -4,6 +4,7 @@
 #include "binding/plan.h"
 #include "binding/table.h"
 #include "stages/additive.h"
+#include "stages/weights.h"
 
 namespace jax_splat {
 
@@ -50,26 +51,36 @@ struct Windowed {
   }
 };
 
+// What the operations that make lists share.
+struct Listed : Windowed {
+  Stats stats;
+  Batched<uint32_t> residuals;
+
+  void list(const Table& table) {
+    Windowed::list(table);
+    table.add("stats.visible", stats.visible, {}, kOutput);
+    table.add("stats.invalid", stats.invalid, {}, kOutput);
+    table.add("stats.wanted_capacity", stats.wanted_capacity, {}, kOutput);
+  }
+};
+
 // What the operations that give a picture share. The additive sum has only the first part of it.
 template <class FootprintType>
-struct Drawn : Windowed {
+struct Drawn : Listed {
   using Footprint = FootprintType;
 
   Picture picture;
-  Stats stats;
   Batched<float> background;
   ProbeArrays probe;
-  Batched<uint32_t> residuals;
 
   void list(const Table& table) {
     const Job& job = table.job;
     const int64_t count = job.count, height = job.window.height, width = job.window.width;
-    constexpr uint32_t kPicture = kOutput | (Footprint::kOccludes ? kSaved : kInput);
-    Windowed::list(table);
+    // The additive sum's backward pass reads neither its picture nor its lists.
+    constexpr uint32_t kKept = Footprint::kOccludes ? kSaved : kInput, kPicture = kOutput | kKept;
     table.add("image", picture.image, {height, width, job.channels}, kPicture);
-    table.add("stats.visible", stats.visible, {}, kOutput);
-    table.add("stats.invalid", stats.invalid, {}, kOutput);
-    table.add("stats.wanted_capacity", stats.wanted_capacity, {}, kOutput);
+    Listed::list(table);
+    table.add("residuals", residuals, {binned_bytes_per_view(job) / 4}, kResiduals | kKept);
     if (!Footprint::kOccludes) return;
 
     table.add("alpha", picture.alpha, {height, width}, kPicture | kOptional);
@@ -79,13 +90,12 @@ struct Drawn : Windowed {
       table.add(output.kName, picture.extras[index], {height, width, output.kChannels},
                 kPicture | kOptional);
     });
-    table.add("background", background, {job.channels}, kConstant);
+    table.add("background", background, {job.channels}, kSaved | kConstant);
     table.add("probe.means", probe.means, {count, 2}, kUnread);
     table.add("probe.absolute_means", probe.absolute_means, {count, 2}, kUnread);
     table.add("probe.radii", probe.radii, {count}, kUnread);
     table.add("periods", probe.periods, {count}, kUnread);
     table.add("covered", picture.covered, {height, width}, kResiduals | kSaved);
-    table.add("residuals", residuals, {binned_bytes_per_view(job) / 4}, kResiduals | kSaved);
   }
 };
 
@@ -142,6 +152,44 @@ struct AdditiveSum : Drawn<Additive> {
     table.add("colors", arrays.colors, {count, table.job.channels}, kSaved);
     table.add("dmax", dmax, {}, kSaved | kConstant);
     Drawn::list(table);
+  }
+};
+
+struct Weighed : Listed {
+  using Footprint = Projected;
+
+  Inputs inputs;
+
+  void list(const Table& table) {
+    list_inputs(table, inputs);
+    Listed::list(table);
+  }
+};
+
+struct Contributions : Weighed {
+  ContributionArrays arrays;
+  Batched<uint32_t> integers;  // Two words for each deterministic sum.
+
+  void list(const Table& table) {
+    const Job& job = table.job;
+    const int64_t count = job.count, whole_quads = 4 * divide_up<int64_t>(count, 4);
+    Weighed::list(table);
+    table.add("mask", arrays.mask, {job.window.height, job.window.width}, kInput);
+    table.add("total", arrays.total, {whole_quads}, kOutput);
+    table.add("largest", arrays.largest, {count}, kOutput);
+    table.add("pixels", arrays.pixels, {count}, kOutput);
+    if (job.is_deterministic) table.add("integers", integers, {2 * whole_quads}, kOutput);
+  }
+};
+
+struct Pick : Weighed {
+  PickArrays arrays;
+
+  void list(const Table& table) {
+    const int64_t height = table.job.window.height, width = table.job.window.width;
+    Weighed::list(table);
+    table.add("indices", arrays.indices, {height, width, table.job.picks}, kOutput);
+    table.add("weights", arrays.weights, {height, width, table.job.picks}, kOutput);
   }
 };
 

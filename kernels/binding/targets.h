@@ -20,8 +20,9 @@ struct Target {
 };
 
 extern const Target kRenderForward, kRenderBackward, kProjectForward, kProjectBackward,
-    kRasterizeForward, kRasterizeBackward, kAdditiveForward, kAdditiveBackward, kBlurForward,
-    kBlurBackward, kAdam;
+    kRasterizeForward, kRasterizeBackward, kAdditiveForward, kAdditiveBackward, kRenderTangent,
+    kProjectTangent, kRasterizeTangent, kAdditiveTangent, kContributionsForward, kPickForward,
+    kBlurForward, kBlurBackward, kAdam;
 
 struct NamedTarget {
   const char* name;
@@ -37,6 +38,12 @@ constexpr NamedTarget kTargets[] = {
     {"rasterize_backward", &kRasterizeBackward},
     {"additive_forward", &kAdditiveForward},
     {"additive_backward", &kAdditiveBackward},
+    {"render_tangent", &kRenderTangent},
+    {"project_tangent", &kProjectTangent},
+    {"rasterize_tangent", &kRasterizeTangent},
+    {"additive_tangent", &kAdditiveTangent},
+    {"contributions_forward", &kContributionsForward},
+    {"pick_forward", &kPickForward},
     {"blur_forward", &kBlurForward},
     {"blur_backward", &kBlurBackward},
     {"adam", &kAdam},

@@ -1,10 +1,10 @@
 nanobind_add_module(_jax_splat_cpu NOMINSIZE
-  module.cc device.cc project.cc bin.cc sort.cc blend.cc blur.cc)
+  module.cc device.cc project.cc project_tangent.cc bin.cc sort.cc blend.cc blur.cc)
 target_link_libraries(_jax_splat_cpu PRIVATE binding)
 
 # Blending is compiled once per vector width, and the width is chosen at run time.
 function(add_blend_width lanes)
-  add_library(blend_${lanes} OBJECT blend_patch.cc additive.cc)
+  add_library(blend_${lanes} OBJECT blend_patch.cc tangent_patch.cc weights_patch.cc additive.cc)
   target_compile_definitions(blend_${lanes} PRIVATE SPLAT_LANES=${lanes})
   target_compile_options(blend_${lanes} PRIVATE -ffp-contract=fast ${ARGN})
   target_link_libraries(_jax_splat_cpu PRIVATE blend_${lanes})

@@ -73,6 +73,23 @@ void blend_backward(Device& device, const BlendBackwardArguments& a) {
       [&](auto lanes) { for_each_patch(device, a, blend_patch_backward<decltype(lanes)::value>); });
 }
 
+void blend_tangent(Device& device, const BlendTangentArguments& a) {
+  const int64_t walks = a.walks(1);
+  with_lanes([&](auto lanes) {
+    parallel_for(device, walks * a.job.patches(), [&](int64_t item) {
+      blend_patch_tangent<decltype(lanes)::value>(a, item % walks, item / walks);
+    });
+  });
+}
+
+void sum_contributions(Device& device, const ContributionArguments& a) {
+  with_lanes([&](auto lanes) { for_each_patch(device, a, sum_patch<decltype(lanes)::value>); });
+}
+
+void pick(Device& device, const PickArguments& a) {
+  with_lanes([&](auto lanes) { for_each_patch(device, a, pick_patch<decltype(lanes)::value>); });
+}
+
 void sum_additive_backward(Device& device, const AdditiveBackwardArguments& a) {
   // Few Gaussians are likely to be large, so they go in shorter runs.
   constexpr int64_t kTasksToFill = 1024, kMaxChunkRows = 256;

@@ -1,7 +1,9 @@
-// Blending one patch. blend_patch.cc defines these once for each vector width.
+// The walks over one patch. Each is defined once for each vector width.
 #pragma once
 
+#include "stages/blending_tangent.h"
 #include "stages/sum_writer.h"
+#include "stages/weights.h"
 
 namespace jax_splat {
 
@@ -11,6 +13,16 @@ void blend_patch(const BlendArguments& arguments, uint32_t view, const Patch& pa
 template <int kWidth>
 void blend_patch_backward(const BlendBackwardArguments& arguments, uint32_t view,
                           const Patch& patch);
+
+// `rank` is the patch's place among those of its view.
+template <int kWidth>
+void blend_patch_tangent(const BlendTangentArguments& arguments, uint32_t walk, uint32_t rank);
+
+template <int kWidth>
+void sum_patch(const ContributionArguments& arguments, uint32_t view, const Patch& patch);
+
+template <int kWidth>
+void pick_patch(const PickArguments& arguments, uint32_t view, const Patch& patch);
 
 // Guards the sums that a key stands for.
 bool* lock_for(uintptr_t key);

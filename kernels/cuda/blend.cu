@@ -5,7 +5,6 @@
 namespace jax_splat {
 namespace {
 
-constexpr int kSplatsPerStopCheck = 8;
 constexpr float kTwoTilesFrom = 2;  // Patches that a splat reaches on average.
 
 // Many small splats give a tile nothing: they fall between its pixels, or on those that have

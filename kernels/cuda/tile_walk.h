@@ -15,23 +15,36 @@ namespace jax_splat {
 constexpr int kBlendWarps = 4, kBlendThreads = kBlendWarps * kWarp;
 constexpr int kBlendBlocksPerPatch = kBlocksAcross * kBlocksDown / kBlendWarps;
 
-inline int64_t blend_blocks(const Job& job) {
-  return int64_t{job.views} * job.patches() * kBlendBlocksPerPatch;
+inline int64_t blend_blocks(const Job& job, int64_t walks) {
+  return walks * job.patches() * kBlendBlocksPerPatch;
 }
 
-// A warp's place in the grid. Views take turns, so that the longest lists of all of them start
-// first.
+inline int64_t blend_blocks(const Job& job) { return blend_blocks(job, job.views); }
+
+// A warp's place in the grid. The walks, which are mostly one for each view, take turns, so that
+// the longest lists of all of them start first.
 struct WarpPlace {
   uint32_t view;
   Patch patch;
   uint32_t index;  // Among the patch's warps.
 
-  SPLAT_DEVICE explicit WarpPlace(const PassArguments& a) {
+  SPLAT_DEVICE explicit WarpPlace(const PassArguments& a)
+      : WarpPlace(a, a.job.views, a.job.first_view + turn(a.job.views)) {}
+
+  SPLAT_DEVICE WarpPlace(const PassArguments& a, uint32_t walks, uint32_t view)
+      : view(view),
+        patch(a.binned.patches.at(a.job.batch, view)[rank(walks)]),
+        index(blockIdx.x % kBlendBlocksPerPatch * kBlendWarps + warp_id()) {}
+
+  // The walk that this block belongs to.
+  SPLAT_DEVICE static uint32_t turn(uint32_t walks) {
+    return blockIdx.x / kBlendBlocksPerPatch - rank(walks) * walks;
+  }
+
+ private:
+  SPLAT_DEVICE static uint32_t rank(uint32_t walks) {
     const uint32_t item = blockIdx.x / kBlendBlocksPerPatch;
-    const uint32_t rank = a.job.views == 1 ? item : item / a.job.views;
-    view = a.job.first_view + item - rank * a.job.views;
-    patch = a.binned.patches.at(a.job.batch, view)[rank];
-    index = blockIdx.x % kBlendBlocksPerPatch * kBlendWarps + warp_id();
+    return walks == 1 ? item : item / walks;
   }
 };
 
@@ -124,6 +137,9 @@ struct Gathered {
   }
 };
 
+// Looking whether all of a warp's pixels have stopped costs about as much as blending a splat.
+constexpr int kSplatsPerStopCheck = 8;
+
 constexpr int kScanned = 4;  // Entries that a lane reads at a time.
 constexpr int kQueueSize = 256;
 static_assert(kQueueSize >= (kScanned + 1) * kWarp);
@@ -136,13 +152,17 @@ struct WalkStorage {
       queue[kQueueSize][1 + kPrunes];  // A Gaussian, and how far its entry is from the list's end.
 };
 
-template <class P, class Tiles, bool kPrunes = false>
+template <class P, class Tiles, bool kPrunes = false, class Reader = SplatReader<P>>
 class TileWalk {
  public:
   SPLAT_DEVICE TileWalk(WalkStorage<P, kPrunes>& storage, const PassArguments& a,
                         const WarpPlace& place, Corner origin, Tiles tiles)
+      : TileWalk(storage, a, place, origin, tiles, Reader(a, place.view)) {}
+
+  SPLAT_DEVICE TileWalk(WalkStorage<P, kPrunes>& storage, const PassArguments& a,
+                        const WarpPlace& place, Corner origin, Tiles tiles, const Reader& reader)
       : storage_(storage),
-        reader_(a, place.view),
+        reader_(reader),
         rules_(a.rules()),
         corner_{origin.left + tiles.left, origin.top + tiles.top},
         period_(a.job.period<P::kWraps>(place.view)),
@@ -285,7 +305,7 @@ class TileWalk {
   }
 
   WalkStorage<P, kPrunes>& storage_;
-  const SplatReader<P> reader_;
+  const Reader reader_;
   const BlendRules rules_;
   const Corner corner_;  // In the image.
   const float period_;

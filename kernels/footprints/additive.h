@@ -197,12 +197,22 @@ struct AdditiveSums {
 template <int kColors>
 SPLAT_INLINE Gaussian2D make_record_backward(const Gaussian2D& g,
                                              const AdditiveSums<kColors, float>& sums) {
-  constexpr float kOnce = 1 / kExponentScale, kTwice = kOnce * kOnce;
-  const float u = kOnce * sums.at[0], v = kOnce * sums.at[1];
-  const float uu = kTwice * sums.at[2], uv = kTwice * sums.at[3], vv = kTwice * sums.at[4];
+  const float u = kPerOffset * sums.at[0], v = kPerOffset * sums.at[1];
+  const float uu = kPerSquare * sums.at[2], uv = kPerSquare * sums.at[3],
+              vv = kPerSquare * sums.at[4];
   const float q = g.thinness(), lean = g.shape.z / q;
   return {{(uu + lean * uv) / g.shape.x, (vv - lean * uv) / g.shape.y, (uv - lean * uu) / q},
           {u / q / g.shape.x, (v - lean * u) / g.shape.y}};
+}
+
+// The transpose of that: the coefficients of d ln weight in u, v, u², uv and v².
+SPLAT_INLINE Numbers<5> make_record_tangent(const Gaussian2D& g, const Gaussian2D& t) {
+  const float q = g.thinness(), lean = g.shape.z / q;
+  const float wider = t.shape.x / g.shape.x, taller = t.shape.y / g.shape.y, turn = t.shape.z / q;
+  const float down = t.center.y / g.shape.y;
+  return {{kPerOffset * (t.center.x / q / g.shape.x - lean * down), kPerOffset * down,
+           kPerSquare * (wider - lean * turn), kPerSquare * (lean * (wider - taller) + turn),
+           kPerSquare * taller}};
 }
 
 }  // namespace jax_splat

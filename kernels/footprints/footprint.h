@@ -28,6 +28,8 @@ constexpr float kMinTransmittance = 1e-4f;
 
 // sqrt(log2(e)/2). With the whitening scaled by this, α = 2^(log2_opacity − u² − v²).
 constexpr float kExponentScale = 0.8493218002880191f;
+// They take u and v, and their products, back to whitened offsets.
+constexpr float kPerOffset = 1 / kExponentScale, kPerSquare = kPerOffset * kPerOffset;
 
 // Where a splat lies and how strong it is.
 struct Splat {

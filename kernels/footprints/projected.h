@@ -20,7 +20,8 @@ SPLAT_INLINE bool is_zero(const Moments& m) {
 }
 
 struct Projected : Occluding {
-  // The gradient of a footprint, in whitened coordinates.
+  // The gradient of a footprint, in whitened coordinates. Also holds a tangent, whose inner product
+  // with a gradient is that of their numbers.
   struct Gradient {
     Vec2 mean;
     Symmetric2 covariance;  // Z in ∂L/∂C = WᵀZW/2.
@@ -98,16 +99,51 @@ struct Projected : Occluding {
       }
       return result;
     }
+
+    // The transpose of that, so `t.axes` and `t.rise` leave out the change of the scales.
+    SPLAT_INLINE Gradient tangent(const AxesGradient& t, bool antialias, bool is_sloped) const {
+      const Mat23 t_whitened{
+          whitening.xx * t.axes.x + whitening.xy * t.axes.y + hadamard(whitened.x, t.log_scales),
+          whitening.yy * t.axes.y + hadamard(whitened.y, t.log_scales)};
+      const Symmetric2 z{dot(t_whitened.x, whitened.x),
+                         dot(t_whitened.x, whitened.y) + dot(t_whitened.y, whitened.x),
+                         dot(t_whitened.y, whitened.y)};
+      Gradient result{{}, z};
+      if (is_sloped) {
+        const Vec2 s = slope();
+        result.slope = t_whitened * rise + whitened * (t.rise + hadamard(rise, t.log_scales)) +
+                       Vec2{-2 * z.xx * s.x - z.xy * s.y, -z.xy * s.x - 2 * z.yy * s.y};
+      }
+      if (antialias) {
+        const Vec3 s = t.log_scales;
+        const Vec3 t_minors = cross(t.axes.x, axes.y) + cross(axes.x, t.axes.y) +
+                              hadamard(minors, Vec3{s.y + s.z, s.z + s.x, s.x + s.y});
+        result.log_opacity = dot(minors, t_minors) / sharp_determinant - (z.xx + z.yy);
+      }
+      return result;
+    }
   };
 
   // `whitening` and `slope` are a Shape's.
   SPLAT_INLINE static Gradient gradient_from(const Moments& m, Whitening whitening, Vec2 slope) {
-    constexpr float kFirst = 1 / kExponentScale, kSecond = kFirst * kFirst;
-    return {transposed_times(whitening, kFirst * Vec2{m.u, m.v} + -m.values.depth * slope),
-            {kSecond * m.uu, kSecond * m.uv, kSecond * m.vv},
+    return {transposed_times(whitening, kPerOffset * Vec2{m.u, m.v} + -m.values.depth * slope),
+            {kPerSquare * m.uu, kPerSquare * m.uv, kPerSquare * m.vv},
             m.total,
             m.values.depth,
-            kFirst * m.values.slope};
+            kPerOffset * m.values.slope};
+  }
+
+  // The transpose of that.
+  SPLAT_INLINE static Moments tangent_as_moments(const Gradient& t, Vec3 t_color,
+                                                 Whitening whitening, Vec2 slope) {
+    const Vec2 z = whitening * t.mean;
+    return {t.log_opacity,
+            kPerOffset * z.x,
+            kPerOffset * z.y,
+            kPerSquare * t.covariance.xx,
+            kPerSquare * t.covariance.xy,
+            kPerSquare * t.covariance.yy,
+            {t_color, t.depth - dot(slope, z), kPerOffset * t.slope}};
   }
 
   struct InTile : Once {

@@ -89,4 +89,12 @@ SPLAT_INLINE Gaussian activate_backward(const Gaussian& gaussian, const Ellipsoi
           d.log_opacity * sigmoid(-gaussian.opacity_logit)};
 }
 
+// The transpose of that. Its `torque` is the speed at which the ellipsoid turns.
+SPLAT_INLINE EllipsoidGradient activate_tangent(const Gaussian& gaussian, const Gaussian& t) {
+  const auto [q, inverse_norm] = normalize(gaussian.quat);
+  return {t.mean, t.log_scales,
+          2 * inverse_norm * (q.w * t.quat.v - t.quat.w * q.v + cross(q.v, t.quat.v)),
+          t.opacity_logit * sigmoid(-gaussian.opacity_logit)};
+}
+
 }  // namespace jax_splat

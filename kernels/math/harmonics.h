@@ -54,8 +54,9 @@ SPLAT_INLINE Vec3 coefficient(const Stored* rest, int k) {
 }
 
 template <int K, class Stored>
-SPLAT_INLINE Vec3 unclamped_color(Vec3 base, const Stored* rest, Vec3 direction) {
-  Vec3 sum = kY0 * base + Vec3{0.5f, 0.5f, 0.5f};
+SPLAT_INLINE Vec3 unclamped_color(Vec3 base, const Stored* rest, Vec3 direction,
+                                  float grey = 0.5f) {
+  Vec3 sum = kY0 * base + Vec3{grey, grey, grey};
   for_each_harmonic<K>(direction,
                        [&](int k, float value, Vec3) { sum = sum + value * coefficient(rest, k); });
   return sum;
@@ -82,6 +83,20 @@ SPLAT_INLINE Vec3 shade_backward(Vec3 base, const Stored* rest, Vec3 ray, Vec3 d
     d_direction = d_direction + dot(coefficient(rest, k), d) * slope;
   });
   return normalize_backward(ray, d_direction);
+}
+
+// `t_rest` may be null.
+template <int K, class Stored>
+SPLAT_INLINE Vec3 shade_tangent(Vec3 base, const Stored* rest, Vec3 ray, Vec3 t_base,
+                                const Stored* t_rest, Vec3 t_ray) {
+  // Normalising has a symmetric derivative.
+  const Vec3 direction = inverse_length(ray) * ray, t_direction = normalize_backward(ray, t_ray);
+  Vec3 t = t_rest ? unclamped_color<K>(t_base, t_rest, direction, 0) : kY0 * t_base;
+  for_each_harmonic<K>(direction, [&](int k, float, Vec3 slope) {
+    t = t + dot(slope, t_direction) * coefficient(rest, k);
+  });
+  const Vec3 sum = unclamped_color<K>(base, rest, direction);
+  return {sum.x < 0 ? 0 : t.x, sum.y < 0 ? 0 : t.y, sum.z < 0 ? 0 : t.z};
 }
 
 }  // namespace jax_splat

@@ -65,6 +65,22 @@ SPLAT_INLINE Symmetric2 whiten_backward(Whitening w, Symmetric2 d_covariance) {
   return {d.xx, 2 * d.xy, d.yy};
 }
 
+// scale·Wᵀ·S·W
+SPLAT_INLINE Symmetric2 transposed_sandwich(float scale, Whitening w, Symmetric2 s) {
+  const Symmetric2 flipped = sandwich(scale, {w.yy, w.xy, w.xx}, {s.yy, s.xy, s.xx});
+  return {flipped.yy, flipped.xy, flipped.xx};
+}
+
+// The transposes of `conic_backward` and `whiten_backward`.
+SPLAT_INLINE Symmetric2 conic_tangent(Whitening w, Symmetric2 t_covariance) {
+  return transposed_sandwich(-2.0f, w, {t_covariance.xx, 0.5f * t_covariance.xy, t_covariance.yy});
+}
+
+SPLAT_INLINE Symmetric2 whiten_tangent(Whitening w, Symmetric2 t_conic) {
+  const Symmetric2 t = transposed_sandwich(-0.5f, inverse(w), t_conic);
+  return {t.xx, 2 * t.xy, t.yy};
+}
+
 SPLAT_INLINE bool is_finite(Whitening w) { return is_finite(Vec3{w.xx, w.xy, w.yy}); }
 
 }  // namespace jax_splat

@@ -52,10 +52,48 @@ struct Inputs {
   MotionArrays motion;
 };
 
+// One row of the public `Splats`, or its gradient or tangent.
+struct SplatRow {
+  Vec2 mean;
+  Symmetric2 conic;
+  float opacity;
+  Vec3 color;
+  float depth;
+  Vec2 slope;
+  ExtraValues extras;
+};
+
 // The float fields of the public `Splats`.
 struct SplatArrays {
   Floats means, conics, opacities, colors, depths, slopes;
   Floats extras[Extras::kSize];
+
+  // Wide colours are left out.
+  SPLAT_INLINE SplatRow load(const Job& job, uint32_t view, int64_t row) const {
+    const auto get = [&](const Floats& array, auto zero) SPLAT_LAMBDA {
+      return jax_splat::load<decltype(zero)>(array, job.batch, view, row);
+    };
+    SplatRow loaded{get(means, Vec2{}),      get(conics, Symmetric2{}),
+                    get(opacities, float{}), job.is_wide() ? Vec3{} : get(colors, Vec3{}),
+                    get(depths, float{}),    get(slopes, Vec2{})};
+    for_each_extra(job.options.extras, [&](auto output, int index, int first) SPLAT_LAMBDA {
+      loaded.extras.set(first, get(extras[index], typename decltype(output)::Value{}));
+    });
+    return loaded;
+  }
+
+  // For results, which are float32 and full on every axis.
+  SPLAT_INLINE void store(const Options& options, uint32_t view, uint32_t row,
+                          const SplatRow& splat) const {
+    const auto put = [&](const Floats& array, auto value) SPLAT_LAMBDA {
+      if (array) reinterpret_cast<decltype(value)*>(array[view])[row] = value;
+    };
+    put(means, splat.mean), put(conics, splat.conic), put(opacities, splat.opacity);
+    put(colors, splat.color), put(depths, splat.depth), put(slopes, splat.slope);
+    for_each_extra(options.extras, [&](auto output, int index, int first) SPLAT_LAMBDA {
+      put(extras[index], splat.extras.get(output, first));
+    });
+  }
 
   template <class Visit>
   void for_each(Visit visit) {

@@ -112,9 +112,10 @@ struct BlendArguments : PassArguments {
   Batched<float> background;
   Picture picture;
 
+  // `full` is the alpha of an opaque pixel, or for a tangent that of its tangent.
   template <class P>
   SPLAT_INLINE void store_pixel(uint32_t view, const Viewport& viewport, int column, int row,
-                                Pixel<P, float> pixel) const {
+                                Pixel<P, float> pixel, float full = 1) const {
     const int32_t index = pixel_index(viewport, column, row);
     if (index < 0) return;
     if (picture.image && background) {
@@ -126,7 +127,7 @@ struct BlendArguments : PassArguments {
         pixel.sums[c] = fma(pixel.final_transmittance, behind[c], pixel.sums[c]);
     }
     if (picture.covered) picture.covered[view][index] = pixel.final_transmittance < 1;
-    if (picture.alpha) picture.alpha[view][index] = 1 - pixel.final_transmittance;
+    if (picture.alpha) picture.alpha[view][index] = full - pixel.final_transmittance;
     P::for_each_output([&](auto output, int, int channel) SPLAT_LAMBDA {
       if (const Batched<float>& to = picture.of(output))
         store_channels<decltype(output)::kChannels>(to[view], index, channels(output),

@@ -27,6 +27,7 @@ struct Job {
   uint32_t capacity;           // List entries in a view.
   int32_t channels;
   int32_t parts;                   // Matrices in the motion.
+  int32_t picks;                   // For each pixel.
   int32_t coefficients;            // Of the harmonics, or zero for plain colours.
   ImageSize size;                  // Of the camera's whole image.
   ImageSize window;                // Of the outputs.
@@ -35,6 +36,7 @@ struct Job {
   Batched<float> periods;          // If the picture wraps.
   Options options;
   bool is_deterministic;
+  bool has_image;
   bool is_slice;  // Of a batch, so that its buffers may begin anywhere in XLA's.
 
   SPLAT_INLINE bool is_wide() const { return channels != 3; }

@@ -22,18 +22,14 @@ struct PackArguments {
     Projection p{CullStatus::kCulled};
     Vec3 color{};
     if (radius[0] > 0 && radius[1] > 0) {
-      p.mean = load<Vec2>(splats.means, batch, view, row);
-      const auto conic = load<Symmetric2>(splats.conics, batch, view, row);
-      p.whitening = job.options.is_whitened ? bit_cast<Whitening>(conic) : whiten(conic);
-      p.opacity = load<float>(splats.opacities, batch, view, row);
-      p.depth = load<float>(splats.depths, batch, view, row);
-      p.slope = load<Vec2>(splats.slopes, batch, view, row);
-      if (!job.options.is_whitened) p.slope = transposed_times(inverse(p.whitening), p.slope);
-      for_each_extra(job.options.extras, [&](auto output, int index, int first) SPLAT_LAMBDA {
-        using Value = typename decltype(output)::Value;
-        p.extras.set(first, load<Value>(splats.extras[index], batch, view, row));
-      });
-      if (!job.is_wide()) color = load<Vec3>(splats.colors, batch, view, row);
+      const SplatRow splat = splats.load(job, view, row);
+      p.mean = splat.mean, p.opacity = splat.opacity, p.depth = splat.depth,
+      p.extras = splat.extras;
+      p.whitening =
+          job.options.is_whitened ? bit_cast<Whitening>(splat.conic) : whiten(splat.conic);
+      p.slope = job.options.is_whitened ? splat.slope
+                                        : transposed_times(inverse(p.whitening), splat.slope);
+      color = splat.color;
       const bool is_valid =
           is_finite(p.mean) & is_finite(p.whitening) & is_finite(p.opacity) & is_finite(p.depth) &
           is_finite(p.slope) & is_finite(p.extras) & is_finite(color) &

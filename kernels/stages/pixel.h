@@ -110,7 +110,7 @@ struct MomentSums {
 
 // `MomentSums::absolute` leaves out the factors that all pixels share. `whitening` is a Splat's.
 SPLAT_INLINE Vec2 absolute_mean_gradient(Vec2 sums, Whitening whitening) {
-  return (1 / (kExponentScale * kExponentScale)) * Vec2{whitening.xx * sums.x, sums.y};
+  return kPerSquare * Vec2{whitening.xx * sums.x, sums.y};
 }
 
 }  // namespace jax_splat

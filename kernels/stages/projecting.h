@@ -45,19 +45,11 @@ struct ToSplatArrays {
     constexpr float kLargestRadius = 2147483520.0f;  // The last float below 2³¹.
     const bool is_visible = projection.status == CullStatus::kVisible;
     const Projection p = is_visible ? projection : Projection{};
-    const auto put = [&](const Floats& array, auto value) {
-      if (array) reinterpret_cast<decltype(value)*>(array[view])[row] = value;
-    };
-    put(splats.means, p.mean);
-    put(splats.conics,
-        options.is_whitened ? bit_cast<Symmetric2>(p.whitening) : conic(p.whitening));
-    put(splats.opacities, p.opacity);
-    put(splats.colors, is_visible ? color : Vec3{});
-    put(splats.depths, p.depth);
-    put(splats.slopes, options.is_whitened ? p.slope : transposed_times(p.whitening, p.slope));
-    for_each_extra(options.extras, [&](auto output, int index, int first) SPLAT_LAMBDA {
-      put(splats.extras[index], p.extras.get(output, first));
-    });
+    splats.store(
+        options, view, row,
+        {p.mean, options.is_whitened ? bit_cast<Symmetric2>(p.whitening) : conic(p.whitening),
+         p.opacity, is_visible ? color : Vec3{}, p.depth,
+         options.is_whitened ? p.slope : transposed_times(p.whitening, p.slope), p.extras});
     radii[view][2 * row] = min(p.radii.x, kLargestRadius);
     radii[view][2 * row + 1] = min(p.radii.y, kLargestRadius);
     invalid[view][row] = projection.status == CullStatus::kInvalid;
@@ -142,8 +134,9 @@ SPLAT_INLINE void shade_and_store(const ProjectArguments<Sink>& a, const Options
 }
 
 // Calls `run` with the number of coefficients as a constant. Plain colours go with 1.
+SPLAT_HOST_OR_DEVICE_VISITOR
 template <class Run>
-void with_coefficients(int coefficients, Run run) {
+SPLAT_INLINE void with_coefficients(int coefficients, Run run) {
   switch (coefficients) {
     case 4:
       return run(std::integral_constant<int, 4>{});

@@ -3,10 +3,12 @@
 #pragma once
 
 #include "stages/additive.h"
+#include "stages/blending_tangent.h"
 #include "stages/packing.h"
 #include "stages/probing.h"
 #include "stages/projecting.h"
 #include "stages/sum_writer.h"
+#include "stages/weights.h"
 #include "training/adam.h"
 #include "training/blur.h"
 
@@ -32,8 +34,10 @@ void project(Device& device, const ProjectArguments<Sink>& arguments);
 template <class Source>
 void project_backward(Device& device, const ProjectBackwardArguments<Source>& arguments);
 
-// For the kinds of work in packing.h, probing.h, deterministic.h, additive.h and adam.h: calls them
-// for each group and row.
+void project_tangent(Device& device, const ProjectTangentArguments& arguments);
+
+// For the kinds of work in packing.h, tangents.h, probing.h, deterministic.h, additive.h and
+// adam.h: calls them for each group and row.
 template <class Work>
 void for_each_row(Device& device, const Work& work);
 
@@ -43,10 +47,17 @@ void bin(Device& device, const BinArguments& arguments);
 // After this, `binned.entries` and `binned.patches` are complete.
 void sort(Device& device, const BinArguments& arguments);
 
-// One pass, and its derivative.
+// One pass, and its derivatives.
 void blend(Device& device, const BlendArguments& arguments);
 
 void blend_backward(Device& device, const BlendBackwardArguments& arguments);
+
+void blend_tangent(Device& device, const BlendTangentArguments& arguments);
+
+void sum_contributions(Device& device, const ContributionArguments& arguments);
+
+// One walk's share of the picks.
+void pick(Device& device, const PickArguments& arguments);
 
 // The derivative of all passes of the additive footprint.
 void sum_additive_backward(Device& device, const AdditiveBackwardArguments& arguments);

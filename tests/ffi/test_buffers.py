@@ -48,4 +48,5 @@ def test_an_unknown_or_misshapen_buffer_and_too_many_are_refused(more, message):
 
 
 def test_python_and_the_kernels_have_the_same_lenses():
-    assert set(LENSES) == set(native.cpu().lenses)
+    distorted = {f"distorted {name}" for name, lens in LENSES.items() if lens.coefficient_counts}
+    assert set(LENSES) | distorted == set(native.cpu().lenses)

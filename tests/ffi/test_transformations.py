@@ -143,22 +143,10 @@ def loss_of_focal(focal):
     return loss(INPUTS | {"focal": focal})
 
 
-FORWARD_MODE = {
-    "jvp": lambda x: jax.jvp(loss_of_focal, (x,), (x,)),
-    "jit of jvp": jax.jit(lambda x: jax.jvp(loss_of_focal, (x,), (x,))),
-    "jacfwd": jax.jacfwd(loss_of_focal),
-    "jit of jacfwd": jax.jit(jax.jacfwd(loss_of_focal)),
-}
 SECOND_ORDER = {
     "hessian": jax.hessian(loss_of_focal),
     "grad of grad": jax.grad(lambda x: jax.grad(loss_of_focal)(x).sum()),
 }
-
-
-@pytest.mark.parametrize("name", FORWARD_MODE)
-def test_forward_mode_raises_with_a_remedy(name):
-    with pytest.raises(TypeError, match=r"forward-mode.*jax\.grad"):
-        FORWARD_MODE[name](jnp.asarray(INPUTS["focal"]))
 
 
 @pytest.mark.parametrize("name", SECOND_ORDER)

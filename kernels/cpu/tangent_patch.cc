@@ -1,0 +1,35 @@
+// The tangent of blending. A task owns a patch for one tangent, and a vector lane a pixel.
+#include "cpu/blend_patch.h"
+#include "cpu/patch_walk.h"
+
+namespace jax_splat {
+namespace {
+
+template <class P>
+void blend_pass(const BlendTangentArguments& a, uint32_t walk_index, uint32_t rank) {
+  const BlendRules rules = a.rules();
+  const TangentReader<P> reader(a, walk_index);
+  const uint32_t view = reader.view();
+  PatchWalk<P, PixelTangents> walk(a, view, a.binned.patches.at(a.job.batch, view)[rank]);
+  walk.start([&](int column, int row) {
+    return PixelTangents<P, float>{walk.viewport.draws(column, row) ? 1.0f : 0.0f, 1, {}};
+  });
+  walk.for_each_splat(
+      reader, [&](uint32_t, const Record& record, Values<P> values, uint32_t tiles) SPLAT_LAMBDA {
+        walk.cover(record, tiles,
+                   [&](PixelTangents<P, Lanes>& pixels, Lanes raw_alpha, Offset<Lanes> at)
+                       SPLAT_LAMBDA { pixels.blend(raw_alpha, at, values, rules); });
+      });
+  walk.finish([&](int column, int row, const PixelTangents<P, float>& pixel) {
+    reader.store_pixel(walk.viewport, column, row, pixel);
+  });
+}
+
+}  // namespace
+
+template <>
+void blend_patch_tangent<kLanes>(const BlendTangentArguments& a, uint32_t walk, uint32_t rank) {
+  a.with_pass([&](auto pass) { blend_pass<WithTangents<decltype(pass), 1>>(a, walk, rank); });
+}
+
+}  // namespace jax_splat
