@@ -196,4 +196,4 @@ def _given(side: int) -> int | None:
 
 def _spelled(point: Float[np.ndarray, "3"]) -> str:
     # With no exponent, which would make a negative number look like a flag.
-    return " ".join(np.format_float_positional(np.float32(x), trim="-") for x in point)
+    return " ".join(np.format_float_positional(np.float32(x + 0), trim="-") for x in point)
