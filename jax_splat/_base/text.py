@@ -1,11 +1,19 @@
 """Text for people: names from users and their files, errors and scores."""
 
+import contextlib
 from typing import Any
 
 
 def printable(text: object) -> str:
     """One line, with control characters spelled out so that a terminal does not obey them."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def say(line: str, *, quiet: bool) -> None:
+    if not quiet:
+        # A reader that has gone, as `tee` has after Ctrl-C, must not cost the work.
+        with contextlib.suppress(OSError):
+            print(printable(line), flush=True)
 
 
 def explanation(error: Exception) -> str:

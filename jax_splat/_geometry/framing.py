@@ -135,9 +135,13 @@ def nearest_axis(vector: Vector) -> Axis:
 
 
 def upright(cameras: list[js.Camera]) -> Vector:
-    """People tilt a camera up and down but seldom roll it, so up is square to every right."""
     poses = np.array([camera.camera_from_world for camera in cameras], np.float64)
-    rights, downs = poses[:, 0, :3], poses[:, 1, :3]
+    return up_of_rotations(poses[:, :3, :3])
+
+
+def up_of_rotations(camera_from_world: Float[np.ndarray, "V 3 3"]) -> Vector:
+    """People tilt a camera up and down but seldom roll it, so up is square to every right."""
+    rights, downs = camera_from_world[:, 0], camera_from_world[:, 1]
     # Where the rights all agree, the small term leaves the choice to the cameras' own up.
     up = np.linalg.solve(rights.T @ rights / len(rights) + 0.01 * np.eye(3), -downs.mean(axis=0))
     length = np.linalg.norm(up)

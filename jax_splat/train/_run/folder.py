@@ -1,8 +1,7 @@
 """The folder of a run: which files are the run's, and who is writing them."""
 
+import contextlib
 import dataclasses
-import errno
-import fcntl
 import hashlib
 import itertools
 import os
@@ -13,6 +12,7 @@ from typing import Self
 
 from jax_splat._base.arguments import argument
 from jax_splat._base.atomic import draft_in, replacing
+from jax_splat._base.lock import locked
 from jax_splat._base.output import check_can_write
 from jax_splat.train._run.record import Record
 
@@ -31,30 +31,21 @@ class Folder:
         self.record = path / "run.json"
         # The scores come first: they are written last, and mark a run as finished.
         self._results = (self.metrics, self.scene, self.cameras, self.plot)
-        self._lock: int | None = None
+        self._lock: contextlib.ExitStack | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._lock is not None:
-            os.close(self._lock)
+            self._lock.close()
             self._lock = None
 
     def lock(self) -> None:
         """Keeps other runs out of the folder, if it exists, until this process lets go or dies."""
-        if self._lock is not None or not os.path.lexists(self.path):
-            return
-        if not self.path.is_dir():
-            raise ValueError(f"{self.path} is not a folder: choose another name.")
-        self._lock = os.open(self.path, os.O_RDONLY)
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:  # Some network disks have no locks.
-            if error.errno == errno.EWOULDBLOCK:
-                raise ValueError(
-                    f"another process is training in {self.path}: stop it, or use another folder."
-                ) from None
+        if self._lock is None and os.path.lexists(self.path):
+            self._lock = contextlib.ExitStack()
+            self._lock.enter_context(locked(self.path, "training"))
 
     @property
     def is_finished(self) -> bool:

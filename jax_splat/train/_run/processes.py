@@ -9,7 +9,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
 from jax_splat._base.arguments import argument, check_range
-from jax_splat._base.text import explanation, printable
+from jax_splat._base.text import explanation, say
 from jax_splat.train._fit import TrainingError
 
 _TEXT_BYTES = 4096
@@ -28,10 +28,7 @@ class Processes:
         self._is_error_shared = False
 
     def say(self, line: str) -> None:
-        if not self.is_quiet:
-            # A reader that has gone, as `tee` has after Ctrl-C, must not cost the run.
-            with contextlib.suppress(OSError):
-                print(printable(line), flush=True)
+        say(line, quiet=self.is_quiet)
 
     def mesh(self, count: int | None) -> Mesh | None:
         """None for a single device, unless a count was asked for."""
