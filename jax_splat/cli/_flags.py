@@ -1,7 +1,7 @@
 """Reads the values of flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import tyro
@@ -14,6 +14,10 @@ Switch = tyro.conf.FlagCreatePairsOff[bool]
 Count = Annotated[int | None, tyro.conf.arg(metavar="INT")]
 Factor = Annotated[float | None, tyro.conf.arg(metavar="FACTOR")]
 Color = Annotated[str | None, tyro.conf.arg(metavar="COLOR")]
+Lens = Annotated[
+    Literal["pinhole", "fisheye", "equirectangular"] | None,
+    tyro.conf.arg(metavar="{pinhole,fisheye,equirectangular}"),
+]
 
 
 def antialiasing(scene: Path, on: bool, off: bool) -> bool:

@@ -44,7 +44,8 @@ def _show_versions() -> None:
     _show("JAX", jax.__version__)
     _show("jaxlib", _installed("jaxlib"))
     _show("GPU plugin", ", ".join(_plugins()) or "not installed")
-    _show("viser", _installed("viser"))
+    for package in ("viser", "pycolmap", "av"):
+        _show(package, _installed(package))
 
 
 def _installed(package: str) -> str:

@@ -15,6 +15,9 @@ _MAX_DEPTH = 3
 # Bounds the search, should the path be a whole disk.
 _MAX_FOLDERS = 200
 
+_FIND_POSES = (
+    "poses first, which `jax-splat poses` finds and `jax-splat train` keeps in OUT/capture."
+)
 _EXPORT = "export the cameras as COLMAP from the program that made it"
 _CONVERT = "convert it with nerfstudio's `ns-process-data {}`, or export as COLMAP"
 # For the names of files: what they hold, and the way out. The first that matches is reported.
@@ -45,9 +48,11 @@ def locate(path: Path) -> Path:
     if find_transforms(path) or find_models(path):
         return path
     if not path.is_dir():
-        advice = _other_poses([path], path.parent) or "Pass a folder or a transforms.json."
+        advice = _other_poses([path], path.parent) or (
+            f"Pass a folder or a transforms.json. A video needs {_FIND_POSES}"
+        )
         raise ValueError(f"{path} is not a capture. {advice}")
-    folders = list(itertools.islice(_folders_below(path), _MAX_FOLDERS))
+    folders = _searched(path)
     captures = [folder for folder in folders if _is_capture(folder)]
     if len(captures) == 1:
         way = [folder for folder in (path, *folders) if folder in captures[0].parents]
@@ -57,17 +62,29 @@ def locate(path: Path) -> Path:
     if captures:
         names = [folder.relative_to(path).as_posix() for folder in captures]
         advice = f"It holds {len(names)} captures, {listing(names)}: pass one of those folders."
-    elif _is_capture(parent := path.resolve().parent):
-        advice = f"The folder above does: pass {parent}."
     else:
-        entries = [entry for folder in (path, *folders) for entry in _entries(folder)]
-        advice = _other_poses(entries, path) or (
-            "Pass the folder that does. Photos alone need poses first, for example from COLMAP."
-        )
+        advice = poses_nearby(path) or f"Pass the folder that does. Photos alone need {_FIND_POSES}"
     raise FileNotFoundError(
         f"{path} holds no transforms.json and no COLMAP model (such as sparse/0/cameras.bin). "
         f"{advice}"
     )
+
+
+def holds_capture(folder: Path) -> bool:
+    """Whether `locate` finds any, one or several."""
+    return any(map(_is_capture, [folder, *_searched(folder)]))
+
+
+def poses_nearby(folder: Path) -> str | None:
+    """A sentence on what may be the poses of the folder's photos, and how to use them."""
+    if _is_capture(parent := folder.resolve().parent):
+        return f"The folder above is a capture: pass {parent}."
+    entries = [entry for inner in (folder, *_searched(folder)) for entry in _entries(inner)]
+    return _other_poses(entries, folder)
+
+
+def _searched(folder: Path) -> list[Path]:
+    return list(itertools.islice(_folders_below(folder), _MAX_FOLDERS))
 
 
 def _is_capture(folder: Path) -> bool:

@@ -104,6 +104,11 @@ class Photo:
         return image if self.turn is None else image.transpose(self.turn)
 
 
+def uprighting(orientation: object) -> Image.Transpose | None:
+    """What stands stored pixels upright, given their EXIF orientation."""
+    return next((turns[0] for key, turns in _ORIENTATIONS.items() if key == orientation), None)
+
+
 def _is_bright(levels: Num[np.ndarray, "H W"]) -> Bool[np.ndarray, "H W"]:
     """Beside white, what is nearly black is the noise of an earlier JPEG. Alone, it is a label."""
     brightest = levels.max()

@@ -1,0 +1,145 @@
+"""A capture's folder while its poses are found, and `poses.json`, which says how they were.
+
+The work goes on in a hidden folder. A capture that is there stays whole until the new one is.
+"""
+
+import dataclasses
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from jax_splat._base.arguments import argument
+from jax_splat._base.output import write_json
+from jax_splat.io._poses._colmap import LOG
+
+FORMAT_VERSION = 1
+_RECORD, _WORK = "poses.json", ".unfinished"
+# The model comes last, so that it is never there without its photos.
+_PARTS = ("images", "database.db", LOG, "sparse")
+
+
+@dataclasses.dataclass
+class Record:
+    """What `poses.json` holds.
+
+    Attributes:
+        input: Its fingerprint.
+        options: `lens`, `frames` and `max_side`.
+        stages: The result of each that has finished, by name.
+    """
+
+    input: str
+    is_video: bool
+    options: dict[str, Any]
+    stages: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Record | None":
+        if not os.path.lexists(path := folder / _RECORD):
+            return None
+        try:
+            fields = json.loads(path.read_bytes())
+            if fields.pop("format_version") == FORMAT_VERSION:
+                return cls(**fields)
+        except (ValueError, TypeError, KeyError, AttributeError):
+            pass
+        raise ValueError(
+            f"{path} is damaged, or is from another program or a later jax-splat: choose another "
+            "folder."
+        )
+
+    def difference(self, wanted: "Record") -> str | None:
+        """An option that is left open agrees with any."""
+        if self.input != wanted.input:
+            return "from other photos or another video"
+        for name, value in wanted.options.items():
+            if value is not None and value != (own := self.options.get(name)):
+                return f"without {argument(name)}" if own is None else f"with {argument(name, own)}"
+        return None
+
+
+class Workspace:
+    def __init__(self, path: Path) -> None:
+        self.path, self.work = path, path / _WORK
+
+    def check_apart_from(self, source: Path) -> None:
+        real, own = Path(os.path.realpath(source)), Path(os.path.realpath(self.path))
+        if own.is_relative_to(real):
+            raise ValueError(
+                f"{self.path} would lie in {source}, which is never written to: choose a folder "
+                "outside it."
+            )
+        if any(real.is_relative_to(own / part) for part in (*_PARTS, _WORK)):
+            raise ValueError(f"{source} would be replaced: choose another folder than {self.path}.")
+
+    def is_finished(self, wanted: Record, *, resume: bool, overwrite: bool) -> bool:
+        """Whether the wanted capture is here already. Raises if something else is in the way."""
+        if (started := Record.read(self.work)) and "write_model" in started.stages:
+            self.publish()  # It was stopped while it moved its files.
+        if (record := Record.read(self.path)) is None:
+            if taken := [part for part in _PARTS if os.path.lexists(self.path / part)]:
+                raise ValueError(
+                    f"{self.path / taken[0]} is not from jax-splat: move it, or choose another "
+                    "folder."
+                )
+            return False
+        difference = record.difference(wanted)
+        is_whole = all((self.path / part).is_dir() for part in ("images", "sparse"))
+        if resume and not difference:
+            return is_whole
+        if overwrite:
+            return False
+        raise ValueError(
+            f"{self.path} holds poses that were found {difference or 'earlier'}: pass "
+            f"{argument('overwrite', True)} to replace them, or choose another folder."
+        )
+
+    def start(self, wanted: Record, defaults: dict[str, Any], *, resume: bool) -> Record:
+        """Goes on with unfinished work if it is for the same capture, and else clears it away."""
+        options = {name: value or defaults.get(name) for name, value in wanted.options.items()}
+        record = Record.read(self.work)
+        if record is not None and not record.difference(wanted):
+            # Options that ended with too few poses are not inherited.
+            may_inherit = resume and "reconstruct" not in record.stages
+            if may_inherit or record.options == options:
+                return record
+        _remove(self.work / _RECORD)
+        _remove(self.work)
+        self.work.mkdir()
+        self.note(record := dataclasses.replace(wanted, options=options))
+        return record
+
+    def note(self, record: Record) -> None:
+        write_json(self.work / _RECORD, {"format_version": FORMAT_VERSION} | vars(record))
+
+    def new_images_folder(self) -> Path:
+        _remove(images := self.work / "images")
+        images.mkdir()
+        return images
+
+    def publish(self) -> None:
+        """If it is stopped, a second call completes it."""
+        parts = [part for part in _PARTS if (self.work / part).exists()]
+        for part in reversed(parts):
+            _remove(self.path / part)
+        for part in (*parts, _RECORD):
+            (self.work / part).replace(self.path / part)
+        _remove(self.work)
+
+
+def is_from_video(path: str | os.PathLike[str]) -> bool:
+    """Whether `find_poses` made the capture in this folder from a video."""
+    try:
+        record = Record.read(Path(os.path.expanduser(path)))
+    except ValueError:  # Other programs write a poses.json too.
+        return False
+    return record is not None and record.is_video
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
