@@ -15,7 +15,7 @@ import jax_splat as js
 from jax_splat._base.arguments import check_range
 from jax_splat._base.text import printable
 from jax_splat.cli._cluster import exiting_if_broken, join
-from jax_splat.cli._flags import Color, Count, Factor, Switch, either
+from jax_splat.cli._flags import Color, Count, Factor, Lens, Switch, either
 from jax_splat.cli._signals import exiting_at_once
 
 _HOST, _PORT = "127.0.0.1", 8080
@@ -29,6 +29,8 @@ def train(
     steps: Count = None,
     max_gaussians: Count = None,
     downscale: Factor = None,
+    lens: Lens = None,
+    frames: Count = None,
     seed: Count = None,
     init: Annotated[Path | None, tyro.conf.arg(metavar="SCENE")] = None,
     spz_ply_axes: Switch = False,
@@ -48,6 +50,7 @@ def train(
     refine_lens: Switch = False,
     refine_shutter: Switch = False,
     appearance: Switch = False,
+    no_appearance: Switch = False,
     undistort: Switch = False,
     no_undistort: Switch = False,
     checkpoint_every: Annotated[float, tyro.conf.arg(metavar="SECONDS")] = 60.0,
@@ -60,14 +63,17 @@ def train(
     processes: Count = None,
     process_id: Count = None,
 ) -> None:
-    """Train a scene on a capture's photos.
+    """Train a scene on a capture, a video or a folder of photos.
 
     Args:
-        capture: A folder with a COLMAP model or a transforms.json.
+        capture: A folder with a COLMAP model or a transforms.json. Or a video or a folder of
+            photos, whose poses are found first.
         output: The folder for the scene, its scores and the checkpoints.
         steps: By default 30,000 on a GPU and 2,000 on a CPU.
         max_gaussians: By default 1,000,000 on a GPU, or what fits, and 20,000 on a CPU.
         downscale: Divides the photos' width and height. By default large ones are shrunk.
+        lens: Of a video or photos with no poses. pinhole unless given.
+        frames: The most to take from a video. By default from 60 to 1,000, by its length.
         seed: Of every random choice. 0 unless given.
         init: A scene file or a PLY point cloud to start from, in place of the capture's points.
         spz_ply_axes: SPZ files hold a PLY's axes, as splat-transform and Spark store them.
@@ -86,6 +92,7 @@ def train(
         refine_lens: Learns the focal length, centre and distortion of each physical camera.
         refine_shutter: Learns how the camera moved while it read each photo, row by row.
         appearance: Learns each training photo's exposure, white balance and vignetting.
+        no_appearance: Leaves that off for a video, where it is on by default.
         undistort: Resamples the photos to ideal lenses. By default only where that loses little.
         no_undistort: Trains on the photos as they are, through their true lenses.
         checkpoint_every: The time from one checkpoint to the next.
@@ -119,7 +126,7 @@ def train(
         antialias=antialias or None,
         refine_poses=refine_poses or None,
         refine_exposure=refine_exposure or None,
-        appearance=appearance or None,
+        appearance=either("appearance", appearance, no_appearance),
         undistort=either("undistort", undistort, no_undistort),
         refine_lens=refine_lens or None,
         refine_shutter=refine_shutter or None,
@@ -141,6 +148,8 @@ def train(
                 devices=devices,
                 viewer=functools.partial(js.viewer.Viewer, host=host, port=port) if view else None,
                 report=lambda _: has_stepped.set(),
+                lens=lens,
+                frames=frames,
             )
     except (KeyboardInterrupt, SystemExit):
         if has_stepped.is_set() and jax.process_index() == 0:
@@ -150,7 +159,8 @@ def train(
                 print(f"To go on: {printable(how)}", flush=True)
         raise
     if view:
-        command = _view_command(capture, output, folder.settings().background, host, port)
+        posed = output / "capture" if js.io.needs_poses(capture) else capture
+        command = _view_command(posed, output, folder.settings().background, host, port)
         print(f"To see it: {printable(command)}", flush=True)
 
 

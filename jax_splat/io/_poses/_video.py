@@ -10,6 +10,7 @@ import av
 import av.container
 import av.filter
 import numpy as np
+from av.error import FFmpegError, InvalidDataError
 from PIL import Image
 
 from jax_splat.io._messages import warn
@@ -56,7 +57,7 @@ class Video:
             stream.thread_type = "AUTO"
             for packet in self._packets(container, stream):
                 frames = []
-                with contextlib.suppress(av.InvalidDataError):
+                with contextlib.suppress(InvalidDataError):
                     frames = stream.decode(packet)
                 for frame in frames:
                     if self._graph is None:
@@ -74,7 +75,7 @@ class Video:
         try:
             self._graph.vpush(frame)
             image = Image.fromarray(self._graph.vpull().to_ndarray())
-        except av.FFmpegError as error:
+        except FFmpegError as error:
             raise self._unreadable(error) from None
         return image if self._turn is None else image.transpose(self._turn)
 
@@ -115,17 +116,17 @@ class Video:
                         "HEVC, VP9, AV1 or ProRes video."
                     )
                 yield container, stream
-        except av.FFmpegError as error:
+        except FFmpegError as error:
             raise self._unreadable(error) from None
 
     @staticmethod
     def _packets(
         container: av.container.InputContainer, stream: av.VideoStream
     ) -> Iterator[av.Packet]:
-        with contextlib.suppress(av.InvalidDataError):  # The file is cut short.
+        with contextlib.suppress(InvalidDataError):  # The file is cut short.
             yield from container.demux(stream)
 
-    def _unreadable(self, error: av.FFmpegError) -> ValueError:
+    def _unreadable(self, error: FFmpegError) -> ValueError:
         return ValueError(
             f"{self.path} cannot be read as a video ({error.strerror}): if it is one, copy it "
             "again from the camera, whole."

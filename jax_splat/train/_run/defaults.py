@@ -31,6 +31,8 @@ def chosen_settings(
     chosen: dict[str, Any] = DEFAULTS | (_ON_CPU if is_cpu else {})
     chosen["views_per_step"] = 1 if mesh is None else mesh.size
     chosen["antialias"] = header is not None and header.antialias
+    # A video's exposure drifts.
+    chosen["appearance"] = isinstance(source, Path) and js.io.is_from_video(source)
     chosen |= given(wanted)
 
     learns_lenses = chosen["refine_lens"] or chosen["refine_shutter"]

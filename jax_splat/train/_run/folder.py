@@ -28,7 +28,7 @@ class Folder:
         self.scene, self.cameras = path / "scene.ply", path / "cameras.json"
         self.metrics, self.plot = path / "metrics.json", path / "loss.png"
         self.renders, self.checkpoints = path / "renders", path / "checkpoints"
-        self.record = path / "run.json"
+        self.record, self.capture = path / "run.json", path / "capture"
         # The scores come first: they are written last, and mark a run as finished.
         self._results = (self.metrics, self.scene, self.cameras, self.plot)
         self._lock: contextlib.ExitStack | None = None

@@ -5,18 +5,20 @@ import importlib
 import os
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from jax_splat._base.arguments import argument, check_range
 from jax_splat._base.text import explanation
-from jax_splat.io import Capture
+from jax_splat.io import Capture, is_from_video
 from jax_splat.train._fit import Progress
 from jax_splat.train._model import Model
 from jax_splat.train._run.folder import Folder
 from jax_splat.train._run.job import Job
 from jax_splat.train._run.log import TrainingLog
 from jax_splat.train._run.plan import Request, agreed_plan
+from jax_splat.train._run.posing import with_poses
 from jax_splat.train._run.processes import Processes
 from jax_splat.train._run.run_folder import RunFolder
 from jax_splat.train._run.settings import Settings
@@ -36,6 +38,8 @@ def run(
     report: Callable[[Progress], bool | None] | None = None,
     quiet: bool = False,
     model: Model | None = None,
+    lens: str | None = None,
+    frames: int | None = None,
 ) -> RunFolder:
     """Trains on a capture, and writes the scene, its scores and checkpoints into a folder.
 
@@ -43,6 +47,7 @@ def run(
 
     Args:
         capture: A path for `jax_splat.io.load_capture`, or a loaded capture, which keeps its size.
+            For a video or a folder of photos, poses are found first, in `output`'s `capture`.
         resume: Goes on with the folder's run, if it has one.
         overwrite: Replaces the folder's run, unless it is resumed.
         checkpoint_every: In seconds.
@@ -51,10 +56,13 @@ def run(
         report: As in `fit`. If it returns true, the run saves a checkpoint and returns unfinished.
         quiet: Prints nothing, and shows no progress bar.
         model: As in `fit`. The checkpoints hold it. To resume, pass one that is built alike.
+        lens: As for `jax_splat.io.find_poses`, for an input with no poses.
+        frames: Likewise.
 
     Raises:
-        ValueError: The run is refused, and the folder is as it was.
+        ValueError: The run is refused, and the folder is as it was, but for poses it has found.
         OSError: A checkpoint or a result cannot be written. The earlier ones stand.
+        ImportError, ChildProcessError: As in `jax_splat.io.find_poses`.
         TrainingError: As in `fit`. The folder keeps the last good state.
         KeyboardInterrupt, SystemExit: On the main thread, once a checkpoint is saved after Ctrl-C,
             SIGTERM or SIGHUP.
@@ -72,6 +80,11 @@ def run(
         signals = Signals(is_deferred=processes.size > 1, quiet=quiet)
         stack.enter_context(signals.listening())
         folder = stack.enter_context(Folder(Path(os.path.expanduser(output))))
+        with log.paused(), processes.together():
+            request = with_poses(request, folder, processes, {"lens": lens, "frames": frames})
+        if model is not None and settings.appearance is None and _is_from_video(request.capture):
+            # The caller's model takes the place of the one that a video would get.
+            request = replace(request, settings=replace(settings, appearance=False))
         plan = agreed_plan(request, folder, processes)
         if not plan.is_new and folder.has_nothing_to_resume:
             processes.say(f"The run in {folder.path} has finished: see {folder.metrics}.")
@@ -89,6 +102,10 @@ def run(
                 f"every process again with {argument('resume', True)}."
             ) from error
     return RunFolder(folder.path)
+
+
+def _is_from_video(capture: Path | Capture) -> bool:
+    return isinstance(capture, Path) and is_from_video(capture)
 
 
 def _check_arguments(capture: object, settings: object, viewer: object, report: object) -> None:

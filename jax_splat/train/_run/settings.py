@@ -60,7 +60,7 @@ class Settings:
         spz_ply_axes: As for `jax_splat.io.load`, which reads `init`.
         strategy: "mcmc" or "clone-split".
         background: A CSS colour, such as "white" or "#203040".
-        appearance: Learns an `Appearance` as the run's model.
+        appearance: Learns an `Appearance` as the run's model. By default only for a video.
         undistort: False trains on the photos as they are. A new run does so if undistorting would
             lose part of them, or if it learns lenses or shutters.
     """
