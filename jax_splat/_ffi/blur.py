@@ -4,7 +4,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jax_splat._base.checks import MAX_CHANNELS, static_int
-from jax_splat._ffi.differentiable import Operation
+from jax_splat._ffi.call import Operation
+from jax_splat._ffi.differentiable import run
 from jax_splat._ffi.table import Buffer, Role
 
 # Equal to kTaps in kernels/training/blur.h.
@@ -21,6 +22,5 @@ def blur(planes: Float[Array, "P H WC"], channels: int) -> Float[Array, "P h wC"
         Buffer("planes", planes.shape, floats, Role.INPUT),
         Buffer("blurred", shape, floats, Role.OUTPUT),
     )
-    return Operation("blur", (("channels", np.int64(channels)),), buffers)({"planes": planes})[
-        "blurred"
-    ]
+    operation = Operation("blur", (("channels", np.int64(channels)),), buffers)
+    return run(operation, {"planes": planes})["blurred"]
