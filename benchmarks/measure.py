@@ -19,6 +19,11 @@ import jax_splat as js
 _STAGES = {
     "project_backward_kernel": "project backward",
     "blend_backward_kernel": "blend backward",
+    "project_tangent_kernel": "project tangent",
+    "blend_tangent_kernel": "blend tangent",
+    "MarkListedArguments": "mark",
+    "contribution_kernel": "contributions",
+    "pick_kernel": "pick",
     "IntegerSums": "integers to floats",
     "FoldArguments": "camera parts",
     "SumViewsArguments": "camera parts",
