@@ -27,6 +27,7 @@ def moving(seed=0, matrices=4, *, parts=True):
     return scenes.random_inputs(seed, COUNT, VIEW, degree=2) | scenes.as_float32(motion)
 
 
+@pytest.mark.sanitizer
 def test_parts_match_the_reference():
     wanted = expected.assert_renders_as_reference(moving(), VIEW)
     assert np.all(np.abs(wanted.gradients["world_from_part"][:, :3]).sum(axis=(1, 2)) > 0)
@@ -75,6 +76,7 @@ def test_a_matrix_that_is_not_finite_makes_its_gaussians_bad_rows(entry, value):
     assert scenes.render(spoiled, VIEW).stats.invalid == is_bad.sum() > 0
 
 
+@pytest.mark.sanitizer
 @pytest.mark.parametrize("deterministic", [False, True])
 def test_mapped_matrices_share_the_scene_and_sum_its_gradient(deterministic):
     view, inputs = VIEW.having(deterministic=deterministic), moving()

@@ -36,12 +36,13 @@ SPLAT_DEVICE void add_from_warp(const MotionGradient& to, const Batch& batch, ui
   const uint32_t peers = __match_any_sync(kAllLanes, part);
   const bool is_alone = __popc(peers) <= kFewLanes;
   if (part >= 0 && is_alone) to.add(batch, view, part, d);
+  const auto terms = top_rows(d);
   for (uint32_t waiting = ballot(part >= 0 && !is_alone); waiting;) {
     const int32_t next = __shfl_sync(kAllLanes, part, __ffs(waiting) - 1);
     float own = 0;
     SPLAT_UNROLL
     for (int i = 0; i < to.kNumbers; ++i) {
-      const float sum = warp_sum(part == next ? top_rows(d).at[i] : 0.0f);
+      const float sum = warp_sum(part == next ? terms.at[i] : 0.0f);
       own = lane_id() == i ? sum : own;
     }
     if (lane_id() < to.kNumbers) to.add(batch, view, next, lane_id(), own);

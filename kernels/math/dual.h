@@ -70,10 +70,11 @@ SPLAT_INLINE Vector3<Dual<Real>> moving_along(int axis, Vector3<Real> point) {
 template <template <class> class Struct>
 SPLAT_INLINE Struct<Dual<float>> dual(const Struct<float>& value, const Struct<float>& tangent) {
   constexpr int kCount = sizeof(value) / sizeof(float);
+  const Numbers<kCount> values = numbers_of(value), tangents = numbers_of(tangent);
   Numbers<2 * kCount> both;
   SPLAT_UNROLL
   for (int i = 0; i < kCount; ++i)
-    both.at[2 * i] = numbers_of(value).at[i], both.at[2 * i + 1] = numbers_of(tangent).at[i];
+    both.at[2 * i] = values.at[i], both.at[2 * i + 1] = tangents.at[i];
   return bit_cast<Struct<Dual<float>>>(both);
 }
 
@@ -81,10 +82,10 @@ SPLAT_INLINE Struct<Dual<float>> dual(const Struct<float>& value, const Struct<f
 template <int kPlace, template <class> class Struct, class Real>
 SPLAT_INLINE Struct<float> part_of(const Struct<Real>& numbers) {
   constexpr int kCount = sizeof(Struct<float>) / sizeof(float);
+  const auto all = numbers_of(numbers);
   Numbers<kCount> part;
   SPLAT_UNROLL
-  for (int i = 0; i < kCount; ++i)
-    part.at[i] = numbers_of(numbers).at[i * sizeof(Real) / sizeof(float) + kPlace];
+  for (int i = 0; i < kCount; ++i) part.at[i] = all.at[i * sizeof(Real) / sizeof(float) + kPlace];
   return bit_cast<Struct<float>>(part);
 }
 

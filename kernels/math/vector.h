@@ -106,9 +106,9 @@ SPLAT_INLINE auto numbers_of(const Value& value) {
 template <class Value>
 SPLAT_INLINE void add_scaled(Value& sum, float scale, const Value& term) {
   auto numbers = numbers_of(sum);
+  const auto terms = numbers_of(term);
   SPLAT_UNROLL
-  for (size_t i = 0; i < sizeof(Value) / sizeof(float); ++i)
-    numbers.at[i] += scale * numbers_of(term).at[i];
+  for (size_t i = 0; i < sizeof(Value) / sizeof(float); ++i) numbers.at[i] += scale * terms.at[i];
   sum = bit_cast<Value>(numbers);
 }
 

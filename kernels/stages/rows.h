@@ -130,9 +130,10 @@ SPLAT_INLINE void add_camera(const CameraArrays& cameras, const Batch& batch,
   const auto add_all = [&](const Batched<float>& array, const auto& value, int count) SPLAT_LAMBDA {
     if (!array || count == 0) return;
     float* to = array.at(batch, view);
+    const auto numbers = numbers_of(value);
     SPLAT_UNROLL
     for (int i = 0; i < static_cast<int>(sizeof(value) / sizeof(float)); ++i) {
-      if (i < count) add(to + i, numbers_of(value).at[i]);
+      if (i < count) add(to + i, numbers.at[i]);
     }
   };
   add_all(cameras.poses, top_rows(camera.pose), 12);

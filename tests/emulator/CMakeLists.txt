@@ -5,7 +5,7 @@ set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 nanobind_add_module(_jax_splat_emulator NOMINSIZE module.cc fibers.cc ${kernels})
 target_link_libraries(_jax_splat_emulator PRIVATE binding)
 target_include_directories(_jax_splat_emulator BEFORE PRIVATE include)
-# A fortified _longjmp refuses to jump between stacks.
-target_compile_options(_jax_splat_emulator PRIVATE -O2 -U_FORTIFY_SOURCE)
+# A fortified _longjmp refuses to jump between stacks. Forced inlining would take minutes to compile.
+target_compile_options(_jax_splat_emulator PRIVATE -O1 -U_FORTIFY_SOURCE -Dalways_inline=unused)
 
 install(TARGETS _jax_splat_emulator LIBRARY DESTINATION .)

@@ -61,6 +61,7 @@ def test_a_radial_fisheye_sees_past_a_right_angle():
     assert alpha[angles > 2].mean() > 0.2
 
 
+@pytest.mark.sanitizer
 @pytest.mark.parametrize(
     ("changes", "channels", "focal_share"),
     [
