@@ -15,6 +15,7 @@ from jax_splat.viewer._panel import Panel
 from jax_splat.viewer._resolution import AdaptiveResolution
 from jax_splat.viewer._scene_controls import SceneControls
 from jax_splat.viewer._snapshot import Snapshot
+from jax_splat.viewer._surface import surface_under
 from jax_splat.viewer._tab import Tab
 
 # A camera that has not moved for this long gets its frame at full size.
@@ -103,12 +104,21 @@ class RenderThread:
                     return
                 try:
                     self._snapshot.catch_up()
+                    self._follow_double_click(state.tab)
                     self._draw(state)
                     self._panel.refresh()
                 # Such as running out of memory at one size. Training and other frames go on.
                 except Exception as error:
                     state.tab.say(f"Could not draw: {error}")
                     warnings.warn(f"the viewer could not draw: {error}", stacklevel=1)
+
+    def _follow_double_click(self, tab: Tab) -> None:
+        if tab.double_click is None or tab.request is None:
+            return
+        pointer, tab.double_click = tab.double_click, None
+        point = surface_under(self._snapshot.scene, tab.request, pointer, self._style.options)
+        if point is not None:
+            tab.orbit_around(point)
 
     def _draw(self, state: _TabState) -> None:
         tab, scene = state.tab, self._snapshot.scene

@@ -23,7 +23,7 @@ _MAX_SCREENSHOT_SIDE = 4096
 
 
 class Tab:
-    """Calls `on_change` when `request` or `wants_screenshot` changes.
+    """Calls `on_change` when `request`, `wants_screenshot` or `double_click` changes.
 
     The handlers that are coroutines run on viser's event loop, in the order of the page's messages.
     """
@@ -36,6 +36,7 @@ class Tab:
         self.request: FrameRequest | None = None
         self.moved_at = -math.inf
         self.wants_screenshot = False
+        self.double_click: tuple[float, float] | None = None
         self._camera_state: tuple[float, ...] = ()
         self._photo_index: int | None = None
         self._photo_eye, self._is_at_photo = None, False
@@ -71,6 +72,7 @@ class Tab:
         if self.request is not None:
             client.camera.fov = controls.opening.fov(client.camera.aspect)
         client.camera.on_update(self._on_camera)
+        self.page.on_double_click(self._on_double_click)
 
     def show(self, frame: UInt8[np.ndarray, "H W 3"], *, is_final: bool) -> None:
         quality = 95 if is_final else 80
@@ -87,6 +89,11 @@ class Tab:
         Image.fromarray(frame).resize(size, Image.Resampling.LANCZOS).save(file, "PNG")
         name = f"jax-splat-{request.mode.lower()}-{time.strftime('%Y%m%d-%H%M%S')}.png"
         self._client.send_file_download(name, file.getvalue(), save_immediately=True)
+
+    def orbit_around(self, point: Vector) -> None:
+        """The camera stays where it is, and turns to face the point."""
+        self._photo_eye, self._photo.value = None, _NO_PHOTO
+        self._client.camera.look_at = self._controls.to_page(point)
 
     def _read_camera(self) -> None:
         camera = self._client.camera
@@ -109,13 +116,18 @@ class Tab:
 
     async def _on_camera(self, _: object) -> None:
         self._read_camera()
+        faces_as_photo = self.request is not None and self.request.photo is not None
         if self._photo_eye is not None:
             was_at_photo, self._is_at_photo = self._is_at_photo, self._is_at(self._photo_eye)
             # The list sends nothing for the entry it shows, so clear it to allow the way back.
             if was_at_photo and not self._is_at_photo:
                 self._photo_eye, self._photo.value = None, _NO_PHOTO
-        elif self._first_eye is not None and self._is_at(self._first_eye):
+        elif self._first_eye is not None and self._is_at(self._first_eye) and faces_as_photo:
             self._photo.value = self._names[0]
+
+    def _on_double_click(self, pointer: tuple[float, float]) -> None:
+        self.double_click = pointer
+        self._on_change()
 
     async def _on_mode(self, _: object) -> None:
         if self.request is not None:

@@ -41,5 +41,20 @@ async function watchServer() {
   if (notice.isConnected && document.hasFocus() && ++answers === 3) location.reload();
 }
 
+// viser has no message for a double click, and asking it for single ones changes the pointer.
+window.ondblclick = ({ target, clientX, clientY }) => {
+  const { canvas, sendMessage } = window.__viserMutable;
+  if (target !== canvas) return;
+  const { left, top, width, height } = canvas.getBoundingClientRect();
+  sendMessage({
+    type: "ScenePointerMessage",
+    event_type: "click",
+    ray_origin: null,
+    ray_direction: null,
+    screen_pos: [[(clientX - left) / width, (clientY - top) / height]],
+    modifier: null,
+  });
+};
+
 keepFullSize();
 window.jaxSplat = { notice, say, timer: setInterval(watchServer, POLL_MS) };

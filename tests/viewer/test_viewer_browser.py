@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from viewer_page import HEIGHT, WIDTH, eventually, is_like
-from viewer_scene import BACKGROUND, COLORS, NAMES, blobs, camera, rendering, write_capture
+from viewer_scene import BACKGROUND, COLORS, MEANS, NAMES, blobs, camera, rendering, write_capture
 
 import jax_splat as js
 from jax_splat.viewer._frames import SIZES, Programs
@@ -91,6 +91,22 @@ class TestOneTab:
         page.leaves(wanted)
         page.choose("Photo", f"2. {NAMES[1]}")
         page.shows(wanted)
+
+    def test_a_double_click_moves_the_centre_of_the_orbit_to_the_surface(self, page):
+        def is_centred():
+            picture = page.picture()
+            rows, columns = np.nonzero(picture[..., 0] - picture[..., 1:].max(axis=-1) > 0.6)
+            assert (
+                len(rows) and math.dist((columns.mean(), rows.mean()), (WIDTH / 2, HEIGHT / 2)) < 4
+            )
+            return picture
+
+        page.tab.mouse.dblclick(*np.array(camera(0, WIDTH, HEIGHT).project(MEANS[0])).tolist())
+        turned = eventually(is_centred)
+        page.has("Photo", "None")
+        page.drag()
+        page.leaves(turned)
+        eventually(is_centred)
 
     def test_slow_frames_are_small_while_moving_and_full_at_rest(self, page, monkeypatch):
         levels = []
