@@ -69,3 +69,17 @@ def test_fit_moving_scene_beats_the_static_fit_by_5_db_at_unseen_times(tmp_path,
 
 def test_fit_features_predicts_the_features_of_held_out_views(tmp_path, optimized):
     assert main_of("fit_features.py")(tmp_path / "out.png", steps=200) > 28
+
+
+def test_recover_joints_finds_both_angles():
+    np.testing.assert_allclose(np.degrees(run("recover_joints.py")["found"]), (-25, 50), atol=0.01)
+
+
+def test_lift_masks_selects_the_green_ball(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["lift_masks.py", str(tmp_path / "out.png")])
+    example = run("lift_masks.py")
+    is_green = example["scene"].colors[:, 1] > 0
+    assert np.sum(example["selected"] != is_green) < 0.02 * np.sum(is_green)
+    with Image.open(tmp_path / "out.png") as picture:
+        _, alone, rest = (x.sum(axis=(0, 1)) for x in np.split(np.asarray(picture), 3, axis=1))
+    assert alone[1] > 20 * (alone[0] + alone[2]) and rest[1] < 0.05 * alone[1]
