@@ -18,6 +18,7 @@ from jax_splat.train._lenses import refined_lenses
 from jax_splat.train._losses import photometric_loss, psnr
 from jax_splat.train._memory import check_memory
 from jax_splat.train._model import Model, PerGaussian
+from jax_splat.train._prune import Pruned, prune
 from jax_splat.train._recipe import Rates, Recipe
 from jax_splat.train._run.metrics import compute_metrics
 from jax_splat.train._run.run import run
@@ -37,6 +38,7 @@ __all__ = [
     "Parameters",
     "PerGaussian",
     "Progress",
+    "Pruned",
     "Rates",
     "Recipe",
     "Relocation",
@@ -54,6 +56,7 @@ __all__ = [
     "fit",
     "init",
     "photometric_loss",
+    "prune",
     "psnr",
     "refined_cameras",
     "refined_lenses",

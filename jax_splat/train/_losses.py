@@ -57,5 +57,8 @@ def psnr(
 ) -> Float[Array, ""]:
     """In decibels, up to 100, for two pictures whose values run from 0 to 1."""
     check_pictures(image, photo, mask)
-    error = masked_mean((jnp.float32(image) - photo) ** 2, mask)
-    return -10 * jnp.log10(jnp.maximum(error, _LEAST_SQUARED_ERROR))
+    return decibels(masked_mean((jnp.float32(image) - photo) ** 2, mask))
+
+
+def decibels(mean_squared_error: Float[Array, ""] | float) -> Float[Array, ""]:
+    return -10 * jnp.log10(jnp.maximum(mean_squared_error, _LEAST_SQUARED_ERROR))

@@ -94,6 +94,17 @@ def test_the_additive_page_does_what_its_comments_say(run):
     np.testing.assert_array_equal(names["part"], image[16:24, 32:56])
 
 
+def test_the_parts_page_does_what_its_comments_say(run):
+    names = run("docs/parts.md")[-1]
+    images, still = np.asarray(names["images"]), np.asarray(names["still"])
+    assert images.shape == (8, 2, 48, 64, 3)
+    np.testing.assert_allclose(images[0], still, atol=1e-5)
+    assert np.abs(images[-1] - still).max(axis=(1, 2, 3)).min() > 0.1
+    assert names["pruned"].scene.count == 60
+    assert np.mean(names["left"].means[:, 0] < 0) > 0.9 and names["left"].count > 50
+    assert names["row"] >= 0 and names["part"] == (names["scene"].means[names["row"], 1] < 0) - 1
+
+
 def test_the_migration_recipes_put_a_point_where_its_camera_sees_it(run):
     names = run("docs/migrating.md")[-1]
     # A camera at (0, 0, -2) sees this point an eighth of the focal length right of and above its
