@@ -25,6 +25,7 @@ def explanation(error: Exception) -> str:
 def summary(scores: dict[str, Any], *, with_corrected: bool = False) -> str:
     """Of the scores as `metrics.json` holds them."""
     kind = "held-out" if scores["held_out"] else "training"
+    kind = f"aligned {kind}" if scores.get("aligned") else kind
     count = len(scores["photos"])
 
     def pair(prefix: str) -> str:

@@ -2,6 +2,7 @@
 
 import sys as _sys
 
+from jax_splat.train._align import Alignment, align
 from jax_splat.train._appearance import Appearance
 from jax_splat.train._checkpoints import Checkpoints
 from jax_splat.train._data.first_scene import first_scene
@@ -30,6 +31,7 @@ from jax_splat.train._step import step
 from jax_splat.train._target import Target
 
 __all__ = [
+    "Alignment",
     "Appearance",
     "Checkpoints",
     "CloneAndSplit",
@@ -49,6 +51,7 @@ __all__ = [
     "Strategy",
     "Target",
     "TrainingError",
+    "align",
     "check_memory",
     "compute_metrics",
     "evaluate",

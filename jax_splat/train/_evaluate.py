@@ -9,10 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Float32
+from jaxtyping import Array, Float, Float32
 
-from jax_splat import Gaussians, shard
+from jax_splat import Camera, Gaussians, shard, stack
 from jax_splat.io import Capture, View
+from jax_splat.train._align import Alignment, aligned
 from jax_splat.train._appearance import check_appearance
 from jax_splat.train._data.photos import load_targets
 from jax_splat.train._data.split import scored_views, split_views
@@ -33,6 +34,7 @@ class Score:
     Attributes:
         corrected_psnr, corrected_ssim: After the affine map of the image's colours that best fits
             the photo, which forgives a difference in exposure or white balance.
+        alignment: Its camera drew the image, if the view was aligned.
     """
 
     view: View
@@ -42,6 +44,7 @@ class Score:
     photo: Float32[np.ndarray, "H W C"]
     corrected_psnr: float | None = None
     corrected_ssim: float | None = None
+    alignment: Alignment | None = None
 
 
 def evaluate(
@@ -52,6 +55,7 @@ def evaluate(
     views: Sequence[View] | None = None,
     mesh: Mesh | None = None,
     model: Model | None = None,
+    align: bool = False,
 ) -> Iterator[Score]:
     """Draws `views` with the recipe's background and options, and scores their unmasked pixels.
 
@@ -61,6 +65,8 @@ def evaluate(
 
     Args:
         model: As it was trained with the scene. It gets an `index` only for training views.
+        align: First moves each camera to where it best sees its photo, as `align` does. With a
+            mesh, every device needs room for the whole scene.
     """
     recipe, mesh = recipe.for_capture(capture), automatic(mesh)
     if views is None:
@@ -80,19 +86,26 @@ def evaluate(
     targets = load_targets(views, steps, mesh=mesh, channels=channels_of(scene))
     for view, target in zip(views, targets, strict=True):
         target = dataclasses.replace(target, index=indices.get(view))
-        has_pixels, scores, image, photo = jax.device_get(
-            _score(scene, arrays, target, recipe, mesh)
+        found = None
+        if align:
+            target, found = _align(scene, arrays, target, recipe, mesh)
+        found, (has_pixels, scores, image, photo) = jax.device_get(
+            (found, _score(scene, arrays, target, recipe, mesh))
         )
+        if found is not None:  # The target's camera is padded.
+            pose = found.camera.camera_from_world
+            camera = dataclasses.replace(view.camera, camera_from_world=pose)
+            found = dataclasses.replace(found, camera=camera)
         crop = np.s_[: view.camera.height, : view.camera.width]
         if has_pixels:
             raw, corrected = scores.tolist()
-            yield Score(view, raw[0], raw[1], image[crop], photo[crop], *corrected)
+            yield Score(view, raw[0], raw[1], image[crop], photo[crop], *corrected, alignment=found)
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4))
-def _score(
+def _drawn(
     scene: Gaussians, arrays: Any, targets: Target, recipe: Recipe, mesh: Mesh | None
-) -> Any:
+) -> tuple[Float[Array, "H W C"], Float[Array, "H W C"], Any]:
+    """The image, photo and mask of a batch of one view."""
     backgrounds = jnp.array([recipe.background], jnp.float32)
     model = unpacked(padded_rows(arrays, scene.count))
     targets = composited(targets, backgrounds, channels_of(scene))
@@ -101,6 +114,37 @@ def _score(
     photo, mask = jax.tree.map(lambda leaf: leaf[0], (targets.photo, targets.mask))
     image = jnp.clip(images[0, ..., : photo.shape[-1]], 0, 1)
     check_pictures(image, photo, mask)
+    return image, photo, mask
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _align(
+    scene: Gaussians, arrays: Any, targets: Target, recipe: Recipe, mesh: Mesh | None
+) -> tuple[Target, Alignment]:
+    def search(scene: Gaussians, arrays: Any, targets: Target) -> tuple[Target, Alignment]:
+        def seen_by(camera: Camera) -> Target:
+            return dataclasses.replace(targets, camera=stack([camera]))
+
+        def compared(camera: Camera) -> tuple[Array, Any]:
+            image, photo, mask = _drawn(scene, arrays, seen_by(camera), recipe, None)
+            return image - photo, mask
+
+        found = aligned(compared, targets.camera[0])
+        return seen_by(found.camera), found
+
+    if mesh is not None:
+        # `render_sharded` has no forward mode, so each device searches with the whole scene.
+        search = jax.shard_map(
+            search, mesh=mesh, in_specs=jax.P(), out_specs=jax.P(), check_vma=False
+        )
+    return search(scene, arrays, targets)
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _score(
+    scene: Gaussians, arrays: Any, targets: Target, recipe: Recipe, mesh: Mesh | None
+) -> Any:
+    image, photo, mask = _drawn(scene, arrays, targets, recipe, mesh)
     # A loop, so that the measures compile once.
     scores = jax.lax.map(
         lambda picture: jnp.stack([measure(picture, photo, mask) for measure in (psnr, ssim)]),

@@ -91,6 +91,7 @@ def test_the_other_options_reach_the_run_and_eval_finds_them(capture, tmp_path, 
     )
     assert re.search(labelled, capsys.readouterr().out)
     assert [photo["name"] for photo in metrics["photos"]] == ["0.png", "4.png", "8.png"]
+    assert metrics["aligned"]
     assert Image.open(tmp_path / "renders" / "0004-4.png").size == (32, 12)
     assert metrics["history"][0][1] > 0.6  # The photos are mostly black.
     for index, camera in enumerate(json.loads((tmp_path / "cameras.json").read_text())):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 from PIL import Image, ImageSequence
 from scipy import ndimage
 
@@ -37,13 +38,16 @@ def test_fit_image_enlarges_better_than_linear_interpolation(tmp_path, monkeypat
 
 
 def test_recover_camera_finds_the_pose_and_focal_length():
+    pytest.importorskip("optimistix")
     found = run("recover_camera.py")["found"]
     eye = np.array([0.3, -0.2, -3])
-    world_from_camera = np.linalg.inv(found.camera_from_world)
-    np.testing.assert_allclose(world_from_camera[:3, 3], eye, atol=2e-3)
-    np.testing.assert_allclose(world_from_camera[:3, 2], -eye / np.linalg.norm(eye), atol=1e-3)
-    np.testing.assert_allclose(world_from_camera[1, 0], 0, atol=1e-3)
-    np.testing.assert_allclose(found.focal, 32 / np.tan(np.radians(30)), rtol=1e-3)
+    for camera, _ in found.values():
+        world_from_camera = np.linalg.inv(camera.camera_from_world)
+        np.testing.assert_allclose(world_from_camera[:3, 3], eye, atol=2e-3)
+        np.testing.assert_allclose(world_from_camera[:3, 2], -eye / np.linalg.norm(eye), atol=1e-3)
+        np.testing.assert_allclose(world_from_camera[1, 0], 0, atol=1e-3)
+        np.testing.assert_allclose(camera.focal, 32 / np.tan(np.radians(30)), rtol=1e-3)
+    assert found["Levenberg-Marquardt"][1] < found["BFGS"][1] < found["Adam"][1]
 
 
 def test_render_orbit_writes_the_frames_that_single_calls_give(tmp_path, monkeypatch):

@@ -127,3 +127,13 @@ def test_seoul_bull_trains_to_within_half_a_decibel_of_one_device(shared):
     alone = mean_psnr(None)
     assert alone > psnr(js.train.first_scene(capture, recipe)) + 3
     assert mean_psnr(meshes.cpu_mesh(meshes.AUTO)) == pytest.approx(alone, abs=0.5)
+
+
+def test_photos_are_aligned_on_a_mesh_as_on_one_device():
+    scene, camera = staged.blobs(), staged.ring(1)
+    photo = np.asarray(staged.draw(scene, camera).image)[0]
+    capture = js.io.Capture([js.io.View.from_arrays(camera[0].moved([0.03] * 6), photo)])
+    mesh = meshes.cpu_mesh(meshes.EXPLICIT)
+    (score,) = js.train.evaluate(scene, capture, RECIPE, views=capture.views, mesh=mesh, align=True)
+    assert score.psnr > 60
+    np.testing.assert_allclose(score.alignment.camera.position, camera.position[0], atol=0.01)

@@ -27,6 +27,8 @@ def evaluate(
     no_antialias: Switch = False,
     undistort: Switch = False,
     no_undistort: Switch = False,
+    align: Switch = False,
+    no_align: Switch = False,
     spz_ply_axes: Switch = False,
     json: Switch = False,
 ) -> None:
@@ -46,11 +48,15 @@ def evaluate(
         no_antialias: Draws without it.
         undistort: Resamples the photos to ideal lenses. By default only where that loses little.
         no_undistort: Scores the photos as they are, through their true lenses.
+        align: First moves each camera to where it best sees its photo. By default only for a run
+            that refined its poses.
+        no_align: Leaves the cameras where the capture has them.
         spz_ply_axes: SPZ files hold a PLY's axes, as splat-transform and Spark store them.
         json: Prints the scores as JSON, each photo's too.
     """
     flags = {"downscale": downscale, "background": background, "test_every": test_every}
     flags["undistort"] = either("undistort", undistort, no_undistort)
+    flags["refine_poses"] = either("align", align, no_align)
     given = {name: value for name, value in flags.items() if value is not None}
     given["antialias"] = antialiasing(scene, antialias, no_antialias)
     settings = dataclasses.replace(_settings_beside(scene), **given)
@@ -58,7 +64,10 @@ def evaluate(
     photos = js.io.load_capture(capture, downscale=settings.downscale or 1, undistort=how)
     photos = with_lenses_of(scene, photos)
     gaussians = js.io.load_in_frame(scene, photos, spz_ply_axes=spz_ply_axes)
-    scores = js.train.compute_metrics(gaussians, photos, settings.recipe(photos), output=output)
+    recipe = settings.recipe(photos)
+    scores = js.train.compute_metrics(
+        gaussians, photos, recipe, output=output, align=recipe.refine_poses
+    )
     if json:
         print(json_module.dumps(scores, indent=1))
         return
@@ -67,6 +76,7 @@ def evaluate(
         f"{text}, with --downscale {settings.downscale:g} "
         f"--background '{settings.background}' --test-every {settings.test_every}"
         + ("" if all(view.is_undistorted for view in photos.views) else " --no-undistort")
+        + " --align" * recipe.refine_poses
     )
     if output is not None:
         print(f"Wrote {printable(output)}")

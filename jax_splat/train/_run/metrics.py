@@ -35,19 +35,22 @@ def compute_metrics(
     output: str | os.PathLike[str] | None = None,
     quiet: bool = False,
     model: Model | None = None,
+    align: bool = False,
 ) -> dict[str, Any]:
     """Does what `jax-splat eval` does: the scores of `evaluate`, and their means.
 
     Args:
         output: A new or empty folder for `metrics.json`, and each render beside its photo.
         quiet: Shows no progress bar.
-        model: As in `evaluate`.
+        model, align: As in `evaluate`.
     """
     folder = None if output is None else Path(os.path.expanduser(output))
     if folder is not None:
         check_new_folder(folder)
     with contextlib.nullcontext() if folder is None else filling(folder) as draft:
-        scores, pictures = scores_of(scene, capture, recipe, draft, model=model, hidden=quiet)
+        scores, pictures = scores_of(
+            scene, capture, recipe, draft, model=model, align=align, hidden=quiet
+        )
         for picture in pictures:
             picture.result()
         scores = {"gaussians": scene.count} | scores
@@ -64,6 +67,7 @@ def scores_of(
     *,
     mesh: Mesh | None = None,
     model: Model | None = None,
+    align: bool = False,
     hidden: bool = False,
     after_each: Callable[[], None] = lambda: None,
 ) -> tuple[dict[str, Any], list[Future[None]]]:
@@ -73,10 +77,12 @@ def scores_of(
     threads = min(_MAX_THREADS, os.cpu_count() or 1)
     photos, pictures, pending = [], [], collections.deque[Future[None]]()
     with ThreadPoolExecutor(threads) as pool, progress_bar(hidden=hidden) as bar:
-        scores = evaluate(scene, capture, recipe, views=views, mesh=mesh, model=model)
+        scores = evaluate(scene, capture, recipe, views=views, mesh=mesh, model=model, align=align)
         for score in bar.track(scores, len(views), description="Scoring"):
             name = score.view.name
             photos.append({"name": name} | {key: getattr(score, key) for key in MEASURES})
+            if score.alignment is not None:
+                photos[-1]["converged"] = bool(score.alignment.converged)
             if folder is not None:
                 photos[-1]["picture"] = picture_name(numbers[name], len(numbers), name)
                 pictures.append(pool.submit(_write, folder / photos[-1]["picture"], score))
@@ -87,7 +93,7 @@ def scores_of(
     if not photos:
         raise ValueError("the masks hide every photo that would be scored: check the masks.")
     means = {key: fmean(photo[key] for photo in photos) for key in MEASURES}
-    return means | {"held_out": held_out, "photos": photos}, pictures
+    return means | {"held_out": held_out, "aligned": align, "photos": photos}, pictures
 
 
 def _write(path: Path, score: Score) -> None:

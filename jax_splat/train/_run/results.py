@@ -62,6 +62,7 @@ class Results:
                 folder.renders if processes.is_first else None,
                 mesh=plan.mesh,
                 model=state.parameters.model,
+                align=bool(plan.recipe.refine_poses),
                 hidden=processes.is_quiet,
                 after_each=after_each_photo,
             )
