@@ -117,7 +117,7 @@ def aligned(
     """`align`, for any way of drawing that has forward mode."""
     strides = strides_of(*jax.eval_shape(compared, camera)[0].shape[:2])
     levels = np.arange(len(strides), dtype=np.int32)
-    tolerances = np.float32([_FINEST_TOLERANCE, *(_COARSE_TOLERANCE * s for s in strides[1:])])
+    tolerances = np.where(levels, _COARSE_TOLERANCE, _FINEST_TOLERANCE) * strides
 
     def error_at(twist: Float[Array, "6"]) -> tuple[Array, _Comparison]:
         error, mask = compared(camera.moved(twist))

@@ -19,6 +19,7 @@ from jax_splat.train._target import Target
 
 # Steps are counted in int32.
 _MAX_STEPS = 10**9
+MAX_POSE_ERROR = 45
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -68,6 +69,8 @@ class Recipe:
         background: Behind the scene. Photos with transparent pixels get a random one in each step
             instead, so that the scene learns their alpha, unless `random_background` is false.
         refine_poses, refine_exposure: Learns a rigid motion, or a gain and a bias, for each photo.
+        pose_error: About how far off the poses are, in degrees, which sets the lengths of their
+            steps. With 0, or with an `optimizer`, they are optimised like the rest.
         refine_lens: Learns the focal length, centre and distortion of each physical camera.
         refine_shutter: Learns how the camera moved while it read each photo.
         loss: Of one view.
@@ -87,6 +90,7 @@ class Recipe:
     background: tuple[float, float, float] = (0.0, 0.0, 0.0)
     random_background: bool = True
     refine_poses: bool = False
+    pose_error: float = 0.0
     refine_exposure: bool = False
     refine_lens: bool = False
     refine_shutter: bool = False
@@ -104,6 +108,7 @@ class Recipe:
         check_whole("degree", self.degree, 0, 3)
         check_whole("views_per_step", self.views_per_step, 1)
         check_whole("test_every", self.test_every, 0)
+        check_fields(self, "pose_error", high=MAX_POSE_ERROR)
         if self.test_every == 1:
             raise ValueError("test_every is 1, which holds out every photo: pass 0, or 2 or more.")
         if self.extent is not None and not 0 < self.extent < math.inf:

@@ -16,6 +16,7 @@ from jax_splat.train._drawing import after_render, draw, exposed, refined_camera
 from jax_splat.train._init import check_state
 from jax_splat.train._lenses import refined_lens
 from jax_splat.train._model import map_per_gaussian
+from jax_splat.train._poses import stepped_twists
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._slots import accepted, channels_of, is_used, where_rows
 from jax_splat.train._state import Parameters, State, photo_count, placed, row_spec
@@ -58,7 +59,10 @@ def step(state: State, targets: Target, recipe: Recipe) -> tuple[State, Float[Ar
     # Every pixel's gradient reaches some opacity, so one field of the scene shows a bad one.
     telling = jax.tree.leaves((d_parameters.scene.opacity_logits, d_parameters.model_arrays))
     is_good = jnp.isfinite(sum(map(jnp.sum, telling), loss)) & ~state.halted
-    state = updated(state, d_parameters, is_good, recipe)
+    twists, state = state.parameters.twists, updated(state, d_parameters, is_good, recipe)
+    if twists is not None and recipe.pose_error and recipe.optimizer is None:
+        twists = stepped_twists(twists, state, d_parameters.twists, targets, is_good, recipe)
+        state = eqx.tree_at(lambda state: state.parameters.twists, state, twists)
 
     before = state.scene, state.statistics
     after = strategy.after_step(*before, _per_view(d_probe, cameras), following)

@@ -46,6 +46,7 @@ def train(
     background: Color = None,
     antialias: Switch = False,
     refine_poses: Switch = False,
+    pose_error: Annotated[float | None, tyro.conf.arg(metavar="DEGREES")] = None,
     refine_exposure: Switch = False,
     refine_lens: Switch = False,
     refine_shutter: Switch = False,
@@ -88,6 +89,7 @@ def train(
         background: A name such as white, or a code such as '#203040'. Black unless given.
         antialias: Trains with antialiasing, and marks the scene so.
         refine_poses: Learns a correction to each training photo's pose.
+        pose_error: About how far off the poses are, for --refine-poses. 0.5 unless given.
         refine_exposure: Learns a gain and a bias for each training photo.
         refine_lens: Learns the focal length, centre and distortion of each physical camera.
         refine_shutter: Learns how the camera moved while it read each photo, row by row.
@@ -106,6 +108,8 @@ def train(
         process_id: Which of them this is, from 0.
     """
     check_range("port", port, 0, 65_535)
+    if pose_error is not None and not (refine_poses or resume):
+        raise ValueError("--pose-error is for --refine-poses: pass that too, or leave it out.")
     if view:
         js.viewer.check_installed()
         if distributed or (processes or 1) > 1:
@@ -125,6 +129,7 @@ def train(
         deterministic=deterministic or None,
         antialias=antialias or None,
         refine_poses=refine_poses or None,
+        pose_error=pose_error,
         refine_exposure=refine_exposure or None,
         appearance=either("appearance", appearance, no_appearance),
         undistort=either("undistort", undistort, no_undistort),

@@ -11,7 +11,7 @@ from jax_splat.train._run.settings import Settings, values
 
 FORMAT_VERSION = 3
 # What runs of format versions 1 and 2 did, and did not record.
-_EARLIER_SETTINGS = {"undistort": True}
+_EARLIER_SETTINGS = {"undistort": True, "pose_error": 0}
 
 
 @dataclasses.dataclass(frozen=True)

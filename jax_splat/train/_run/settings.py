@@ -11,7 +11,7 @@ from jax_splat.io import Capture
 from jax_splat.train._densify.clone_and_split import CloneAndSplit
 from jax_splat.train._densify.relocation import Relocation
 from jax_splat.train._ranges import check_whole
-from jax_splat.train._recipe import Recipe
+from jax_splat.train._recipe import MAX_POSE_ERROR, Recipe
 
 # For one GPU.
 DEFAULTS: dict[str, Any] = {
@@ -34,6 +34,7 @@ DEFAULTS: dict[str, Any] = {
     "undistort": True,
     "refine_lens": False,
     "refine_shutter": False,
+    "pose_error": 0.5,
 }
 _RANGES = {
     "steps": (1, 10**9),
@@ -43,6 +44,7 @@ _RANGES = {
     "views_per_step": (1, 2**16),
     "degree": (0, 3),
     "test_every": (0, 10**9),
+    "pose_error": (0, MAX_POSE_ERROR),
 }
 _STRATEGIES = {"mcmc": Relocation, "clone-split": CloneAndSplit}
 
@@ -84,6 +86,7 @@ class Settings:
     undistort: bool | None = None
     refine_lens: bool | None = None
     refine_shutter: bool | None = None
+    pose_error: float | None = None
 
     def __post_init__(self) -> None:
         for name, value in given(self).items():
@@ -109,6 +112,7 @@ class Settings:
             test_every=own["test_every"],
             background=tuple(levels(own["background"]).tolist()),
             refine_poses=own["refine_poses"],
+            pose_error=own["pose_error"] if own["refine_poses"] else 0.0,
             refine_exposure=own["refine_exposure"],
             refine_lens=own["refine_lens"],
             refine_shutter=own["refine_shutter"],
@@ -139,6 +143,6 @@ def _plain(name: str, value: Any) -> Any:
     """The one spelling of a value that JSON holds, and that a resumed run is compared with."""
     if name in _RANGES:
         check_range(name, value, *_RANGES[name])
-        return float(value) if name == "downscale" else check_whole(name, value, 0)
+        return float(value) if name in ("downscale", "pose_error") else check_whole(name, value, 0)
     convert = {"init": os.path.abspath, "strategy": str, "background": color_code}.get(name, bool)
     return convert(value)
