@@ -66,7 +66,7 @@ def align(
 
     Args:
         photo: uint8, or floats from 0 to 1. RGBA goes over the background.
-        mask: False for the pixels to ignore.
+        mask: False for the pixels to ignore. Those that are not finite are ignored too.
         background, options, motion: As in `render`.
     """
     max_steps = check_whole("max_steps", max_steps, 1, 2**31 - 1)

@@ -36,7 +36,8 @@ def equations_by_level(
     mask: Bool[Array, "H W"] | None,
 ) -> Equations:
     """Blurs the error and not the two pictures, so that no masked pixel leaks into a level."""
-    mask = jnp.ones(error.shape[:2], bool) if mask is None else mask
+    # This also keeps the mask from being a constant, which XLA would take seconds to pool.
+    mask = jnp.all(jnp.isfinite(error), axis=-1) & (True if mask is None else mask)
     columns = jnp.where(mask[..., None], jnp.concatenate([error[None], jacobian]), 0)
     counts = jnp.float32(mask[..., None])
     levels = [_equations(columns, counts)]

@@ -51,7 +51,7 @@ def test_what_the_scene_lacks_hardly_pulls_and_under_a_mask_not_at_all():
     photo, mask = photo_of(), EVERYWHERE.copy()
     photo[12:24, 20:32] = 1
     assert miss(align(photo).camera) < 0.01
-    photo[12:24, 20:32], mask[12:24, 20:32] = np.nan, False
+    photo[:, :3], mask[12:24, 20:32] = np.nan, False
     found = align(photo, mask=mask)
     assert found.converged and miss(found.camera) < 3e-4
 

@@ -56,18 +56,17 @@ def evaluate(
     """
     flags = {"downscale": downscale, "background": background, "test_every": test_every}
     flags["undistort"] = either("undistort", undistort, no_undistort)
-    flags["refine_poses"] = either("align", align, no_align)
     given = {name: value for name, value in flags.items() if value is not None}
     given["antialias"] = antialiasing(scene, antialias, no_antialias)
     settings = dataclasses.replace(_settings_beside(scene), **given)
+    chosen = either("align", align, no_align)
+    align = bool(settings.refine_poses) if chosen is None else chosen
     how = "auto" if settings.undistort is None else settings.undistort
     photos = js.io.load_capture(capture, downscale=settings.downscale or 1, undistort=how)
     photos = with_lenses_of(scene, photos)
     gaussians = js.io.load_in_frame(scene, photos, spz_ply_axes=spz_ply_axes)
     recipe = settings.recipe(photos)
-    scores = js.train.compute_metrics(
-        gaussians, photos, recipe, output=output, align=recipe.refine_poses
-    )
+    scores = js.train.compute_metrics(gaussians, photos, recipe, output=output, align=align)
     if json:
         print(json_module.dumps(scores, indent=1))
         return
@@ -76,7 +75,7 @@ def evaluate(
         f"{text}, with --downscale {settings.downscale:g} "
         f"--background '{settings.background}' --test-every {settings.test_every}"
         + ("" if all(view.is_undistorted for view in photos.views) else " --no-undistort")
-        + " --align" * recipe.refine_poses
+        + " --align" * align
     )
     if output is not None:
         print(f"Wrote {printable(output)}")
