@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jax_splat import Camera, Gaussians
+from jax_splat import Camera
 from jax_splat.train._drawing import refined_cameras
 from jax_splat.train._normal_equations import damped_step
 from jax_splat.train._recipe import Recipe
@@ -42,9 +42,10 @@ def stepped_twists(
     visits = recipe.steps * len(index) / len(twists)
     first = math.radians(recipe.pose_error) * min(1, -_TRAVEL * math.log(_LAST_LENGTH) / visits)
     length = first * _LAST_LENGTH ** jnp.minimum(state.step / recipe.steps, 1)
+    sample = _sample(state)
 
     def move(camera: Camera, slope: Float[Array, "6"]) -> Float[Array, "6"]:
-        direction = damped_step(_metric(state.scene, camera, recipe), slope, _DAMPING)
+        direction = damped_step(_metric(*sample, camera, recipe), slope, _DAMPING)
         return length * direction / jnp.sqrt(-jnp.sum(direction * slope))
 
     # A photo with no gradient has no direction, and stays.
@@ -52,11 +53,19 @@ def stepped_twists(
     return twists.at[index].set(accepted(is_good, moved, twists[index]))
 
 
-def _metric(scene: Gaussians, camera: Camera, recipe: Recipe) -> Float[Array, "6 6"]:
+def _sample(state: State) -> tuple[Float[Array, "N 3"], Float[Array, " N"]]:
+    """Some means and their opacities. Each device fills its slots from the first, and as far."""
+    scene, devices = state.scene, 1 if state.mesh is None else state.mesh.size
+    numbers = jnp.arange(_SAMPLES)
+    places = jnp.int32(numbers / (_SAMPLES * devices) * jnp.sum(is_used(scene)))
+    rows = numbers % devices * (scene.count // devices) + places
+    return scene.means[rows], jax.nn.sigmoid(scene.opacity_logits[rows])
+
+
+def _metric(
+    means: Float[Array, "N 3"], opacities: Float[Array, " N"], camera: Camera, recipe: Recipe
+) -> Float[Array, "6 6"]:
     """The mean square of how far a twist moves what is in view, with 1 for a radian's pan."""
-    # Slots fill from the first.
-    rows = jnp.int32(jnp.arange(_SAMPLES) / _SAMPLES * jnp.sum(is_used(scene)))
-    means, opacities = scene.means[rows], jax.nn.sigmoid(scene.opacity_logits[rows])
     camera = dataclasses.replace(camera, shutter=None)
 
     def pixels(twist: Float[Array, "6"]) -> Float[Array, "N 2"]:
