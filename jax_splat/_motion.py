@@ -1,6 +1,10 @@
 """Parts of a scene that move."""
 
+from typing import Any
+
 import equinox as eqx
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
@@ -28,10 +32,16 @@ class Motion(eqx.Module):
         parts: Int[ArrayLike, "*batch N"] | list[int] | None = None,
     ) -> None:
         self.world_from_part = as_leaf(world_from_part)
-        if isinstance(parts, list | tuple | np.ndarray):
-            parts = np.asarray(parts)
-            if parts.dtype.kind in "iu":  # A cast alone could wrap a huge number into range.
-                parts = np.where(parts > np.iinfo(np.int32).max, -1, parts.astype(np.int64))
-                parts = parts.clip(-1).astype(np.int32)
-        self.parts = as_leaf(parts)
+        self.parts = _indices(np.asarray(parts) if isinstance(parts, list | tuple) else parts)
         check_trailing_shape("world_from_part", self.world_from_part, ("P", 4, 4))
+
+
+def _indices(parts: Any) -> Any:
+    """As int32. A cast alone could wrap a huge number into range."""
+    if not isinstance(parts, np.ndarray | jax.Array):
+        return parts
+    if parts.dtype != np.int32 and (parts.dtype.kind in "iu" or not parts.size):
+        where = np.where if isinstance(parts, np.ndarray) else jnp.where
+        narrow = parts.astype(np.int32)
+        parts = where((narrow.astype(parts.dtype) == parts) & (narrow >= 0), narrow, -1)
+    return jnp.asarray(parts)

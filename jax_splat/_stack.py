@@ -1,4 +1,4 @@
-"""Joins cameras or scenes along a new leading axis."""
+"""Joins cameras, scenes or motions along a new leading axis."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -11,12 +11,13 @@ from jax_splat._base.arrays import grown
 from jax_splat._base.constants import UNUSED_LOGIT
 from jax_splat._camera import Camera
 from jax_splat._gaussians import Gaussians, Harmonics
+from jax_splat._motion import Motion
 
-_Item = TypeVar("_Item", Camera, Gaussians)
+_Item = TypeVar("_Item", Camera, Gaussians, Motion)
 
 
 def stack(items: Iterable[_Item]) -> _Item:
-    """Stacks cameras, or scenes, for `jax.vmap`.
+    """Stacks cameras, scenes or motions for `jax.vmap`.
 
     Smaller scenes are padded with invisible rows, and lower-degree harmonics with zeros. A camera
     that lacks coefficients of distortion or a shutter that another has gets zeros too.
@@ -24,13 +25,25 @@ def stack(items: Iterable[_Item]) -> _Item:
     members = list(items)
     if not members:
         raise ValueError("items is empty: pass at least one Camera or Gaussians.")
+    if all(isinstance(item, Motion) for item in members):
+        return _stacked_motions(members)
     cameras = [item for item in members if isinstance(item, Camera)]
     scenes = [item for item in members if isinstance(item, Gaussians)]
     if len(members) not in (len(cameras), len(scenes)):
         kinds = ", ".join(sorted({type(item).__name__ for item in members}))
-        raise TypeError(f"items holds {kinds}: pass only Camera or only Gaussians.")
+        raise TypeError(f"items holds {kinds}: pass only Camera, only Gaussians or only Motion.")
     alike = _padded_cameras(cameras) if cameras else _padded_scenes(scenes)
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *alike)
+
+
+def _stacked_motions(motions: list[_Item]) -> _Item:
+    shapes = {str([list(leaf.shape) for leaf in jax.tree.leaves(motion)]) for motion in motions}
+    if len(shapes) > 1:
+        raise ValueError(
+            f"items holds motions of several shapes ({', '.join(sorted(shapes))}): give each the "
+            "same number of matrices and of parts."
+        )
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *motions)
 
 
 def pad_rows(scene: Gaussians, count: int) -> Gaussians:

@@ -164,5 +164,18 @@ def test_a_wrong_motion_is_explained(motion, error, words):
         js.render(scenes.gaussians(inputs), scenes.camera(inputs, VIEW), motion=motion())
 
 
-def test_a_huge_part_number_is_out_of_range():
-    assert js.Motion(np.ones((1, 4, 4)), [2**32, -(2**32), 0]).parts.tolist() == [-1, -1, 0]
+@pytest.mark.parametrize("array", [list, np.array, jnp.array])
+def test_part_numbers_of_any_integer_type_become_int32_and_huge_ones_stay_out_of_range(array):
+    with jax.enable_x64(True):
+        parts = js.Motion(np.ones((1, 4, 4)), array([2**32, -(2**32), 0, 5])).parts
+        assert (parts.dtype, parts.tolist()) == (np.int32, [-1, -1, 0, 5])
+        assert js.Motion(np.ones((1, 4, 4)), array([])).parts.dtype == np.int32
+
+
+def test_motions_of_one_shape_stack():
+    first, second = (js.Motion(np.full((2, 4, 4), x, np.float32), [0, 1, x]) for x in (0, 1))
+    stacked = js.stack([first, second])
+    assert stacked.parts.tolist() == [[0, 1, 0], [0, 1, 1]]
+    assert stacked.world_from_part[:, 0, 0, 0].tolist() == [0, 1]
+    with pytest.raises(ValueError, match="several shapes"):
+        js.stack([first, js.Motion(np.ones((3, 4, 4)))])

@@ -129,6 +129,8 @@ def test_a_derivative_is_refused_only_where_it_is_used():
 
     with pytest.raises(TypeError, match=r"contributions has no derivative.*stop_gradient"):
         jax.grad(lambda x: total(x).sum())(inputs["means"])
+    stopped = jax.jvp(lambda x: total(jax.lax.stop_gradient(x)), *[(inputs["means"],)] * 2)
+    np.testing.assert_array_equal(stopped[1], 0)
     gradient = jax.grad(lambda x: jnp.sum(jax.lax.stop_gradient(total(x)) * x[:, 0]))
     np.testing.assert_allclose(gradient(inputs["means"])[:, 0], total(inputs["means"]), rtol=1e-5)
 

@@ -102,7 +102,7 @@ class Call:
     def _check_derivatives(self) -> None:
         if not self.operation.has_derivatives:
             raise TypeError(
-                f"jax_splat.{self.operation.name} has no derivative: wrap its result in "
+                f"jax_splat.{self.operation.name} has no derivative: pass its arguments through "
                 "jax.lax.stop_gradient."
             )
 

@@ -115,10 +115,9 @@ inline uint32_t views_that_fit(const Job& job, int64_t bytes, bool keeps_residua
 
 inline SplatTangents lay_out_splat_tangents(const Job& job, Arena& arena,
                                             const TangentGroup& group) {
-  const int64_t count = job.count, slots = int64_t{group.items} * group.members;
-  const int64_t quads = count * job.extra_quads();
-  return {{arena.take<Moments>(slots * count), count},
-          {arena.take<Quad>(slots * quads), quads},
+  const int64_t count = job.count, slots = count * group.members, quads = slots * job.extra_quads();
+  return {{arena.take<Moments>(group.items * slots), slots},
+          {arena.take<Quad>(group.items * quads), quads},
           {arena.take<bool>(group.items * count), count}};
 }
 

@@ -52,12 +52,12 @@ void blend_pass(const BlendArguments& a, uint32_t view, const Patch& patch) {
   walk.start([&](int column, int row) {
     return Pixel<P, float>{walk.viewport.draws(column, row) ? 1.0f : 0.0f, 1, {}};
   });
-  walk.for_each_splat(SplatReader<P>(a, view), [&](uint32_t, const Record& record, Values<P> values,
-                                                   uint32_t tiles) SPLAT_LAMBDA {
-    walk.cover(record, tiles,
-               [&](Pixel<P, Lanes>& pixels, Lanes raw_alpha, Offset<Lanes> at)
-                   SPLAT_LAMBDA { pixels.blend(raw_alpha, at, values, rules); });
-  });
+  walk.for_each_splat(
+      [&](uint32_t, const Record& record, Values<P> values, uint32_t tiles) SPLAT_LAMBDA {
+        walk.cover(record, tiles,
+                   [&](Pixel<P, Lanes>& pixels, Lanes raw_alpha, Offset<Lanes> at)
+                       SPLAT_LAMBDA { pixels.blend(raw_alpha, at, values, rules); });
+      });
   walk.finish([&](int column, int row, const Pixel<P, float>& pixel) {
     a.store_pixel(view, walk.viewport, column, row, pixel);
   });
@@ -70,8 +70,8 @@ void blend_pass_backward(const BlendBackwardArguments& a, uint32_t view, const P
   PatchWalk<P, PixelGradient> walk(a, view, patch);
   walk.start(
       [&](int column, int row) { return a.load_pixel<P>(view, walk.viewport, column, row); });
-  walk.for_each_splat(SplatReader<P>(a, view), [&](uint32_t index, const Record& record,
-                                                   Values<P> values, uint32_t tiles) SPLAT_LAMBDA {
+  walk.for_each_splat([&](uint32_t index, const Record& record, Values<P> values,
+                          uint32_t tiles) SPLAT_LAMBDA {
     __builtin_prefetch(writer.quad(index, 0), 1), __builtin_prefetch(writer.quad(index, 2), 1);
     MomentSums<P, Lanes> sums{};
     walk.cover(record, tiles,

@@ -54,8 +54,9 @@ class PatchWalk {
 
   // Calls draw(index, record, values, tiles) for each entry that reaches a tile which has not
   // stopped.
-  template <class Reader, class Draw>
-  SPLAT_INLINE void for_each_splat(const Reader& reader, Draw draw) {
+  template <class Draw>
+  SPLAT_INLINE void for_each_splat(Draw draw) {
+    const SplatReader<P> reader(a_, view_);
     const Entry* entries = a_.binned.entries.at(a_.job.batch, view_);
     const Corner corner{viewport.origin.left + patch_.left, viewport.origin.top + patch_.top};
     uint32_t blocks = 0;

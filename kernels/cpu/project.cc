@@ -82,18 +82,18 @@ class PartSums {
   Affine<float> sums_[kSlots];
 };
 
-// Adds one view's part to the gradient of a row. `shade(backward)` takes the step through the
+// Adds one view's part to the gradient of a row. `shade(sight)` takes the step through the
 // colour.
 template <uint32_t kFeatures, class Source, class Shade>
 SPLAT_INLINE void add_view(const ProjectBackwardArguments<Source>& a, const View<float>& view,
                            const Gaussian& gaussian, const typename Source::Row& d, Shade shade,
                            Gaussian& d_gaussian, View<float>& d_view) {
   const Options options = a.job.options.template with_only<kFeatures>();
-  RowBackward backward(view, gaussian.mean, a.job.size, options, a.d_cameras);
   EllipsoidGradient d_ellipsoid{};
-  backward.through_footprint(gaussian, activate(gaussian), d, d_ellipsoid, d_view);
-  shade(backward);
-  backward.through_placement(gaussian.mean, d_ellipsoid.mean, d_view);
+  RowBackward backward(a.job.size, options, a.d_cameras, d_ellipsoid, d_view);
+  backward.through_footprint(view, gaussian, activate(gaussian), d);
+
+  backward.through_color(view, gaussian.mean, shade);
   d_gaussian = d_gaussian + activate_backward(gaussian, d_ellipsoid);
 }
 
@@ -102,7 +102,7 @@ template <class Source>
 __attribute__((noinline)) void add_any_view(const ProjectBackwardArguments<Source>& a,
                                             const View<float>& view, const Gaussian& gaussian,
                                             const typename Source::Row& d,
-                                            const std::function<void(RowBackward&)>& shade,
+                                            const std::function<Vec3(Vec3)>& shade,
                                             Gaussian& d_gaussian, View<float>& d_view) {
   add_view<kAllFeatures>(a, view, gaussian, d, std::cref(shade), d_gaussian, d_view);
 }
@@ -128,10 +128,9 @@ void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t g
       const int32_t part = part_of(a.motion, a.job, view, row);
       const View<float> own = load_view(camera, a, batch, options, view, part);
       RowGradient<K>& d_row = d_rows[row - begin];
-      const auto shade = [&](RowBackward& backward) {
-        backward.through_color(a.job.coefficients, input.base,
-                               rest_of<K>(a.scene, batch, view, row), a.scene.rest.precision,
-                               d.color(), d_row.colors);
+      const auto shade = [&](Vec3 sight) {
+        return color_backward(a, input.base, rest_of<K>(a.scene, batch, view, row), sight,
+                              d.color(), d_row.colors);
       };
       if (options.features() == 0) {
         add_view<0>(a, own, input.gaussian, d, shade, d_row.gaussian, d_view);

@@ -8,20 +8,23 @@ namespace {
 template <class P>
 void blend_pass(const BlendTangentArguments& a, uint32_t walk_index, uint32_t rank) {
   const BlendRules rules = a.rules();
-  const TangentReader<P> reader(a, walk_index);
-  const uint32_t view = reader.view();
+  const WalkTangents<P> tangents(a, walk_index);
+  const uint32_t view = tangents.view();
   PatchWalk<P, PixelTangents> walk(a, view, a.binned.patches.at(a.job.batch, view)[rank]);
   walk.start([&](int column, int row) {
     return PixelTangents<P, float>{walk.viewport.draws(column, row) ? 1.0f : 0.0f, 1, {}};
   });
   walk.for_each_splat(
-      reader, [&](uint32_t, const Record& record, Values<P> values, uint32_t tiles) SPLAT_LAMBDA {
+      [&](uint32_t index, const Record& record, Values<P> values, uint32_t tiles) SPLAT_LAMBDA {
+        SplatTangent<P> own;
+        memcpy(&own, &tangents.moments(index), sizeof(Moments));
+        tangents.complete(index, own);
         walk.cover(record, tiles,
                    [&](PixelTangents<P, Lanes>& pixels, Lanes raw_alpha, Offset<Lanes> at)
-                       SPLAT_LAMBDA { pixels.blend(raw_alpha, at, values, rules); });
+                       SPLAT_LAMBDA { pixels.blend(raw_alpha, at, values, &own, rules); });
       });
   walk.finish([&](int column, int row, const PixelTangents<P, float>& pixel) {
-    reader.store_pixel(walk.viewport, column, row, pixel);
+    tangents.store_pixel(walk.viewport, column, row, pixel);
   });
 }
 

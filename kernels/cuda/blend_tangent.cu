@@ -1,42 +1,100 @@
-// The tangent of blending. A warp owns a tile and a lane a pixel, for one tangent or for up to six,
-// which then share the walk and each α.
+// The tangent of blending. A warp owns one or two tiles and a lane one or two pixels, for one
+// tangent or for up to six, which then share the walk and each α.
+//
+// It is bound by arithmetic and by its reads of shared memory, which two pixels share.
+#include <cuda_pipeline.h>
+
 #include "cuda/tile_walk.h"
 
 namespace jax_splat {
 namespace {
 
 constexpr uint32_t kShareFrom = 3;  // Tangents. Fewer are faster with a walk for each.
+template <class P>
+constexpr float kTwoTilesFrom = P::kTangents > 1 ? 0 : 2;
 
 template <class P>
-__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 16 ? 6
-                                                 : P::kIsWide     ? 3
-                                                                  : 4)
-    blend_tangent_kernel(const __grid_constant__ BlendTangentArguments a, uint32_t walks) {
-  await_previous_kernel();
-  __shared__ WalkStorage<P> storage[kBlendWarps];
-  const TangentReader<P> reader(a, WarpPlace::turn(walks));
-  const WarpPlace place(a, walks, reader.view());
-  const TileStack<1> tile(place);
-  const Viewport viewport = a.job.viewport(place.view);
-  const int column = tile.left + tile.column(0), row = tile.top + tile.row();
-  PixelTangents<P, float> pixels[] = {{viewport.draws(column, row) ? 1.0f : 0.0f, 1, {}}};
+struct Storage {
+  // Of the gathered splats, this many at a time have their tangents here.
+  static constexpr int kSplats = P::kTangents > 1 ? kWarp / 2 : kWarp;
 
-  if (place.patch.begin < place.patch.end) {
-    TileWalk<P, TileStack<1>, false, TangentReader<P>> walk(warp_element(storage), a, place,
-                                                            viewport.origin, tile, reader);
-    const auto blend_gathered = [&](int count, BlendRules rules) {
-      SPLAT_NO_UNROLL
-      for (int first = 0; first < count; first += Gathered<P>::kGroup) {
-        if (first % kSplatsPerStopCheck == 0 && !tile.live_lanes(pixels)) break;
-        walk.for_each_in_group(first, [&](int, auto alphas, auto offsets, const Values<P>& values) {
-          pixels[0].blend(alphas[0], offsets[0], values, rules);
-        });
-      }
-    };
-    while (walk.next(tile.live_lanes(pixels), blend_gathered)) {
+  WalkStorage<P> walk;
+  SplatTangent<P> tangents[kSplats][P::kTangents];
+
+  // A splat's moments lie together, so neighbouring lanes copy neighbouring quads.
+  SPLAT_DEVICE void gather(const WalkTangents<P>& source, int first) {
+    constexpr uint32_t kQuads = sizeof(Moments) / sizeof(Quad), kPerSplat = kQuads * P::kTangents;
+    const uint32_t* indices = walk.gathered.indices + first;
+    __syncwarp();
+    SPLAT_UNROLL
+    for (uint32_t round = 0; round < kSplats * kPerSplat / kWarp; ++round) {
+      const uint32_t piece = round * kWarp + lane_id(), splat = piece / kPerSplat;
+      const uint32_t tangent = piece % kPerSplat / kQuads, quad = piece % kQuads;
+      __pipeline_memcpy_async(
+          reinterpret_cast<Quad*>(tangents[splat] + tangent) + quad,
+          reinterpret_cast<const Quad*>(&source.moments(indices[splat], tangent)) + quad,
+          sizeof(Quad));
+    }
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+    __syncwarp();
+    if constexpr (!SplatTangent<P>::kIsInMoments) {
+      source.complete(indices[lane_id()], *tangents[lane_id()]);
+      __syncwarp();
     }
   }
-  reader.store_pixel(viewport, column, row, pixels[0]);
+};
+
+template <class P, class Tiles>
+SPLAT_DEVICE void blend_tiles(const BlendTangentArguments& a, const WalkTangents<P>& tangents,
+                              const WarpPlace& place, Tiles tiles, Storage<P>& storage) {
+  constexpr int kSplats = Storage<P>::kSplats, kGroup = Gathered<P>::kGroup;
+  const Viewport viewport = a.job.viewport(place.view);
+  PixelTangents<P, float> pixels[Tiles::kCount];
+  SPLAT_UNROLL
+  for (int i = 0; i < Tiles::kCount; ++i) {
+    pixels[i] = {
+        viewport.draws(tiles.left + tiles.column(i), tiles.top + tiles.row()) ? 1.0f : 0.0f, 1, {}};
+  }
+
+  if (place.patch.begin < place.patch.end) {
+    TileWalk<P, Tiles> walk(storage.walk, a, place, viewport.origin, tiles);
+    const auto blend_gathered = [&](int count, BlendRules rules) {
+      SPLAT_NO_UNROLL
+      for (int first = 0; first < count && tiles.live_lanes(pixels); first += kGroup) {
+        if (first % kSplats == 0) storage.gather(tangents, first);
+        const auto* own = storage.tangents + first % kSplats;
+        walk.for_each_in_group(first,
+                               [&](int slot, auto alphas, auto offsets, const Values<P>& values) {
+                                 SPLAT_UNROLL
+                                 for (int i = 0; i < Tiles::kCount; ++i)
+                                   pixels[i].blend(alphas[i], offsets[i], values, own[slot], rules);
+                               });
+      }
+    };
+    while (walk.next(tiles.live_lanes(pixels), blend_gathered)) {
+    }
+  }
+
+  SPLAT_UNROLL
+  for (int i = 0; i < Tiles::kCount; ++i) {
+    tangents.store_pixel(a.job.viewport(place.view), tiles.left + tiles.column(i),
+                         tiles.top + tiles.row(), pixels[i]);
+  }
+}
+
+template <class P>
+__global__ void __launch_bounds__(kBlendThreads, P::kTangents > 1  ? 3
+                                                 : P::kValues <= 4 ? 5
+                                                                   : 4)
+    blend_tangent_kernel(const __grid_constant__ BlendTangentArguments a, uint32_t walks) {
+  await_previous_kernel();
+  __shared__ Storage<P> storage[kBlendWarps];
+  const WalkTangents<P> tangents(a, WarpPlace::turn(walks));
+  const WarpPlace place(a, walks, tangents.view());
+  Storage<P>& own = warp_element(storage);
+  with_tiles<P>(place, kTwoTilesFrom<P>,
+                [&](auto tiles) { blend_tiles(a, tangents, place, tiles, own); });
 }
 
 template <class P>
@@ -50,7 +108,7 @@ void launch_walks(Device& device, const BlendTangentArguments& a) {
 void blend_tangent(Device& device, const BlendTangentArguments& a) {
   a.with_pass([&](auto pass) {
     using P = decltype(pass);
-    // Other passes lack the shared memory for more tangents.
+    // Other passes lack the registers for more tangents.
     if constexpr (kMostTiles<P> == 2) {
       if (a.group.members >= kShareFrom)
         return launch_walks<WithTangents<P, kMostTangents>>(device, a);

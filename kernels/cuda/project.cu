@@ -11,7 +11,9 @@ namespace {
 constexpr uint32_t kThreads = 128;
 
 template <int K, uint32_t kFeatures, class Sink>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kFeatures == kAllFeatures ? 5
+                                            : kFeatures == kOptics    ? 7
+                                                                      : 8)
     project_kernel(const __grid_constant__ ProjectArguments<Sink> a, uint32_t chunks,
                    ViewPieces pieces) {
   await_previous_kernel();

@@ -106,16 +106,17 @@ __global__ void __launch_bounds__(
     const uint32_t view = view_at(member);
     const int32_t part =
         options.has_motion && matters ? part_of(a.motion, a.job, view, rows.own()) : -1;
-    const View<float> own = load_view(camera, a, batch, options, view, part);
+    const auto own = [&] { return load_view(camera, a, batch, options, view, part); };
     View<float> d_view{};
-    RowBackward backward(own, ellipsoid.mean, a.job.size, options,
-                         kFeatures & kCameraGradient ? a.d_cameras : CameraArrays{});
-    if (matters) backward.through_footprint(input.gaussian, ellipsoid, d, d_ellipsoid, d_view);
+    RowBackward backward(a.job.size, options,
+                         kFeatures & kCameraGradient ? a.d_cameras : CameraArrays{}, d_ellipsoid,
+                         d_view);
+    if (matters) backward.through_footprint(own(), input.gaussian, ellipsoid, d);
     const void* rest = rests.wait();
     if (matters) {
-      backward.through_color(a.job.coefficients, input.base, rest, a.scene.rest.precision,
-                             d.color(), d_row.colors);
-      backward.through_placement(ellipsoid.mean, d_ellipsoid.mean, d_view);
+      backward.through_color(own(), ellipsoid.mean, [&](Vec3 sight) {
+        return color_backward(a, input.base, rest, sight, d.color(), d_row.colors);
+      });
     }
     if constexpr (!kKeepsRow) {
       if (matters) d_row.gaussian = d_row.gaussian + activate_backward(input.gaussian, d_ellipsoid);

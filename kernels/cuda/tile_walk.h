@@ -152,17 +152,14 @@ struct WalkStorage {
       queue[kQueueSize][1 + kPrunes];  // A Gaussian, and how far its entry is from the list's end.
 };
 
-template <class P, class Tiles, bool kPrunes = false, class Reader = SplatReader<P>>
+template <class P, class Tiles, bool kPrunes = false>
 class TileWalk {
  public:
   SPLAT_DEVICE TileWalk(WalkStorage<P, kPrunes>& storage, const PassArguments& a,
                         const WarpPlace& place, Corner origin, Tiles tiles)
-      : TileWalk(storage, a, place, origin, tiles, Reader(a, place.view)) {}
 
-  SPLAT_DEVICE TileWalk(WalkStorage<P, kPrunes>& storage, const PassArguments& a,
-                        const WarpPlace& place, Corner origin, Tiles tiles, const Reader& reader)
       : storage_(storage),
-        reader_(reader),
+        reader_(a, place.view),
         rules_(a.rules()),
         corner_{origin.left + tiles.left, origin.top + tiles.top},
         period_(a.job.period<P::kWraps>(place.view)),
@@ -305,7 +302,7 @@ class TileWalk {
   }
 
   WalkStorage<P, kPrunes>& storage_;
-  const Reader reader_;
+  const SplatReader<P> reader_;
   const BlendRules rules_;
   const Corner corner_;  // In the image.
   const float period_;

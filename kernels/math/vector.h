@@ -127,8 +127,8 @@ SPLAT_INLINE Mat3 cofactors_backward(Mat3 m, Mat3 d) {
 // 1/|v|, or 0 for a zero vector.
 template <class Real>
 SPLAT_INLINE Real inverse_length(Vector3<Real> v) {
-  const Real squared = dot(v, v);
-  return squared > 0.0f ? rsqrt(squared) : Real(0.0f);
+  const Real squared = dot(v, v), inverse = rsqrt(squared);
+  return squared > 0.0f ? inverse : Real(0.0f);
 }
 
 // The gradient of `v`, from that of v/|v|.

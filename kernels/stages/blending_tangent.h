@@ -1,19 +1,25 @@
-// The tangent of blending: the forward walk, with a tangent beside each of a pixel's sums.
+// The tangent of blending: the forward walk, with tangents in place of a pixel's sums.
 #pragma once
 
 #include "stages/tangents.h"
 
 namespace jax_splat {
 
-// A pass whose splats carry `kCount` tangents behind their own values.
+// A pass that finds `kCount` tangents at once.
 template <class P, int kCount>
 struct WithTangents : P {
-  using Primal = P;
-
   static constexpr int kTangents = kCount;
-  // The coefficients of d ln α, the tangents of the values, and how fast u falls for each turn.
-  static constexpr int kPerTangent = kShapeMoments + P::kValues + P::kWraps;
-  static constexpr int kValues = P::kValues + kCount * kPerTangent;
+};
+
+// One tangent of one splat: the coefficients of d ln α, the tangents of the values, and in a
+// panorama how fast u falls for each turn. It begins as `Moments` do.
+template <class P>
+struct alignas(Moments) SplatTangent {
+  static constexpr int kFall = kShapeMoments + P::kValues,
+                       kInMoments = sizeof(Moments) / sizeof(float);
+  static constexpr bool kIsInMoments = !(P::kIsWide || P::kHasExtras || P::kWraps);
+
+  float at[kFall + P::kWraps > kInMoments ? kFall + P::kWraps : kInMoments];
 };
 
 template <class P, class Real>
@@ -26,38 +32,42 @@ struct PixelTangents {
   Real transmittance, final_transmittance;  // As a Pixel's.
   Tangent tangents[P::kTangents];
 
+  // `splat` has one for each of the pixel's tangents.
   SPLAT_INLINE void blend(Real raw_alpha, Offset<Real> at, const Values<P>& values,
-                          BlendRules rules) {
+                          const SplatTangent<P>* splat, BlendRules rules) {
     constexpr bool kOccludes = P::Footprint::kOccludes;
     const Layer<Real> layer = P::Footprint::composite(transmittance, raw_alpha, rules);
-    if constexpr (kOccludes)
+    Real free = broadcast<Real>(1), odds{};  // Both are 0 where α is clamped.
+    if constexpr (kOccludes) {
       final_transmittance = layer.is_live ? transmittance : final_transmittance;
-    const auto is_drawn = layer.is_live & (layer.weight > 0);
-    auto is_free = is_drawn;
-    if constexpr (kOccludes) is_free &= raw_alpha <= rules.max_alpha;
-    // Far outside a tiny splat, the squares of its offsets overflow.
-    at.u = is_drawn ? at.u : Real{}, at.v = is_drawn ? at.v : Real{};
-    const Real free = is_free ? broadcast<Real>(1) : Real{};
-    const Real odds = is_free ? layer.weight * reciprocal(transmittance) : Real{};  // α/(1 − α)
+      odds =
+          (layer.is_live ? layer.weight : Real{}) * reciprocal(final_transmittance);  // α/(1 − α)
+      if (rules.may_clamp) free = raw_alpha <= rules.max_alpha ? free : Real{}, odds *= free;
+    }
+    // Nothing is drawn this far out, and for a tiny splat the squares could overflow.
+    const Real far = broadcast<Real>(16);
+    at.u = clamp(at.u, -far, far), at.v = clamp(at.v, -far, far);
 
     SPLAT_UNROLL
     for (int i = 0; i < P::kTangents; ++i) {
-      const float* own = values.at + P::Primal::kValues + i * P::kPerTangent;
-      const auto c = [&](int j) SPLAT_LAMBDA { return broadcast<Real>(own[j]); };
+      const SplatTangent<P> own = splat[i];
+      const auto c = [&](int j) SPLAT_LAMBDA { return broadcast<Real>(own.at[j]); };
+      // The parts in v alone are the same for the pixels of a row.
       Real log_alpha =
           fma(at.u, fma(at.u, c(3), fma(at.v, c(4), c(1))), fma(at.v, fma(at.v, c(5), c(2)), c(0)));
-      const Real fall = P::kWraps ? at.turns * own[P::kPerTangent - 1] : Real{};
-      if constexpr (P::kWraps) log_alpha = fma(at.u, kPerSquare * fall, log_alpha);
+      Real fall{};
+      if constexpr (P::kWraps)
+        fall = at.turns * c(own.kFall), log_alpha = fma(at.u, kPerSquare * fall, log_alpha);
       Tangent& t = tangents[i];
-      const Real log_weight = fma(free, log_alpha, t.log_transmittance);
+      const Real log_weight = kOccludes ? fma(free, log_alpha, t.log_transmittance) : log_alpha;
       if constexpr (kOccludes) t.log_transmittance = fma(-odds, log_alpha, t.log_transmittance);
 
       P::for_each_output([&](auto output, int value, int channel) SPLAT_LAMBDA {
-        const Real weight = is_drawn ? output.weight(layer, rules) : Real{};
+        const Real weight = layer.is_live ? output.weight(layer, rules) : Real{};
         const Real following = output.follows_alpha(rules) ? weight : Real{};
         SPLAT_UNROLL
         for (int j = 0; j < output.kChannels; ++j) {
-          Real change = output.at(j, own + kShapeMoments + value, at);
+          Real change = output.at(j, own.at + kShapeMoments + value, at);
           if constexpr (P::kWraps && std::is_same_v<decltype(output), SlopedDepth>)
             change = fma(-fall, broadcast<Real>(values.at[value + 1]), change);
           Real& sum = t.sums[channel + j];
@@ -81,35 +91,44 @@ struct BlendTangentArguments : BlendArguments {
   }
 };
 
-// One walk's splats with their tangents, and the places of its results.
+// Where one walk's tangents lie, those of its splats and those of its pixels.
 template <class P>
-class TangentReader {
-  using Primal = typename P::Primal;
-
+class WalkTangents {
  public:
-  SPLAT_INLINE TangentReader(const BlendTangentArguments& a, uint32_t walk)
+  SPLAT_INLINE WalkTangents(const BlendTangentArguments& a, uint32_t walk)
       : a_(a),
         item_(walk % a.group.items),
         first_(walk / a.group.items * P::kTangents),
-        count_(min<uint32_t>(a.group.members - first_, P::kTangents)),
-        primal_(a, view()) {}
+        count_(min<uint32_t>(a.group.members - first_, P::kTangents)) {}
 
   SPLAT_INLINE uint32_t view(int tangent = 0) const {
     return a_.group.view(a_.job.batch, item_, first_ + tangent);
   }
 
-  SPLAT_INLINE const Record& record(uint32_t index) const { return primal_.record(index); }
+  // Past the walk's last tangent, it gives that one again.
+  SPLAT_INLINE const Moments& moments(uint32_t index, int tangent = 0) const {
+    return a_.tangents.moments[item_][a_.group.slot(index, first_ + min(tangent, count_ - 1))];
+  }
 
-  SPLAT_INLINE Values<P> values(uint32_t index, const Record& record) const {
-    Values<P> values;
-    const Values<Primal> own = primal_.values(index, record);
-    memcpy(values.at, own.at, sizeof(own));
-    SPLAT_UNROLL
-    for (int i = 0; i < P::kTangents; ++i) {
-      // Past the last tangent, that one is read again.
-      load(min(i, count_ - 1), index, record, values.at + Primal::kValues + i * P::kPerTangent);
+  // Adds what the moments lack.
+  SPLAT_INLINE void complete(uint32_t index, SplatTangent<P>& to) const {
+    static_assert(SplatTangent<P>::kIsInMoments || P::kTangents == 1);
+    const Batch& batch = a_.job.batch;
+    if constexpr (P::kIsWide) {
+      const Floats& colors = a_.t_wide_colors;
+      load_channels<P::kColors>(colors.at(batch, view()), colors.precision, index,
+                                colors ? a_.channels(Colors<P::kColors>{}) : Channels{},
+                                to.at + kShapeMoments);
+    } else if constexpr (P::kHasExtras) {
+      const auto extras = ExtraValues::load(a_.tangents.extras[item_], a_.group.slot(index, first_),
+                                            a_.job.extra_quads());
+      SPLAT_UNROLL
+      for (int i = to.kInMoments; i < to.kFall; ++i) to.at[i] = extras[i - to.kInMoments];
     }
-    return values;
+    if constexpr (P::kWraps) {
+      to.at[to.kFall] = a_.binned.records.at(batch, view())[index].splat.whitening.xx *
+                        load<float>(a_.t_periods, batch, view(), index);
+    }
   }
 
   SPLAT_INLINE void store_pixel(const Viewport& viewport, int column, int row,
@@ -117,41 +136,16 @@ class TangentReader {
     SPLAT_UNROLL
     for (int i = 0; i < P::kTangents; ++i) {
       const auto& tangent = pixel.tangents[i];
-      Pixel<Primal, float> t{0, pixel.final_transmittance * tangent.log_transmittance};
+      Pixel<P, float> t{0, pixel.final_transmittance * tangent.log_transmittance};
       memcpy(t.sums, tangent.sums, sizeof(t.sums));
       if (i < count_) a_.store_pixel(view(i), viewport, column, row, t, 0);
     }
   }
 
  private:
-  SPLAT_INLINE void load(int tangent, uint32_t index, const Record& record, float* to) const {
-    const uint32_t slot = a_.group.slot(item_, first_ + tangent);
-    const Moments moments = a_.tangents.moments[slot][index];
-    constexpr int kInMoments =
-        P::kIsWide ? kShapeMoments : min<int>(kShapeMoments + Primal::kValues, 12);
-    memcpy(to, &moments, kInMoments * sizeof(float));
-    if constexpr (P::kIsWide) {
-      const Floats& colors = a_.t_wide_colors;
-      load_channels<P::kColors>(colors.at(a_.job.batch, view(tangent)), colors.precision, index,
-                                colors ? a_.channels(Colors<P::kColors>{}) : Channels{},
-                                to + kShapeMoments);
-    } else if constexpr (P::kHasExtras) {
-      const auto extras = ExtraValues::load(a_.tangents.extras[slot], index, a_.job.extra_quads());
-      SPLAT_UNROLL
-      for (int i = kInMoments; i < kShapeMoments + Primal::kValues; ++i)
-        to[i] = extras[i - kInMoments];
-    }
-    if constexpr (P::kWraps) {
-      to[P::kPerTangent - 1] =
-          record.splat.whitening.xx *
-          jax_splat::load<float>(a_.t_periods, a_.job.batch, view(tangent), index);
-    }
-  }
-
   const BlendTangentArguments& a_;
   const uint32_t item_, first_;
   const int count_;
-  const SplatReader<Primal> primal_;
 };
 
 }  // namespace jax_splat

@@ -14,7 +14,7 @@ struct View {
   Affine<Real> motion;
 };
 
-// Also holds the gradient of its first three fields.
+// Also holds the gradient of its first two fields.
 template <class Real>
 struct Placement {
   Vector3<Real> point;   // The mean, in the camera's frame.
@@ -65,11 +65,17 @@ SPLAT_INLINE Affine<Real> pose_at(const Camera<Real>& camera, Real time, const O
 }
 
 template <class Real>
+SPLAT_INLINE Vector3<Real> eye_of(const View<Real>& view, const Affine<Real>& pose,
+                                  const Options& options) {
+  return options.has_shutter ? pose.origin() : view.eye;
+}
+
+template <class Real>
 SPLAT_INLINE Placement<Real> place_at(Real time, const View<Real>& view, Vector3<Real> mean,
                                       const Options& options) {
   mean = in_world(view, mean, options);
   const Affine<Real> pose = pose_at(view.camera, time, options);
-  const Vector3<Real> sight = mean - (options.has_shutter ? pose.origin() : view.eye);
+  const Vector3<Real> sight = mean - eye_of(view, pose, options);
   if (!options.has_motion) return {pose(mean), pose.linear, sight, time};
   return {pose(mean), pose.linear * view.motion.linear, sight * view.motion.linear, time};
 }
@@ -79,55 +85,6 @@ SPLAT_INLINE Placement<float> place(const View<float>& view, Vec3 mean, ImageSiz
   const Vec3 at_rest = view.camera.pose(in_world(view, mean, options));
   const float time = options.has_shutter ? read_time(view.camera, at_rest, size, options) : 0;
   return place_at(time, view, mean, options);
-}
-
-// Adds to the gradient of the view, and returns that of the mean. `wanted` is a count of the
-// numbers in `LensInputs`.
-SPLAT_INLINE Vec3 place_backward(const View<float>& view, Vec3 mean, const Placement<float>& placed,
-                                 ImageSize size, const Options& options, Placement<float> d,
-                                 int wanted, bool wants_shutter, View<float>& d_view) {
-  const Camera<float>& camera = view.camera;
-  const Affine<float> pose = pose_at(camera, placed.time, options);
-  const Vec3 moved = in_world(view, mean, options);
-  if (options.has_motion) {
-    const Vec3 sight = moved - (options.has_shutter ? pose.origin() : view.eye);
-    const Mat3& linear = view.motion.linear;
-    d_view.motion.linear =
-        d_view.motion.linear + transpose(pose.linear) * d.linear + outer(sight, d.sight);
-    d.linear = d.linear * transpose(linear), d.sight = linear * d.sight;
-  }
-  Affine<float> d_pose{d.linear, {}};
-  Vec3 d_moved = apply_backward(pose, moved, d.point, d_pose) + d.sight;
-  origin_backward(pose, -d.sight, d_pose);
-
-  if (options.has_shutter) {
-    const Twist<float>& shutter = camera.shutter;
-    if (!is_clipped(placed.time)) {
-      // height·(time + ½) = row(time, ...) holds, so the time follows all that moves the row.
-      const Mat3 columns = transpose(pose.linear), d_columns = transpose(d_pose.linear);
-      const Vec3 torque = cross(columns.x, d_columns.x) + cross(columns.y, d_columns.y) +
-                          cross(columns.z, d_columns.z);
-      const float d_time =
-          -dot(shutter.spin, torque) - dot(shutter.velocity_at(pose.shift), d_pose.shift);
-      const LensInputs<float> slope =
-          gradient(LensInputs<float>{placed.point, camera.intrinsics}, wanted,
-                   [&](const auto& in) SPLAT_LAMBDA { return row_of(in, size, options).tangent; });
-      const float d_row =
-          d_time / (size.height + dot(slope.point, shutter.velocity_at(placed.point)));
-      d_moved = d_moved + apply_backward(pose, moved, d_row * slope.point, d_pose);
-      add_scaled(d_view.camera.intrinsics, d_row, slope.intrinsics);
-    }
-    const Twist<float> d_shutter =
-        gradient(shutter, wants_shutter ? 6 : 0, [&](const auto& moving) SPLAT_LAMBDA {
-          const Screw<Dual<float>> screw(moving, -placed.time);
-          return dot(tangent_of(screw.after(dual(camera.pose, {}))), d_pose);
-        });
-    add_scaled(d_view.camera.shutter, 1, d_shutter);
-    const Screw<float> back(shutter, placed.time);
-    d_pose = {back.turned(d_pose.linear), back.turned(d_pose.shift)};
-  }
-  d_view.camera.pose = d_view.camera.pose + d_pose;
-  return options.has_motion ? apply_backward(view.motion, mean, d_moved, d_view.motion) : d_moved;
 }
 
 }  // namespace jax_splat

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stages/motion_gradient.h"
+#include "stages/placement_backward.h"
 #include "stages/projecting.h"
 
 namespace jax_splat {
@@ -101,58 +102,62 @@ struct RowGradient {
   Vec3 colors[K];
 };
 
-// One view's part of a row's gradient. It is found in three steps, so that the harmonics can be on
+// One view's part of a row's gradient. It is found in two steps, so that the harmonics can be on
 // their way from memory during the first.
 class RowBackward {
  public:
-  // `d_cameras` says which of the camera's gradients are wanted.
-  SPLAT_INLINE RowBackward(const View<float>& view, Vec3 mean, ImageSize size,
-                           const Options& options, const CameraArrays& d_cameras)
-      : view_(view),
-        size_(size),
+  // `d_cameras` says which of the camera's gradients are wanted. It adds to the last two arguments.
+  SPLAT_INLINE RowBackward(ImageSize size, const Options& options, const CameraArrays& d_cameras,
+                           EllipsoidGradient& d_ellipsoid, View<float>& d_view)
+      : size_(size),
         options_(options),
         wanted_(d_cameras.distortions        ? kUndistortedNumbers + options.distortions
                 : d_cameras.has_intrinsics() ? kUndistortedNumbers
                                              : kPointNumbers),
         wants_shutter_(d_cameras.shutters),
-        placed_(place(view, mean, size, options)) {}
+        d_ellipsoid_(d_ellipsoid),
+        d_intrinsics_(d_view.camera.intrinsics),
+        placement_(options, d_ellipsoid.mean, d_view) {}
 
   template <class SourceRow>
-  SPLAT_INLINE void through_footprint(const Gaussian& gaussian, const Ellipsoid& ellipsoid,
-                                      const SourceRow& d, EllipsoidGradient& d_ellipsoid,
-                                      View<float>& d_view) {
-    d_placed_ = project_backward(gaussian, ellipsoid, placed_, view_.camera.intrinsics, size_,
-                                 options_, d, wanted_, d_ellipsoid, d_view.camera.intrinsics);
+  SPLAT_INLINE void through_footprint(const View<float>& view, const Gaussian& gaussian,
+                                      const Ellipsoid& ellipsoid, const SourceRow& d) {
+    const Placement<float> placed = place(view, gaussian.mean, size_, options_);
+    time_ = placed.time;
+    const Placement<float> d_placed =
+        project_backward(gaussian, ellipsoid, placed, view.camera.intrinsics, size_, options_, d,
+                         wanted_, d_ellipsoid_, d_intrinsics_);
+    placement_.add_frame(view, gaussian.mean, time_, d_placed.point, d_placed.linear);
   }
 
-  // `coefficients` is the job's.
-  template <int K>
-  SPLAT_INLINE void through_color(int coefficients, Vec3 base, const void* rest,
-                                  Precision precision, Vec3 d_color, Vec3 (&d_colors)[K]) {
-    if (K == 1 && coefficients == 0) {
-      d_colors[0] = d_colors[0] + d_color;
-      return;
-    }
-    const Vec3 d_sight = with_stored_type(precision, [&](auto stored) SPLAT_LAMBDA {
-      return shade_backward<K>(base, static_cast<const decltype(stored)*>(rest), placed_.sight,
-                               d_color, d_colors);
-    });
-    if constexpr (K > 1) d_placed_.sight = d_sight;
-  }
-
-  SPLAT_INLINE void through_placement(Vec3 mean, Vec3& d_mean, View<float>& d_view) const {
-    d_mean = d_mean + place_backward(view_, mean, placed_, size_, options_, d_placed_, wanted_,
-                                     wants_shutter_, d_view);
+  // `shade(sight)` adds to the gradient of the colours, and gives that of `sight`.
+  template <class Shade>
+  SPLAT_INLINE void through_color(const View<float>& view, Vec3 mean, Shade shade) {
+    placement_.add_sight(view, mean, time_, shade(place_at(time_, view, mean, options_).sight));
+    placement_.finish(view, mean, time_, size_, wanted_, wants_shutter_);
   }
 
  private:
-  const View<float>& view_;
   const ImageSize size_;
   const Options& options_;
   const int wanted_;
   const bool wants_shutter_;
-  const Placement<float> placed_;
-  Placement<float> d_placed_{};
+  EllipsoidGradient& d_ellipsoid_;
+  Intrinsics<float>& d_intrinsics_;
+  PlacementBackward placement_;
+  float time_ = 0;
 };
+
+// Adds to `d_colors`, and returns the gradient of `sight`.
+template <int K, class Source>
+SPLAT_INLINE Vec3 color_backward(const ProjectBackwardArguments<Source>& a, Vec3 base,
+                                 const void* rest, Vec3 sight, Vec3 d_color, Vec3 (&d_colors)[K]) {
+  if (K == 1 && a.job.coefficients == 0) return d_colors[0] = d_colors[0] + d_color, Vec3{};
+  const Vec3 d_sight = with_stored_type(a.scene.rest.precision, [&](auto stored) SPLAT_LAMBDA {
+    return shade_backward<K>(base, static_cast<const decltype(stored)*>(rest), sight, d_color,
+                             d_colors);
+  });
+  return K > 1 ? d_sight : Vec3{};
+}
 
 }  // namespace jax_splat

@@ -77,7 +77,8 @@ SPLAT_INLINE Projection project(const Gaussian& gaussian, const Ellipsoid& ellip
   if (depth < options.near || depth > options.far) return {CullStatus::kCulled};
   bool has_place = true;
   Lenses::with(options.lens, [&](auto lens) SPLAT_LAMBDA {
-    has_place = (lens.kSeesBehind || !options.is_radial || p.z > 0) &&
+    // So close to the camera's plane, a footprint could overflow.
+    has_place = (lens.kSeesBehind || !options.is_radial || p.z > 1e-6f * depth) &&
                 lens.projects({p, intrinsics}, bounds.fold);
   });
   if (!has_place) return {CullStatus::kCulled};

@@ -64,7 +64,7 @@ class Linearizer {
  private:
   using Real = Dual<float>;
 
-  // As in `place_backward`, it follows all that moves the row.
+  // As in `PlacementBackward`, it follows all that moves the row.
   SPLAT_INLINE Real time(const View<Real>& moving, Vector3<Real> mean) const {
     if (!options_.has_shutter || is_clipped(placed.time)) return placed.time;
     const Camera<float>& camera = view.camera;

@@ -21,24 +21,26 @@ struct TangentGroup {
     return batch.view_of(first_item + item, kept) +
            batch.view_of(first_member + member, batch.others(kept));
   }
-  SPLAT_INLINE uint32_t slot(uint32_t item, uint32_t member) const {
-    return item * members + member;
+
+  // Among an item's. A row's tangents lie together, since a walk reads them together.
+  SPLAT_INLINE int64_t slot(uint32_t row, uint32_t member) const {
+    return int64_t{row} * members + member;
   }
 };
 
 // The most tangents that share a walk over the lists: those of a pose.
 constexpr int kMostTangents = 6;
 
-// For each slot of a group, and written only for the rows that are listed.
+// For each item of a group, and written only for the rows that are listed.
 struct SplatTangents {
   Batched<Moments> moments;
   Batched<Quad> extras;
-  Batched<bool> is_listed;  // For each item.
+  Batched<bool> is_listed;
 
-  SPLAT_INLINE void store(const Options& options, uint32_t slot, uint32_t row,
+  SPLAT_INLINE void store(const Options& options, uint32_t item, int64_t slot,
                           const Moments& tangent, const ExtraValues& t_extras) const {
-    moments[slot][row] = tangent;
-    t_extras.store(extras[slot], row, extra_quads(options.extras));
+    moments[item][slot] = tangent;
+    t_extras.store(extras[item], slot, extra_quads(options.extras));
   }
 };
 
@@ -121,7 +123,7 @@ struct ProjectTangentArguments : Inputs {
     const Whitening w = flat.shape.whitening;
     Projected::Gradient t = tangent.footprint;
     if (!radii) {
-      return to_blend.store(options, group.slot(item, member), row,
+      return to_blend.store(options, item, group.slot(row, member),
                             Projected::tangent_as_moments(t, t_color, w, flat.slope),
                             tangent.extras);
     }
@@ -145,7 +147,7 @@ struct ProjectTangentArguments : Inputs {
   }
 };
 
-// Work for `for_each_row` on each slot of a group. `Source` gives a row's tangent.
+// Work for `for_each_row` on each view of a group. `Source` gives a row's tangent.
 template <class Source>
 struct PackTangentArguments {
   Job job;
@@ -156,13 +158,12 @@ struct PackTangentArguments {
   SPLAT_INLINE uint32_t groups() const { return group.items * group.members; }
   SPLAT_INLINE int64_t rows() const { return job.count; }
 
-  SPLAT_INLINE void operator()(uint32_t slot, uint32_t row) const {
-    const uint32_t item = slot / group.members;
+  SPLAT_INLINE void operator()(uint32_t index, uint32_t row) const {
+    const uint32_t item = index / group.members, member = index % group.members;
     if (!to.is_listed[item][row]) return;
     ExtraValues t_extras{};
-    const Moments tangent =
-        source(job, group.view(job.batch, item, slot % group.members), row, t_extras);
-    to.store(job.options, slot, row, tangent, t_extras);
+    const Moments tangent = source(job, group.view(job.batch, item, member), row, t_extras);
+    to.store(job.options, item, group.slot(row, member), tangent, t_extras);
   }
 };
 

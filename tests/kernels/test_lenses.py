@@ -139,6 +139,14 @@ def test_poles_the_back_axis_and_the_centre_are_finite(model):
     assert all(np.isfinite(x).all() for x in [*outputs.values(), *gradients.values()])
 
 
+def test_a_mean_on_the_plane_of_a_radial_pinhole_is_culled_and_not_invalid():
+    view = scenes.View().having(radial=True)
+    inputs = scenes.placed(view, np.zeros((3, 2)), 1, 1.0)
+    inputs["means"][:] = [[1, 0, 0], [1, 0, 1e-20], [1, 0, -1]]
+    stats = scenes.render(inputs, view).stats
+    assert (stats.visible, stats.invalid) == (0, 0)
+
+
 def test_a_gaussian_on_a_pole_covers_the_whole_top_row():
     inputs = around(7, PANORAMA, count=1)
     inputs |= scenes.as_float32(
