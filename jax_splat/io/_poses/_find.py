@@ -131,6 +131,11 @@ class _Job:
             similar = _SIMILAR_FRAMES if is_video else _SIMILAR_PHOTOS
             self._stage("match_similar", f"Matching similar {kind}", count=similar)
         model = self._stage("reconstruct", "Finding poses", count=count)
+        if model.get("only_turns"):
+            raise ValueError(
+                f"the {kind} of {self.source.path} were all taken from one spot, which shows no "
+                "depth: walk around the subject, or step sideways between views."
+            )
         posed = sorted(model["rotations"])
         share = f"{len(posed):,} of {count:,} {kind}"
         if len(posed) < max(LEAST_PHOTOS, min(_ENOUGH_POSED, count / 2)):

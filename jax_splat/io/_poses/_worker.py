@@ -32,6 +32,8 @@ _VOCABULARY_WORDS, _DESCRIPTORS_PER_WORD = 2048, 40
 # A camera that sees fewer points may stand anywhere.
 _LEAST_POINTS = 15
 _ENOUGH_POSED = 0.8
+# A step of this share of the scene's distance shows depth, and this share of pairs may lack one.
+_LEAST_PARALLAX, _ONLY_TURNS = 0.03, 0.97
 
 
 def features(cameras: list[dict[str, Any]], lens: str) -> None:
@@ -98,6 +100,8 @@ def match_similar(count: int) -> None:
 
 def reconstruct(count: int) -> dict[str, Any]:
     """Keeps the best model. Gives its rotations by name, and the number of separate models."""
+    if _only_turns():
+        return {"rotations": {}, "pieces": 0, "only_turns": True}
     _estimate_focal_lengths()
     options = pycolmap.IncrementalPipelineOptions()
     options.random_seed = 0
@@ -128,6 +132,33 @@ def reconstruct(count: int) -> dict[str, Any]:
 def _worth(model: pycolmap.Reconstruction) -> int:
     """Misplaced cameras raise the number of poses, but not that of the observations."""
     return model.num_reg_images() * model.compute_num_observations()
+
+
+def _only_turns() -> bool:
+    """Whether all was taken from one spot, for which the mappers would invent positions."""
+    with pycolmap.Database.open(_DATABASE) as database:
+        cameras = {
+            i.image_id: database.read_camera(i.camera_id) for i in database.read_all_images()
+        }
+        pairs, counts = database.read_two_view_geometry_num_inliers()
+        pairs = [pair for pair, n in zip(pairs, counts, strict=True) if n >= 2 * _LEAST_POINTS]
+        turns = []
+        for ids in map(pycolmap.pair_id_to_image_pair, pairs[:: len(pairs) // 500 + 1]):
+            geometry = database.read_two_view_geometry(*ids)
+            flat = pycolmap.TwoViewGeometryConfiguration.PLANAR_OR_PANORAMIC
+            if is_turn := geometry.config == flat and geometry.H is not None:
+                # A turn's homography is K·R·K⁻¹, for some focal length. A flat scene's is not.
+                first, second = (_plausible_intrinsics(cameras[i]) for i in ids)
+                skews = np.linalg.cond(np.linalg.inv(second) @ np.array(geometry.H) @ first)
+                is_turn = skews.min() < 1 + _LEAST_PARALLAX
+            turns.append(is_turn)
+    return bool(turns) and bool(np.mean(turns) > _ONLY_TURNS)
+
+
+def _plausible_intrinsics(camera: pycolmap.Camera) -> np.ndarray:
+    x, y = camera.width / 2, camera.height / 2
+    focals = np.geomspace(0.3, 3, 100) * max(camera.width, camera.height)
+    return np.array([[[focal, 0, x], [0, focal, y], [0, 0, 1]] for focal in focals])
 
 
 def _estimate_focal_lengths() -> None:

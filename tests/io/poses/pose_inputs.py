@@ -55,13 +55,14 @@ def position(index):
 
 
 @functools.cache
-def room_photo(index):
+def room_photo(index, stands_at=None):
     """From inside a box whose walls are cut from a block of noise."""
+    eye = position(index if stands_at is None else stands_at)
     block = gaussian_filter(np.random.default_rng(0).normal(size=(128,) * 3), 1, mode="wrap")
     x, y = np.meshgrid(np.arange(WIDTH) + 0.5 - WIDTH / 2, np.arange(HEIGHT) + 0.5 - HEIGHT / 2)
     rays = np.stack([x, y, np.full_like(x, FOCAL)], axis=-1) @ rotation(index).T
     walls = np.where(rays > 0, [1.2, 0.6, 1.2], [-1.2, -2, -3])
-    points = position(index) + rays * ((walls - position(index)) / rays).min(-1, keepdims=True)
+    points = eye + rays * ((walls - eye) / rays).min(-1, keepdims=True)
     levels = map_coordinates(block, np.moveaxis(30 * points, -1, 0), order=1, mode="grid-wrap")
     return Image.fromarray(np.clip(128 + 450 * levels, 0, 255).astype(np.uint8)).convert("RGB")
 

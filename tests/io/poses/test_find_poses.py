@@ -76,6 +76,12 @@ def test_photos_that_share_nothing_are_refused_with_advice(tmp_path):
     assert not (tmp_path / "capture/sparse").exists()
 
 
+def test_turning_on_the_spot_is_refused(tmp_path):
+    photos = write_photos(tmp_path / "photos", (room_photo(n, stands_at=0) for n in range(3)))
+    with pytest.raises(ValueError, match="from one spot"):
+        js.io.find_poses(photos, tmp_path / "capture", quiet=True)
+
+
 @pytest.mark.parametrize(
     ("program", "cause"),
     [

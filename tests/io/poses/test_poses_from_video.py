@@ -102,7 +102,7 @@ def test_hdr_gets_ordinary_colours_and_keeps_its_highlights(tmp_path, pick, tran
     pixels = np.array(signal, np.uint8).reshape(2, 2, 3)
     video = write_video(
         tmp_path / "a.mov",
-        [Image.fromarray(pixels).resize((96, 64), Image.Resampling.NEAREST)],
+        [Image.fromarray(pixels).resize((96, 64), Image.Resampling.NEAREST)] * 4,
         codec="libx265",
         pixels="yuv420p10le",
         setup=tagged(colorspace=9, color_primaries=9, color_trc=transfer, color_range=1),
