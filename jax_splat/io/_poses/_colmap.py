@@ -1,4 +1,4 @@
-"""Runs one stage of `_worker.py`, and follows its log."""
+"""Runs one stage of `_colmap_worker`, and follows its log."""
 
 import contextlib
 import json
@@ -13,8 +13,10 @@ from jax_splat.io._poses._progress import Show
 
 LOG = "colmap.log"
 
-# -P keeps the script's folder off the module path.
-_COMMAND = [sys.executable, "-P", str(Path(__file__).with_name("_worker.py"))]
+# As a package of its own, so that jax_splat and JAX are not loaded.
+_PROGRAM = "import runpy, sys; sys.path.append(sys.argv.pop(1)); "
+_PROGRAM += "runpy.run_module('_colmap_worker', run_name='__main__')"
+_COMMAND = [sys.executable, "-P", "-c", _PROGRAM, str(Path(__file__).parent)]
 _COUNTED = re.compile(r"(?:Processed file|(?:Processing|Indexing|Matching) image) \[(\d+)/(\d+)\]")
 _BLOCK = re.compile(r"Processing block \[(\d+)/(\d+), (\d+)/(\d+)\]")
 _REGISTERED = re.compile(r"num_reg_frames=(\d+)")

@@ -130,7 +130,7 @@ class _Job:
             self._stage("match_neighbors", f"Matching neighbouring {kind}")
             similar = _SIMILAR_FRAMES if is_video else _SIMILAR_PHOTOS
             self._stage("match_similar", f"Matching similar {kind}", count=similar)
-        model = self._stage("reconstruct", "Finding poses", count=count)
+        model = self._stage("reconstruct", "Finding poses")
         if model.get("only_turns"):
             raise ValueError(
                 f"the {kind} of {self.source.path} were all taken from one spot, which shows no "

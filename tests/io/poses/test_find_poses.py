@@ -1,7 +1,10 @@
 """`find_poses` and `jax-splat poses` with pycolmap itself."""
 
 import re
+import shutil
+import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pose_inputs
@@ -51,22 +54,49 @@ def test_photos_become_a_capture_and_are_not_written_to(tmp_path, capsys):
     assert camera.focal_length == pytest.approx(29 / 43.27 * 280, rel=1e-3)
 
 
-def test_a_long_video_is_matched_by_order_and_likeness_with_progress(tmp_path, monkeypatch):
-    monkeypatch.setattr(_find, "_ALL_PAIRS_OF_FRAMES", 3)
-    shown = {}
+@pytest.fixture(scope="module")
+def from_video(tmp_path_factory):
+    """A capture that was matched as long videos are, and each stage's last progress."""
+    folder, shown = tmp_path_factory.mktemp("video"), {}
 
-    def watched(stage, arguments, work, count, show):
+    def watched(stage, arguments, work, count, _):
         return _colmap.run_colmap(
             stage, arguments, work, count, lambda *x: shown.update({stage: x})
         )
 
-    monkeypatch.setattr(_find, "run_colmap", watched)
-    video = write_video(tmp_path / "walk.mp4", list(map(room_photo, range(COUNT))))
-    path = js.io.find_poses(video, tmp_path / "capture", quiet=True)
+    video = write_video(folder / "walk.mp4", list(map(room_photo, range(COUNT))))
+    with mock.patch.multiple(_find, _ALL_PAIRS_OF_FRAMES=3, run_colmap=watched):
+        return js.io.find_poses(video, folder / "capture", quiet=True), shown
+
+
+def test_a_video_becomes_a_capture_and_each_stage_shows_progress(from_video):
+    path, shown = from_video
     assert_true_cameras(js.io.load_capture(path))
     assert js.io.is_from_video(path)
     stages = ("features", "match_neighbors", "match_similar", "reconstruct")
     assert {stage: shown[stage][1] for stage in stages} == dict.fromkeys(stages, COUNT)
+
+
+def test_a_focal_length_that_is_estimated_far_too_short_does_not_bend_the_scene(
+    from_video, tmp_path
+):
+    program = """
+import sys, zlib, pycolmap
+sys.path.append(sys.argv[1])
+from _colmap_worker import mapping
+
+with pycolmap.Database.open("database.db") as database:
+    cameras = database.read_all_cameras()
+cameras[0].focal_length, cameras[0].has_prior_focal_length = 80, True
+mapping._estimated = lambda: cameras
+mapping._TRIAL_PICTURES = 6
+assert len(mapping.reconstruct()["rotations"]) == 7
+print(pycolmap.Reconstruction("mapped").camera(1).focal_length)
+"""
+    work = shutil.copytree(from_video[0], tmp_path / "work")
+    command = [sys.executable, "-c", program, _colmap._COMMAND[-1]]
+    focal = subprocess.run(command, cwd=work, capture_output=True, check=True).stdout
+    assert float(focal) == pytest.approx(FOCAL, rel=0.05)
 
 
 def test_photos_that_share_nothing_are_refused_with_advice(tmp_path):
