@@ -120,7 +120,9 @@ def _motion_operands(motion: Motion | None, count: int) -> dict[str, Array]:
                 "each, or pass parts, the index of each Gaussian's matrix."
             )
         return {"world_from_part": matrices}
-    parts = kernel_operand("motion.parts", motion.parts, (count,), batch_of="motions", dtype=jnp.int32)
+    parts = kernel_operand(
+        "motion.parts", motion.parts, (count,), batch_of="motions", dtype=jnp.int32
+    )
     return {"world_from_part": matrices, "parts": parts}
 
 
