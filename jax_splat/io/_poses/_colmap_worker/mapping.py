@@ -63,7 +63,7 @@ def _with_unknown_focal_lengths(
         refined = {best.image(number).camera_id for number in best.reg_image_ids()}
         for camera in cameras:
             if camera.camera_id in refined:
-                camera.params = best.camera(camera.camera_id).params
+                camera.params = best.camera(camera.camera_id).params.tolist()
     return cameras, _incremental(cameras, names)
 
 
