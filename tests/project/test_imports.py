@@ -54,6 +54,7 @@ SHARED = (
     "_ffi.export.",
     "_geometry.framing.",
     "_geometry.harmonics_rotation.",
+    "_geometry.unprojection.",
 )
 SHARED += ("_geometry.distortion.", "_geometry.extent.", "_geometry.lenses.", "_geometry.padding.")
 
