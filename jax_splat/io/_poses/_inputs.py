@@ -44,6 +44,10 @@ class Input:
     def is_video(self) -> bool:
         return not self.photos
 
+    @property
+    def kind(self) -> str:
+        return "frames" if self.is_video else "photos"
+
     def name(self, file: Path) -> str:
         return file.relative_to(self.path).as_posix()
 

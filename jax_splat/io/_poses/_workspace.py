@@ -1,63 +1,21 @@
-"""A capture's folder while its poses are found, and `poses.json`, which says how they were.
+"""A capture's folder while its poses are found.
 
 The work goes on in a hidden folder. A capture that is there stays whole until the new one is.
 """
 
 import dataclasses
-import json
 import os
 import shutil
 from pathlib import Path
 from typing import Any
 
 from jax_splat._base.arguments import argument
-from jax_splat._base.output import write_json
 from jax_splat.io._poses._colmap import LOG
+from jax_splat.io._poses._record import RECORD, Record
 
-FORMAT_VERSION = 1
-_RECORD, _WORK = "poses.json", ".unfinished"
+_WORK = ".unfinished"
 # The model comes last, so that it is never there without its photos.
 _PARTS = ("images", "database.db", LOG, "sparse")
-
-
-@dataclasses.dataclass
-class Record:
-    """What `poses.json` holds.
-
-    Attributes:
-        input: Its fingerprint.
-        options: `lens`, `frames` and `max_side`.
-        stages: The result of each that has finished, by name.
-    """
-
-    input: str
-    is_video: bool
-    options: dict[str, Any]
-    stages: dict[str, Any] = dataclasses.field(default_factory=dict)
-
-    @classmethod
-    def read(cls, folder: Path) -> "Record | None":
-        if not os.path.lexists(path := folder / _RECORD):
-            return None
-        try:
-            fields = json.loads(path.read_bytes())
-            if fields.pop("format_version") == FORMAT_VERSION:
-                return cls(**fields)
-        except (ValueError, TypeError, KeyError, AttributeError):
-            pass
-        raise ValueError(
-            f"{path} is damaged, or is from another program or a later jax-splat: choose another "
-            "folder."
-        )
-
-    def difference(self, wanted: "Record") -> str | None:
-        """An option that is left open agrees with any."""
-        if self.input != wanted.input:
-            return "from other photos or another video"
-        for name, value in wanted.options.items():
-            if value is not None and value != (own := self.options.get(name)):
-                return f"without {argument(name)}" if own is None else f"with {argument(name, own)}"
-        return None
 
 
 class Workspace:
@@ -105,14 +63,12 @@ class Workspace:
             may_inherit = resume and "reconstruct" not in record.stages
             if may_inherit or record.options == options:
                 return record
-        _remove(self.work / _RECORD)
+        _remove(self.work / RECORD)
         _remove(self.work)
         self.work.mkdir()
-        self.note(record := dataclasses.replace(wanted, options=options))
+        record = dataclasses.replace(wanted, options=options)
+        record.write(self.work)
         return record
-
-    def note(self, record: Record) -> None:
-        write_json(self.work / _RECORD, {"format_version": FORMAT_VERSION} | vars(record))
 
     def new_images_folder(self) -> Path:
         _remove(images := self.work / "images")
@@ -124,18 +80,9 @@ class Workspace:
         parts = [part for part in _PARTS if (self.work / part).exists()]
         for part in reversed(parts):
             _remove(self.path / part)
-        for part in (*parts, _RECORD):
+        for part in (*parts, RECORD):
             (self.work / part).replace(self.path / part)
         _remove(self.work)
-
-
-def is_from_video(path: str | os.PathLike[str]) -> bool:
-    """Whether `find_poses` made the capture in this folder from a video."""
-    try:
-        record = Record.read(Path(os.path.expanduser(path)))
-    except ValueError:  # Other programs write a poses.json too.
-        return False
-    return record is not None and record.is_video
 
 
 def _remove(path: Path) -> None:

@@ -31,7 +31,7 @@ def with_poses(
             "`jax-splat poses` first, and train on its capture."
         )
     _check_can_train(request, folder, processes)
-    if not request.resume:  # A new run keeps poses only if they are those that it would find.
+    if not request.resume:  # A new run does not inherit the lens of poses that it finds there.
         options = options | {"lens": options["lens"] or "pinhole"}
     capture = js.io.find_poses(
         source,

@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 
 import jax_splat as js
 from jax_splat.cli import main
-from jax_splat.io._poses import _colmap, _find
+from jax_splat.io._poses import _colmap, _stages
 
 pytestmark = needs_extra
 
@@ -65,7 +65,7 @@ def from_video(tmp_path_factory):
         )
 
     video = write_video(folder / "walk.mp4", list(map(room_photo, range(COUNT))))
-    with mock.patch.multiple(_find, _ALL_PAIRS_OF_FRAMES=3, run_colmap=watched):
+    with mock.patch.multiple(_stages, _ALL_PAIRS_OF_FRAMES=3, run_colmap=watched):
         return js.io.find_poses(video, folder / "capture", quiet=True), shown
 
 

@@ -49,6 +49,13 @@ def test_a_slow_pan_is_no_standstill(tmp_path, pick):
     assert np.diff([0, *numbers(pick(write_video(tmp_path / "a.mp4", images))), 40]).max() <= 10
 
 
+def test_a_walk_under_a_steady_horizon_is_no_standstill(tmp_path, pick):
+    images = [noise(n, (256, 256)).point(lambda level: level // 5) for n in range(5)]
+    for image in images:
+        image.paste("white", (0, 0, 256, 96))
+    assert numbers(pick(write_video(tmp_path / "a.mp4", images))) == [0, 1, 2, 3, 4]
+
+
 @pytest.mark.parametrize(("seconds", "expected"), [(12, 60), (30, 90), (60, 120)])
 def test_a_longer_video_gives_more_frames(tmp_path, pick, seconds, expected):
     times = np.linspace(0, 10 * seconds, 120).round().astype(int).tolist()
@@ -120,6 +127,28 @@ def test_a_video_that_is_cut_short_gives_what_it_has(tmp_path, pick):
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
     with pytest.warns(UserWarning, match="of its 20 frames are whole"):
         assert 5 < len(pick(video)) < 12
+
+
+def zero_frames(video, lost):
+    import av
+
+    data = bytearray(video.read_bytes())
+    with av.open(str(video)) as container:
+        for packet in list(container.demux(video=0))[lost]:
+            data[packet.pos : packet.pos + packet.size] = bytes(packet.size)
+    video.write_bytes(data)
+    return video
+
+
+def test_frames_that_depend_on_a_damaged_one_are_passed_over(tmp_path, pick):
+    def setup(stream):
+        stream.codec_context.options["x264-params"] = "scenecut=0"  # A key frame every tenth.
+
+    video = write_video(tmp_path / "a.mp4", [noise(n) for n in range(100)], setup=setup)
+    with pytest.warns(UserWarning, match="only 97 of its 100 frames are whole"):
+        assert numbers(pick(zero_frames(video, slice(7, 8)), 100)) == [*range(7), *range(10, 100)]
+    with pytest.raises(ValueError, match="no frame is whole"):
+        pick(zero_frames(video, slice(100)))
 
 
 def test_what_is_no_video_is_refused(tmp_path, pick):

@@ -12,7 +12,7 @@ from pose_inputs import needs_extra, noise, write_photos, write_video
 
 import jax_splat as js
 from jax_splat._base.lock import locked
-from jax_splat.io._poses import _find
+from jax_splat.io._poses import _stages
 
 pytestmark = [needs_extra, pytest.mark.filterwarnings("error::UserWarning")]
 
@@ -32,7 +32,7 @@ def colmap(monkeypatch, tmp_path):
         names = sorted(path.name for path in (work / "images").iterdir())[: state.posed]
         return {"rotations": dict.fromkeys(names, np.eye(3).tolist()), "pieces": 1}
 
-    monkeypatch.setattr(_find, "run_colmap", run)
+    monkeypatch.setattr(_stages, "run_colmap", run)
     monkeypatch.chdir(tmp_path)
     write_photos(Path("photos"), map(noise, range(4)))
     return state
