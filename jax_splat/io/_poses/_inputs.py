@@ -77,7 +77,9 @@ def find_input(path: Path) -> Input:
         if path.suffix.lower() in _PHOTO | _RAW:
             raise ValueError(f"{path} is one photo: pass the folder that holds them all.")
         return Input(path)
-    files = list(_files(path))
+    # A file that links lead to again counts once, under its shortest path.
+    deepest_first = sorted(_files(path), key=lambda file: -len(file.parts))
+    files = sorted({file.resolve(): file for file in deepest_first}.values())
     pictures, videos, raws = (
         [file for file in files if file.suffix.lower() in kind] for kind in (_PHOTO, _VIDEO, _RAW)
     )

@@ -20,6 +20,8 @@ from jax_splat.io._poses._progress import Show
 _MAX_THREADS = 4
 # Of a frame of 36 by 24 mm.
 _FULL_FRAME_DIAGONAL = math.hypot(36, 24)
+# Past these a picture is an icon or a rule, and the thinnest crash pycolmap.
+_LEAST_SIDE, _MAX_ASPECT = 32, 16
 _Tag = ExifTags.Base
 _CAMERA_TAGS = (_Tag.Make, _Tag.Model, _Tag.LensModel, _Tag.FocalLength, _Tag.FocalLengthIn35mmFilm)
 
@@ -55,7 +57,7 @@ def copy_photos(source: Input, folder: Path, max_side: int, show: Show) -> list[
         warn(source.path, f"left out {names}, whose names say that they are not the photos.")
     if unread:
         first = next(iter(unread.values()))
-        warn(source.path, f"left out {listing(list(unread))}, which cannot be read. {first}")
+        warn(source.path, f"left out {listing(list(unread))}, which cannot be used. {first}")
     return list(cameras.values())
 
 
@@ -79,6 +81,8 @@ def _stems(source: Input) -> list[str]:
 
 def _copy(path: Path, folder: Path, stem: str, max_side: int) -> _Copy:
     image, tags, kind = _read(path, max_side)
+    if min(image.size) < max(_LEAST_SIDE, max(image.size) / _MAX_ASPECT):
+        raise ValueError(f"{path} is {image.width}×{image.height}, too small or thin for a photo.")
     name = stem + (".png" if kind == "PNG" or image.mode == "RGBA" else ".jpg")
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
     turn = uprighting(tags.get(_Tag.Orientation))

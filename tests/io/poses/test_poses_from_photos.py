@@ -47,6 +47,12 @@ def test_stray_files_are_no_photos(tmp_path):
     assert list(map(found.name, found.left_out)) == named
 
 
+def test_a_photo_that_a_link_leads_to_again_counts_once(tmp_path):
+    (touch(tmp_path, "a.jpg", "m.jpg", "z.jpg") / "here").symlink_to(".")
+    found = find_input(tmp_path)
+    assert list(map(found.name, found.photos)) == ["a.jpg", "m.jpg", "z.jpg"]
+
+
 def test_photos_of_a_mask_are_photos(tmp_path):
     assert len(find_input(touch(tmp_path, "mask_1.jpg", "mask_2.jpg", "mask_3.jpg")).photos) == 3
 
@@ -165,5 +171,13 @@ def test_damaged_photos_are_left_out_with_one_warning(photos):
     (photos / "b.jpg").write_bytes((photos / "a.jpg").read_bytes()[:1500])
     (photos / "c.heic").write_bytes(HEIC.read_bytes()[:-100])
     (photos / "d.png").touch()
-    with pytest.warns(UserWarning, match="'b.jpg', 'c.heic', 'd.png', which cannot be read"):
+    with pytest.warns(UserWarning, match="'b.jpg', 'c.heic', 'd.png', which cannot be used"):
+        assert [path.name for path in copy(photos)[1]] == ["a.jpg"]
+
+
+@needs_extra
+def test_icons_and_rules_are_left_out(photos):
+    for name, size in {"a.jpg": (96, 64), "icon.png": (16, 16), "rule.png": (4000, 40)}.items():
+        quadrants(*size).save(photos / name)
+    with pytest.warns(UserWarning, match=r"'icon.png', 'rule.png', .* 16×16, too small"):
         assert [path.name for path in copy(photos)[1]] == ["a.jpg"]
