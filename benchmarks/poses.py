@@ -1,8 +1,10 @@
-"""Times `jax-splat poses` on a folder of photos and on a video of them, against pycolmap alone.
+"""Measures `jax-splat poses` on a capture's photos, and on a video of them.
 
-    python benchmarks/poses.py CAPTURE/images
+    python benchmarks/poses.py CAPTURE
 
-Each is a program of its own, so start-up counts. The photos must have one size, with even sides.
+Its time is set against pycolmap's alone. Each is a program of its own, so start-up counts. Then the
+same training runs on the capture's poses and on those found from the photos. The photos must have
+one size, with even sides.
 """
 
 import json
@@ -24,6 +26,7 @@ pycolmap.match_exhaustive(work + "/database.db")
 models = pycolmap.incremental_mapping(work + "/database.db", photos, work)
 print(max(model.num_reg_images() for model in models.values()))
 """
+TRAINING = ("--downscale", 2, "--steps", 2000, "--max-gaussians", 20_000)
 
 
 def timed(*arguments: object) -> tuple[str, str]:
@@ -48,14 +51,20 @@ def write_video(photos: list[Path], path: Path) -> None:
         container.mux(stream.encode())
 
 
-def main(photos: Path, work: Path) -> None:
+def main(capture: Path, work: Path) -> None:
+    photos = capture / "images"
     write_video(sorted(photos.iterdir()), work / "walk.mp4")
     times, posed = timed("-c", THREE_CALLS, photos, work)
-    print(f"pycolmap  {times}, {posed.strip()} posed")
+    print(f"pycolmap  {times}, {posed.strip()} posed", flush=True)
     for name, source in (("photos", photos), ("video", work / "walk.mp4")):
         times, _ = timed("-m", "jax_splat.cli", "poses", source, "-o", work / name)
         stages = json.loads((work / name / "poses.json").read_bytes())["stages"]
-        print(f"{name:<9} {times}, {len(stages['reconstruct']['rotations'])} posed")
+        print(f"{name:<9} {times}, {len(stages['reconstruct']['rotations'])} posed", flush=True)
+    for name, source in (("given", capture), ("found", work / "photos")):
+        timed("-m", "jax_splat.cli", "train", source, "-o", work / name, *TRAINING)
+        metrics = json.loads((work / name / "metrics.json").read_bytes())
+        scores = {photo["name"]: round(photo["psnr"], 2) for photo in metrics["photos"]}
+        print(f"{name} poses: {metrics['psnr']:.2f} dB held out, {scores}", flush=True)
 
 
 if __name__ == "__main__":
