@@ -45,14 +45,6 @@ class Call:
     def batched(self) -> "Call":
         return dataclasses.replace(self, batch_rank=self.batch_rank + 1)
 
-    def without_unread(self, used: dict[str, bool]) -> "Call":
-        """Drops the optional outputs that are not used."""
-        buffers = self.operation.buffers
-        kept = tuple(b for b in buffers if not b.roles & Role.OPTIONAL or used[b.name])
-        return dataclasses.replace(
-            self, operation=dataclasses.replace(self.operation, buffers=kept)
-        )
-
     def shapes(self, operands: Sequence[Any], roles: Role) -> dict[str, jax.ShapeDtypeStruct]:
         batch = batch_shape(operands, self.batch_rank)
         check_batch(batch)
@@ -85,8 +77,7 @@ class Call:
         found = self._run("backward", read | _as_derivatives(cotangents), results)
         return {n: resharded(found[gradient_name(n)], a.sharding) for n, a in wanted.items()}
 
-    def tangents(self, saved: Arrays, tangents: Arrays) -> list[Array]:
-        """Of the float outputs."""
+    def tangents(self, saved: Arrays, tangents: Arrays, outputs: Sequence[str]) -> list[Array]:
         self._check_derivatives()
         read = self._inputs(saved)
         if unsaved := self.operation.having(Role.RESIDUALS).keys() - read.keys():
@@ -96,7 +87,7 @@ class Call:
                 n: x for n, x in self._run("forward", read, no_pictures).items() if n in unsaved
             }
         shapes = self.shapes([*saved.values(), *tangents.values()], Role.OUTPUT)
-        results = _as_derivatives({name: shapes[name] for name in self.operation.float_outputs})
+        results = _as_derivatives({name: shapes[name] for name in outputs})
         return list(self._run("tangent", read | _as_derivatives(tangents), results).values())
 
     def _check_derivatives(self) -> None:

@@ -5,6 +5,7 @@ camera and sum afterwards. So it sits under a primitive that takes up each `vmap
 shared operands with an axis of size 1, which lets the backward kernel do the sum.
 """
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -50,10 +51,14 @@ def _batch(
 
 
 def _drop_unread(used: Sequence[bool], equation: Any) -> tuple[list[bool], Any]:
-    outputs = equation.params["call"].operation.having(Role.OUTPUT)
-    call = equation.params["call"].without_unread(dict(zip(outputs, used, strict=True)))
-    kept = call.operation.having(Role.OUTPUT)
-    return narrowed(equation, used, [name in kept for name in outputs], call=call)
+    call = equation.params["call"]
+    is_used = dict(zip(call.operation.having(Role.OUTPUT), used, strict=True))
+    kept = tuple(
+        b for b in call.operation.buffers if not b.roles & Role.OPTIONAL or is_used[b.name]
+    )
+    call = dataclasses.replace(call, operation=dataclasses.replace(call.operation, buffers=kept))
+    outputs = call.operation.having(Role.OUTPUT)
+    return narrowed(equation, used, [name in outputs for name in is_used], call=call)
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, call: Call) -> tuple[Any, Any]:

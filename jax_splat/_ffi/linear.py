@@ -5,6 +5,7 @@ Evaluated, it runs the tangent kernels. Transposed, it runs the backward pass of
 """
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,8 +16,10 @@ from jaxtyping import Array
 
 from jax_splat._ffi.call import Arrays, Call
 from jax_splat._ffi.kernel import (
+    narrowed,
     refuse_second_derivative,
     result_aval,
+    set_dead_code_rule,
     with_batch_axis,
 )
 from jax_splat._ffi.table import Role
@@ -29,6 +32,7 @@ class _Derivative:
     call: Call
     saved: tuple[str, ...]
     varied: tuple[str, ...]
+    outputs: tuple[str, ...]  # Of the float outputs, those whose tangents are read.
     linearized: Any  # The tree of what `jax.linearize` gave, or None once that no longer fits.
 
     def split(self, operands: Sequence[Any]) -> tuple[Arrays, dict[str, Any], list[Array]]:
@@ -40,18 +44,19 @@ class _Derivative:
 def output_tangents(call: Call, linearized: Callable, saved: Arrays, tangents: Arrays) -> Arrays:
     """`linearized` is the `jax.custom_vjp`'s, from `tangents` to those of the float outputs."""
     leaves, tree = jax.tree.flatten(linearized)
-    derivative = _Derivative(call, tuple(saved), tuple(tangents), tree)
+    outputs = tuple(call.operation.float_outputs)
+    derivative = _Derivative(call, tuple(saved), tuple(tangents), outputs, tree)
     found = _linear_p.bind(*saved.values(), *tangents.values(), *leaves, derivative=derivative)
-    return dict(zip(call.operation.float_outputs, found, strict=True))
+    return dict(zip(outputs, found, strict=True))
 
 
 def _evaluate(*operands: Array, derivative: _Derivative) -> list[Array]:
-    return derivative.call.tangents(*derivative.split(operands)[:2])
+    return derivative.call.tangents(*derivative.split(operands)[:2], derivative.outputs)
 
 
 def _abstract_eval(*operands: Any, derivative: _Derivative) -> list[Any]:
     call, own = derivative.call, operands[: len(derivative.saved + derivative.varied)]
-    shapes = map(call.shapes(own, Role.OUTPUT).__getitem__, call.operation.float_outputs)
+    shapes = map(call.shapes(own, Role.OUTPUT).__getitem__, derivative.outputs)
     return [result_aval(own, shape.shape, shape.dtype, call.batch_rank) for shape in shapes]
 
 
@@ -60,7 +65,8 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, derivative: _Derivativ
     if any(map(ad.is_undefined_primal, [*saved.values(), *leaves])):
         refuse_second_derivative()
     names = derivative.call.operation.float_outputs
-    used = {n: x for n, x in zip(names, cotangents, strict=True) if not isinstance(x, ad.Zero)}
+    given = zip(derivative.outputs, cotangents, strict=True)
+    used = {name: x for name, x in given if not isinstance(x, ad.Zero)}
     wanted = {name: x.aval for name, x in tangents.items() if ad.is_undefined_primal(x)}
     if not used:
         gradients = {}
@@ -69,8 +75,8 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, derivative: _Derivativ
     else:
         linearized = derivative.linearized.unflatten(leaves)
 
-        def to_used(*given: Array) -> Arrays:
-            return {n: x for n, x in zip(names, linearized(*given), strict=True) if n in used}
+        def to_used(*inputs: Array) -> Arrays:
+            return {n: x for n, x in zip(names, linearized(*inputs), strict=True) if n in used}
 
         transposed = jax.linear_transpose(to_used, *wanted.values())
         gradients = dict(zip(wanted, transposed(used), strict=True))
@@ -95,6 +101,14 @@ def _batch(
     return outputs, [0] * len(outputs)
 
 
+def _drop_unread(used: Sequence[bool], equation: Any) -> tuple[list[bool], Any]:
+    derivative = equation.params["derivative"]
+    outputs = tuple(itertools.compress(derivative.outputs, used))
+    return narrowed(
+        equation, used, used, derivative=dataclasses.replace(derivative, outputs=outputs)
+    )
+
+
 _linear_p = Primitive("jax_splat_linear")
 _linear_p.multiple_results = True
 _linear_p.def_impl(_evaluate)
@@ -102,4 +116,5 @@ _linear_p.def_abstract_eval(_abstract_eval)
 ad.primitive_transposes[_linear_p] = _transpose
 ad.primitive_jvps[_linear_p] = _jvp
 batching.primitive_batchers[_linear_p] = _batch
+set_dead_code_rule(_linear_p, _drop_unread)
 mlir.register_lowering(_linear_p, mlir.lower_fun(_evaluate))

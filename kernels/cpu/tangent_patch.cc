@@ -24,7 +24,7 @@ void blend_pass(const BlendTangentArguments& a, uint32_t walk_index, uint32_t ra
                        SPLAT_LAMBDA { pixels.blend(raw_alpha, at, values, &own, rules); });
       });
   walk.finish([&](int column, int row, const PixelTangents<P, float>& pixel) {
-    tangents.store_pixel(walk.viewport, column, row, pixel);
+    a.store_tangent(view, walk.viewport, column, row, pixel, 0);
   });
 }
 

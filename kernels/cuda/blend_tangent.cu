@@ -76,11 +76,14 @@ SPLAT_DEVICE void blend_tiles(const BlendTangentArguments& a, const WalkTangents
     }
   }
 
-  SPLAT_UNROLL
-  for (int i = 0; i < Tiles::kCount; ++i) {
-    tangents.store_pixel(a.job.viewport(place.view), tiles.left + tiles.column(i),
-                         tiles.top + tiles.row(), pixels[i]);
-  }
+  const Viewport same = a.job.viewport(place.view);
+  tangents.for_each_view([&](int tangent, uint32_t view) {
+    SPLAT_UNROLL
+    for (int i = 0; i < Tiles::kCount; ++i) {
+      a.store_tangent(view, same, tiles.left + tiles.column(i), tiles.top + tiles.row(), pixels[i],
+                      tangent);
+    }
+  });
 }
 
 template <class P>
@@ -90,8 +93,8 @@ __global__ void __launch_bounds__(kBlendThreads, P::kTangents > 1  ? 3
     blend_tangent_kernel(const __grid_constant__ BlendTangentArguments a, uint32_t walks) {
   await_previous_kernel();
   __shared__ Storage<P> storage[kBlendWarps];
-  const WalkTangents<P> tangents(a, WarpPlace::turn(walks));
-  const WarpPlace place(a, walks, tangents.view());
+  const WarpPlace place(a, walks, [&](uint32_t walk) { return WalkTangents<P>(a, walk).view(); });
+  const WalkTangents<P> tangents(a, place.walk);
   Storage<P>& own = warp_element(storage);
   with_tiles<P>(place, kTwoTilesFrom<P>,
                 [&](auto tiles) { blend_tiles(a, tangents, place, tiles, own); });

@@ -57,9 +57,15 @@ enum class Views {
   kOne,
 };
 
+// The most that spill few registers.
+constexpr int resident_blocks(int coefficients, uint32_t features, Views views) {
+  if (views == Views::kAny) return 2;
+  if (features & kCameraGradient) return 3;
+  return views == Views::kOne || coefficients <= 4 ? 4 : 3;
+}
+
 template <int K, uint32_t kFeatures, Views kViews, class Source>
-__global__ void __launch_bounds__(
-    kThreads, kViews == Views::kOne || (kViews == Views::kOneScene && K <= 4) ? 4 : 3)
+__global__ void __launch_bounds__(kThreads, resident_blocks(K, kFeatures, kViews))
     project_backward_kernel(const __grid_constant__ ProjectBackwardArguments<Source> a,
                             uint32_t chunks) {
   await_previous_kernel();
@@ -153,11 +159,13 @@ void project_backward(Device& device, const ProjectBackwardArguments<Source>& a)
       kernel = project_backward_kernel<K, 0, Views::kOneScene, Source>;
     // These are what training runs. The public `project` goes without them.
     if constexpr (std::is_same_v<Source, FromMoments>) {
-      constexpr uint32_t kPinhole = kOutputs | kCameraGradient;
+      constexpr uint32_t kPinhole = kOutputs | kCameraGradient, kCamera = kOptics | kCameraGradient;
       if (features == 0 && is_one_view) {
         kernel = project_backward_kernel<K, 0, Views::kOne, Source>;
       } else if (features == kOptics && is_one_view) {
         kernel = project_backward_kernel<K, kOptics, Views::kOne, Source>;
+      } else if ((features & ~kCamera) == 0 && is_one_view) {
+        kernel = project_backward_kernel<K, kCamera, Views::kOne, Source>;
       } else if (features != 0 && (features & ~kPinhole) == 0) {
         kernel = project_backward_kernel<K, kPinhole, Views::kAny, Source>;
       }

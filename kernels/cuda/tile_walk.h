@@ -24,27 +24,21 @@ inline int64_t blend_blocks(const Job& job) { return blend_blocks(job, job.views
 // A warp's place in the grid. The walks, which are mostly one for each view, take turns, so that
 // the longest lists of all of them start first.
 struct WarpPlace {
-  uint32_t view;
+  uint32_t walk, view;
   Patch patch;
   uint32_t index;  // Among the patch's warps.
 
   SPLAT_DEVICE explicit WarpPlace(const PassArguments& a)
-      : WarpPlace(a, a.job.views, a.job.first_view + turn(a.job.views)) {}
+      : WarpPlace(a, a.job.views, [&](uint32_t walk) { return a.job.first_view + walk; }) {}
 
-  SPLAT_DEVICE WarpPlace(const PassArguments& a, uint32_t walks, uint32_t view)
-      : view(view),
-        patch(a.binned.patches.at(a.job.batch, view)[rank(walks)]),
-        index(blockIdx.x % kBlendBlocksPerPatch * kBlendWarps + warp_id()) {}
-
-  // The walk that this block belongs to.
-  SPLAT_DEVICE static uint32_t turn(uint32_t walks) {
-    return blockIdx.x / kBlendBlocksPerPatch - rank(walks) * walks;
-  }
-
- private:
-  SPLAT_DEVICE static uint32_t rank(uint32_t walks) {
+  template <class ViewOf>
+  SPLAT_DEVICE WarpPlace(const PassArguments& a, uint32_t walks, ViewOf view_of) {
     const uint32_t item = blockIdx.x / kBlendBlocksPerPatch;
-    return walks == 1 ? item : item / walks;
+    const uint32_t rank = walks == 1 ? item : item / walks;
+    walk = item - rank * walks;
+    view = view_of(walk);
+    patch = a.binned.patches.at(a.job.batch, view)[rank];
+    index = blockIdx.x % kBlendBlocksPerPatch * kBlendWarps + warp_id();
   }
 };
 

@@ -43,21 +43,18 @@ struct Wrapped : Projected {
 // period of 0, that is the splat itself.
 template <class Visit>
 SPLAT_INLINE void for_each_copy(Splat splat, float period, int left, int width, Visit visit) {
-  float step = 0;
-  if (period != 0) {
-    // A little past the outer pixels' centres, where rounding may choose either copy.
-    const float begin = left + 0.25f - splat.mean.x, length = width - 0.5f;
-    const float first = turns_in(begin, 1 / period), last = turns_in(begin + length, 1 / period);
-    splat.mean.x += first * period;
-    step = (last - first) * period;
-    // A band across the picture bounds any number of copies.
-    if (!(fabsf(last - first) <= 1)) splat.whitening.xx = 1e-9f, splat.whitening.xy = 0, step = 0;
-  }
+  if (period == 0) return visit(splat);
+  // A little past the outer pixels' centres, where rounding may choose either copy.
+  const float begin = left + 0.25f - splat.mean.x, length = width - 0.5f;
+  const float first = turns_in(begin, 1 / period), last = turns_in(begin + length, 1 / period);
+  splat.mean.x += first * period;
+  // A band across the picture bounds any number of copies.
+  const float steps = fabsf(last - first);
+  if (!(steps <= 1)) splat.whitening.xx = 1e-9f, splat.whitening.xy = 0;
   SPLAT_NO_UNROLL
-  while (true) {
+  for (int copies = steps == 1 ? 2 : 1; copies > 0; --copies) {
     visit(splat);
-    if (step == 0) return;
-    splat.mean.x += step, step = 0;
+    splat.mean.x += (last - first) * period;
   }
 }
 

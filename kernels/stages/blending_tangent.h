@@ -89,6 +89,15 @@ struct BlendTangentArguments : BlendArguments {
   SPLAT_INLINE uint32_t walks(uint32_t count) const {
     return group.items * divide_up(group.members, count);
   }
+
+  template <class P>
+  SPLAT_INLINE void store_tangent(uint32_t view, const Viewport& viewport, int column, int row,
+                                  const PixelTangents<P, float>& pixel, int tangent) const {
+    const auto& own = pixel.tangents[tangent];
+    Pixel<P, float> t{0, pixel.final_transmittance * own.log_transmittance};
+    memcpy(t.sums, own.sums, sizeof(t.sums));
+    store_pixel(view, viewport, column, row, t, 0);
+  }
 };
 
 // Where one walk's tangents lie, those of its splats and those of its pixels.
@@ -131,14 +140,12 @@ class WalkTangents {
     }
   }
 
-  SPLAT_INLINE void store_pixel(const Viewport& viewport, int column, int row,
-                                const PixelTangents<P, float>& pixel) const {
+  // Calls visit(tangent, its view) for each of the walk's.
+  template <class Visit>
+  SPLAT_INLINE void for_each_view(Visit visit) const {
     SPLAT_UNROLL
     for (int i = 0; i < P::kTangents; ++i) {
-      const auto& tangent = pixel.tangents[i];
-      Pixel<P, float> t{0, pixel.final_transmittance * tangent.log_transmittance};
-      memcpy(t.sums, tangent.sums, sizeof(t.sums));
-      if (i < count_) a_.store_pixel(view(i), viewport, column, row, t, 0);
+      if (i < count_) visit(i, view(i));
     }
   }
 

@@ -69,7 +69,6 @@ SPLAT_INLINE Numbers<12> top_rows(const Affine<float>& map) {
   return {{x.x, x.y, x.z, map.shift.x, y.x, y.y, y.z, map.shift.y, z.x, z.y, z.z, map.shift.z}};
 }
 
-// In the functions below, an array that is absent reads as zero, as a tangent may be.
 template <class Value>
 SPLAT_INLINE Value load(const Batched<float>& array, const Batch& batch, uint32_t view) {
   return array ? *reinterpret_cast<const Value*>(array.at(batch, view)) : Value{};
@@ -84,10 +83,16 @@ struct alignas(16) PlainCamera {
 
 SPLAT_INLINE PlainCamera load_camera(const CameraArrays& cameras, const Batch& batch,
                                      uint32_t view) {
-  const Affine<float> pose =
-      cameras.poses ? load_affine(cameras.poses.at(batch, view)) : Affine<float>{};
-  return {pose, load<Vec2>(cameras.focals, batch, view), load<Vec2>(cameras.centers, batch, view),
-          pose.origin()};
+  const Affine<float> pose = load_affine(cameras.poses.at(batch, view));
+  return {pose, *reinterpret_cast<const Vec2*>(cameras.focals.at(batch, view)),
+          *reinterpret_cast<const Vec2*>(cameras.centers.at(batch, view)), pose.origin()};
+}
+
+// Here and in `load_view`, a tangent that is absent reads as zero.
+SPLAT_INLINE PlainCamera load_camera_tangent(const CameraArrays& t, const Batch& batch,
+                                             uint32_t view) {
+  return {t.poses ? load_affine(t.poses.at(batch, view)) : Affine<float>{},
+          load<Vec2>(t.focals, batch, view), load<Vec2>(t.centers, batch, view)};
 }
 
 // The index of a row's matrix, or −1 if it stays where it is.

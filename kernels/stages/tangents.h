@@ -91,7 +91,7 @@ struct ProjectTangentArguments : Inputs {
     const Batch& batch = job.batch;
     const SceneArrays& t = tangents.scene;
     const int32_t part = options.has_motion ? part_of(motion, job, view, row) : -1;
-    const PlainCamera camera = load_camera(tangents.cameras, batch, view);
+    const PlainCamera camera = load_camera_tangent(tangents.cameras, batch, view);
     return linearizer(
         {load<Vec3>(t.means, batch, view, row), load<Vec3>(t.log_scales, batch, view, row),
          load<Quaternion>(t.quats, batch, view, row),

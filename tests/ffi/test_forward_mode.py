@@ -167,6 +167,7 @@ def test_a_poses_jacobian_is_two_calls_with_one_set_of_lists_and_no_other_tangen
     assert "tensor<6x" not in forward
     assert "d_camera_from_world" in tangent
     assert "d_means" not in tangent
+    assert "d_alpha" not in tangent
 
 
 @pytest.mark.sanitizer
