@@ -13,12 +13,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from measure import cotangent_for, milliseconds, print_table, stage_milliseconds
-from workloads import playbot, ring
+from workloads import DISTORTION, playbot, ring
 
 import jax_splat as js
 
 _Function = Callable[..., Any]
-_DISTORTION = (-0.05, 0.02, 0.001, -0.001, 0.005, 0.01, -0.005, 0.002)
 # A hand-held camera: 2 cm and about a degree while a frame is read.
 _SHUTTER = (0.02, 0.005, 0.005, 0.01, 0.02, 0.005)
 
@@ -56,9 +55,9 @@ def lenses() -> None:
 
     changes: dict[str, dict[str, Any]] = {
         "pinhole": {},
-        "distorted": {"distortion": _DISTORTION},
+        "distorted": {"distortion": DISTORTION},
         "rolling shutter": {"shutter": _SHUTTER},
-        "both": {"distortion": _DISTORTION, "shutter": _SHUTTER},
+        "both": {"distortion": DISTORTION, "shutter": _SHUTTER},
         "distorted fisheye": {"model": "fisheye", "distortion": (0.3, 0.1, 0.0, 0.0)},
         "equirectangular": {"model": "equirectangular"},
     }

@@ -36,6 +36,15 @@ class Gsplat:
         if workload.depth:
             self._keywords["render_mode"] = "RGB+ED"
             cotangent = jnp.concatenate([cotangent[0], cotangent[1][..., None]], axis=-1)
+        self._rasterize = gsplat.rasterization
+        if workload.options.footprint == "surfel":
+            self._rasterize = gsplat.rasterization_2dgs
+        elif workload.options.footprint == "ray":
+            self._keywords |= {"with_ut": True, "with_eval3d": True}
+        if (distortion := workload.calls[0].distortion) is not None:
+            k = _tensor(distortion)[None]
+            radial, tangential = k[:, [0, 1, 4, 5, 6, 7]], k[:, 2:4].contiguous()
+            self._keywords |= {"radial_coeffs": radial, "tangential_coeffs": tangential}
         self._fields = [
             _tensor(scene.means),
             _tensor(scene.quats),
@@ -58,7 +67,7 @@ class Gsplat:
 
     def _draw(self, camera: _Camera) -> torch.Tensor:
         height, width = self._workload.size
-        return gsplat.rasterization(*self._fields, *camera, width, height, **self._keywords)[0]
+        return self._rasterize(*self._fields, *camera, width, height, **self._keywords)[0]
 
     @torch.no_grad()
     def forward(self, camera: _Camera) -> torch.Tensor:

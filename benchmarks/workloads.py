@@ -14,6 +14,7 @@ import numpy as np
 import jax_splat as js
 
 _SHARED = Path(os.environ.get("JAX_SPLAT_SHARED", Path(__file__).resolve().parents[2] / "shared"))
+DISTORTION = (-0.05, 0.02, 0.001, -0.001, 0.005, 0.01, -0.005, 0.002)
 
 
 @dataclasses.dataclass(frozen=True)

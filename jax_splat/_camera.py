@@ -214,7 +214,7 @@ class Camera(eqx.Module):
         With a shutter, that frame is the camera's while it reads the pixel's row.
         """
         self._check_single()
-        return rays_of(self)
+        return rays_of(self, (0, 0), (self.height, self.width))
 
     def _check_single(self) -> None:
         if batch := self._batch_shape():

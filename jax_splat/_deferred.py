@@ -56,6 +56,7 @@ def render_deferred(
     background: Background | Float[ArrayLike, "V C"] = None,
     depth: str | None = None,
     normal: bool = False,
+    depth_variance: bool = False,
     window: Window | None = None,
     options: Options = DEFAULT_OPTIONS,
     motion: Motion | None = None,
@@ -75,7 +76,7 @@ def render_deferred(
         patch_size = static_int("patch_size", patch_size, 1)
     if isinstance(window, Window):
         window = Window(*window_corner(window), window.height, window.width)
-    background, outputs = as_leaf(background), Outputs(depth, normal)
+    background, outputs = as_leaf(background), Outputs(depth, normal, depth_variance)
     check_views(gaussians, cameras, motion, background, outputs, window, None, options)
     inputs = _Inputs(gaussians, cameras, background, window, *split_motion(motion))
     return _compiled(

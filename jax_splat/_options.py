@@ -10,6 +10,9 @@ import jax.core
 from jax_splat._base.checks import static_bool, static_int
 from jax_splat._base.pickles import set_state
 
+FOOTPRINTS = ("projected", "ray", "surfel")
+_BLUR = 0.3
+
 
 class Options(eqx.Module):
     """How Gaussians are drawn. Every field is static: a new value compiles again.
@@ -23,6 +26,9 @@ class Options(eqx.Module):
         deterministic: Bit-identical gradients from run to run, for a slower backward pass.
         radial: Depth is the distance from the camera, not camera z, in `near`, `far`, the order and
             the outputs. A fisheye then sees past 90°. An equirectangular camera is always radial.
+        footprint: `"projected"` linearises the lens at each mean, as 3DGS does. `"ray"` takes each
+            Gaussian's densest point on a pixel's ray, and `"surfel"` makes it a disc across its
+            first two axes, as 2DGS does. `blur` and `antialias` belong to the first alone.
     """
 
     near: float = eqx.field(static=True)
@@ -33,6 +39,7 @@ class Options(eqx.Module):
     capacity: int | None = eqx.field(static=True)
     deterministic: bool = eqx.field(static=True)
     radial: bool = eqx.field(static=True, default=False)
+    footprint: str = eqx.field(static=True, default="projected")
 
     __setstate__ = set_state
 
@@ -40,13 +47,14 @@ class Options(eqx.Module):
         self,
         near: float = 0.01,
         far: float = 1e10,
-        blur: float = 0.3,
+        blur: float = _BLUR,
         antialias: bool = False,
         max_alpha: float = 0.999,
         capacity: int | None = None,
         deterministic: bool = False,
         *,
         radial: bool = False,
+        footprint: str = "projected",
     ) -> None:
         self.near = _static_float("near", near)
         self.far = _static_float("far", far)
@@ -56,6 +64,16 @@ class Options(eqx.Module):
         self.capacity = None if capacity is None else static_int("capacity", capacity, 0)
         self.deterministic = static_bool("deterministic", deterministic)
         self.radial = static_bool("radial", radial)
+        self.footprint = footprint
+        if not isinstance(footprint, str) or footprint not in FOOTPRINTS:
+            raise ValueError(
+                f"footprint is {footprint!r}: pass one of {', '.join(map(repr, FOOTPRINTS))}."
+            )
+        if footprint != "projected" and (self.antialias or self.blur not in (0, _BLUR)):
+            raise ValueError(
+                f"the {footprint} footprint has no blur and no antialiasing: leave both out, or "
+                'pass footprint="projected".'
+            )
         if not self.near <= self.far:
             raise ValueError(f"near is {near} and far is {far}: pass near ≤ far.")
         if not 0 <= self.blur < math.inf:

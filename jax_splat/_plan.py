@@ -36,6 +36,7 @@ def plan(
     views: int = 1,
     depth: str | None = None,
     normal: bool = False,
+    depth_variance: bool = False,
     gradient: bool = True,
     probe: bool = False,
     options: Options = DEFAULT_OPTIONS,
@@ -45,7 +46,9 @@ def plan(
     It fits every possible input. With `gradient=False` it is for the forward pass alone, and
     with `probe=True` for a call that differentiates a `Probe`.
     """
-    request = Request(count, channels, height, width, options, Outputs(depth, normal))
+    request = Request(
+        count, channels, height, width, options, Outputs(depth, normal, depth_variance)
+    )
     operation = request.operation("render")
     capacity = int(dict(operation.attributes)["capacity"])
     views = static_int("views", views, 0, MAX_VIEWS)

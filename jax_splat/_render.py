@@ -18,6 +18,7 @@ def render(
     background: Background = None,
     depth: str | None = None,
     normal: bool = False,
+    depth_variance: bool = False,
     window: Window | None = None,
     probe: Probe | None = None,
     options: Options = DEFAULT_OPTIONS,
@@ -32,11 +33,12 @@ def render(
         depth: Also gives camera z: the weighted mean of the Gaussians' `"center"` or of their
             densest points along the ray (`"surface"`), or that point of the `"median"` Gaussian.
         normal: Also gives unit normals in the camera's frame.
+        depth_variance: Also gives the weighted variance of the depths that `depth` is the mean of.
         window: Draws only this part of the picture.
         probe: Changes nothing, but its gradient holds statistics for densification. See `Probe`.
         motion: Moves parts of the scene as they are drawn.
     """
-    outputs = Outputs(depth, normal)
+    outputs = Outputs(depth, normal, depth_variance)
     return draw_scene(gaussians, camera, motion, background, outputs, window, probe, options)
 
 
@@ -46,14 +48,16 @@ def project(
     *,
     depth: str | None = None,
     normal: bool = False,
+    depth_variance: bool = False,
     options: Options = DEFAULT_OPTIONS,
     motion: Motion | None = None,
 ) -> Splats:
     """The first half of `render`: each Gaussian's footprint and colour in the camera's image.
 
-    Pass the `depth` and `normal` that `rasterize` will get.
+    Pass the outputs and the footprint that `rasterize` will get.
     """
-    return project_scene(gaussians, camera, motion, Outputs(depth, normal), options)
+    outputs = Outputs(depth, normal, depth_variance)
+    return project_scene(gaussians, camera, motion, outputs, options)
 
 
 def rasterize(
@@ -64,6 +68,7 @@ def rasterize(
     background: Background = None,
     depth: str | None = None,
     normal: bool = False,
+    depth_variance: bool = False,
     window: Window | None = None,
     probe: Probe | None = None,
     options: Options = DEFAULT_OPTIONS,
@@ -71,7 +76,7 @@ def rasterize(
     """The second half of `render`: sorts splats by depth and blends them.
 
     Of `options`, `max_alpha` and `capacity` act here, `deterministic` in both, and the rest in
-    `project`.
+    `project`. The ray and surfel footprints need the same options in both.
     """
-    outputs = Outputs(depth, normal)
+    outputs = Outputs(depth, normal, depth_variance)
     return draw_splats(splats, (height, width), background, outputs, window, probe, options)

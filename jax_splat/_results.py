@@ -8,10 +8,15 @@ from jaxtyping import Array, Bool, Float, Int
 from jax_splat._base.concrete import is_concrete
 from jax_splat._base.pickles import set_state
 from jax_splat._base.pixels import contact_sheet
+from jax_splat._camera import Camera
+from jax_splat._motion import Motion
 
 
 class Splats(eqx.Module):
     """Gaussians as one camera sees them, in pixels. A row that is not drawn is zero throughout.
+
+    The ray and surfel footprints are no ellipses in the picture. For them `means`, `conics`,
+    `depths`, `depth_slopes`, `normals` and `period` are None, and the last five fields are set.
 
     Attributes:
         conics: `(a, b, c)` of the inverse covariance `[[a, b], [b, c]]`, blur included.
@@ -23,18 +28,25 @@ class Splats(eqx.Module):
         depth_slopes: How depth changes per pixel, for `depth="surface"` and `"median"`.
         normals: In the camera's frame, for `normal=True`.
         period: The number of pixels after which an equirectangular camera's picture repeats.
+        world_means, log_scales, quats: The Gaussians' own.
+        camera, motion: Those that `project` was given.
     """
 
-    means: Float[Array, "*batch N 2"]
-    conics: Float[Array, "*batch N 3"]
+    means: Float[Array, "*batch N 2"] | None
+    conics: Float[Array, "*batch N 3"] | None
     opacities: Float[Array, "*batch N"]
     colors: Float[Array, "*batch N C"]
-    depths: Float[Array, "*batch N"]
+    depths: Float[Array, "*batch N"] | None
     radii: Int[Array, "*batch N 2"]
     invalid: Bool[Array, "*batch N"] | None = None
     depth_slopes: Float[Array, "*batch N 2"] | None = None
     normals: Float[Array, "*batch N 3"] | None = None
     period: Float[Array, "*batch"] | None = None
+    world_means: Float[Array, "*batch N 3"] | None = None
+    log_scales: Float[Array, "*batch N 3"] | None = None
+    quats: Float[Array, "*batch N 4"] | None = None
+    camera: Camera | None = None
+    motion: Motion | None = None
 
     __setstate__ = set_state
 
@@ -68,6 +80,9 @@ class Rendering(eqx.Module):
     depth: Float[Array, "*batch H W"] | None
     normal: Float[Array, "*batch H W 3"] | None
     stats: Stats
+    depth_variance: Float[Array, "*batch H W"] | None = None
+
+    __setstate__ = set_state
 
     def _repr_png_(self) -> bytes | None:
         """What a notebook shows."""

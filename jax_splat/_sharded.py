@@ -38,6 +38,7 @@ def render_sharded(
     background: Background | Float[ArrayLike, "V C"] = None,
     depth: str | None = None,
     normal: bool = False,
+    depth_variance: bool = False,
     probe: Probe | None = None,
     options: Options = DEFAULT_OPTIONS,
     motion: Motion | None = None,
@@ -62,7 +63,7 @@ def render_sharded(
             "outside, or use render for each device's own views."
         )
     background = as_leaf(background)
-    outputs = Outputs(depth, normal)
+    outputs = Outputs(depth, normal, depth_variance)
     views = check_views(gaussians, cameras, motion, background, outputs, None, probe, options)
     settings = _Settings(mesh, views, outputs, options)
     inputs = reverse_only("render_sharded", (gaussians, cameras, motion, background, probe))
@@ -171,16 +172,26 @@ def _exchanged(
     assert splats.invalid is not None
     fields: dict[str, Any] = dict(vars(splats))
     fields |= {"opacities": jnp.where(splats.invalid, _INVALID, splats.opacities)}
-    del fields["radii"], fields["invalid"], fields["period"]
-    period = None if splats.period is None else settings.layout.own(splats.period)
+    del fields["radii"], fields["invalid"], fields["motion"]
+    by_view = {name: fields.pop(name) for name in ("period", "camera")}
     # Where depths only set the order, they have no gradient.
     fixed = {} if settings.outputs.depth else {"depths": fields.pop("depths")}
+    if (motion := splats.motion) is not None and motion.parts is None:
+        fields["motion"] = jax.tree.map(jnp.float32, motion)
+    elif motion is not None:
+        by_view["matrices"] = motion.world_from_part
+        # In two halves, each of which a float holds exactly.
+        fixed["parts"] = jnp.float32(jnp.stack(divmod(jnp.int32(motion.parts), 2**16), axis=-1))
     probe = jax.tree.map(jnp.float32, probe)
     fields, fixed, probe = exchange(settings.layout, fields, fixed, probe)
+    fields |= jax.tree.map(settings.layout.own, by_view)
+    if "parts" in fixed:
+        high, low = jnp.unstack(jnp.int32(fixed.pop("parts")), axis=-1)
+        fields["motion"] = Motion(fields.pop("matrices"), high * 2**16 + low)
     opacities = fields["opacities"]
     radii = jnp.stack([opacities > 0] * 2, axis=-1).astype(jnp.int32)
     fields |= jax.lax.stop_gradient(fixed)
-    return Splats(**fields, radii=radii, invalid=opacities == _INVALID, period=period), probe
+    return Splats(**fields, radii=radii, invalid=opacities == _INVALID), probe
 
 
 def _joined(layout: Layout, own: Rendering, height: int) -> Rendering:

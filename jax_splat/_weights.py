@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from jax_splat._base.checks import static_int
 from jax_splat._camera import Camera
 from jax_splat._ffi.differentiable import run
-from jax_splat._ffi.operands import corner_operand, scene_request, small_operand
+from jax_splat._ffi.operands import corner_operand, ray_operands, scene_request, small_operand
 from jax_splat._ffi.outputs import Outputs
 from jax_splat._gaussians import Gaussians
 from jax_splat._motion import Motion
@@ -63,6 +63,7 @@ def contributions(
     if mask is not None:
         size = (window or camera).height, (window or camera).width
         operands["mask"] = small_operand("mask", jnp.asarray(mask, jnp.float32), size, "masks")
+    operands |= ray_operands(operation, camera, operands, window)
     found = run(operation, operands | {"window": corner_operand(window)})
     return Contributions(found["total"][: request.count], found["largest"], found["pixels"])
 
@@ -80,5 +81,6 @@ def pick(
     request, operands = scene_request(gaussians, camera, motion, Outputs(), window, options)
     request = dataclasses.replace(request, picks=static_int("count", count, 1, _MAX_PICKS))
     operation = dataclasses.replace(request.operation("pick"), has_derivatives=False)
+    operands |= ray_operands(operation, camera, operands, window)
     found = run(operation, operands | {"window": corner_operand(window)})
     return Picks(found["indices"], found["weights"])

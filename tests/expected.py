@@ -21,6 +21,7 @@ from jax_splat._ffi import native
 ALPHA_ROUNDING = 2e-4
 _PAIRS_PER_CHUNK = 2**16
 _MOST_CHANNELS = 512
+_DEPTHS = ("center", "surface", "median", "center_variance", "surface_variance")
 
 
 class Expected(NamedTuple):
@@ -129,7 +130,7 @@ def blend(splats, background, view, cotangents, *, only=None, window=None, round
     step = _PAIRS_PER_CHUNK // rows
     shapes = {"image": (step, channels), "alpha": (step,)}
     if cotangents.keys() - shapes.keys():
-        shapes |= dict.fromkeys(("center", "surface", "median"), (step,)) | {"normal": (step, 3)}
+        shapes |= dict.fromkeys(_DEPTHS, (step,)) | {"normal": (step, 3)}
     median = "median" in cotangents
     for start in range(0, len(pixels), step):
         chunk = pixels[start : start + step]
@@ -157,8 +158,10 @@ def blend(splats, background, view, cotangents, *, only=None, window=None, round
 
 def render(inputs, view, cotangents=None, **keywords):
     """As `blend`, from and to the inputs. By default, the view's outputs get random cotangents."""
-    splats, _ = project(inputs, view)
     cotangents = cotangents or scenes.cotangents(view, channels=len(inputs["background"]))
+    if view.options.footprint != "projected":
+        return _render_whole(inputs, view, cotangents, **keywords)
+    splats, _ = project(inputs, view)
     blended = blend(splats, inputs["background"], view, cotangents, **keywords)
     to_background = blended.gradients.pop("background")
     _, gradients = project(inputs, view, blended.gradients)
@@ -170,14 +173,49 @@ def _all_pixels(view):
     return np.argwhere(np.ones(size)) + np.array([top, left]), size
 
 
-@functools.partial(jax.jit, static_argnames="model")
-def _tangents(inputs, tangents, pixels, settings, model):
+def _scene(inputs, pixels, settings, kind, *, rounding=ALPHA_ROUNDING, median):
+    """The splats, their tracer, and the borderline pixels."""
+    splats = reference.project(inputs, settings, *kind)
+    trace = reference.tracer(inputs, pixels, settings, *kind)
+    unsure = reference.borderline(splats, pixels, settings, trace, rounding=rounding, median=median)
+    return splats, trace, unsure & (rounding > 0)
+
+
+def _kind(view):
+    return view.model, view.options.footprint
+
+
+@functools.partial(jax.jit, static_argnames="kind")
+def _whole(inputs, cotangents, pixels, settings, kind, rounding):
     def draw(inputs):
-        splats = reference.project(inputs, settings, model)
-        unsure = reference.borderline(
-            splats, pixels, settings, rounding=ALPHA_ROUNDING, median=True
+        median = "median" in cotangents
+        splats, trace, unsure = _scene(
+            inputs, pixels, settings, kind, rounding=rounding, median=median
         )
-        return reference.blend(splats, inputs["background"], pixels, settings), unsure
+        outputs = reference.blend(splats, inputs["background"], pixels, settings, trace)
+        return {name: outputs[name].reshape(x.shape) for name, x in cotangents.items()}, unsure
+
+    outputs, pull_back, unsure = jax.vjp(draw, inputs, has_aux=True)
+    compared = ~unsure.reshape(cotangents["alpha"].shape)
+    kept = {name: jnp.where(compared.T, x.T, 0).T for name, x in cotangents.items()}
+    return outputs, pull_back(kept)[0], compared
+
+
+def _render_whole(inputs, view, cotangents, rounding=ALPHA_ROUNDING):
+    """For a small scene, since it is not drawn in chunks."""
+    with float64():
+        doubles = jax.tree.map(np.float64, (inputs, cotangents))
+        how = _all_pixels(view)[0], _settings(view), _kind(view), float(rounding)
+        outputs, gradients, compared = jax.device_get(_whole(*doubles, *how))
+    assert compared.mean() >= 0.95
+    return Expected(outputs, gradients, _masked(cotangents, compared), compared)
+
+
+@functools.partial(jax.jit, static_argnames="kind")
+def _tangents(inputs, tangents, pixels, settings, kind):
+    def draw(inputs):
+        splats, trace, unsure = _scene(inputs, pixels, settings, kind, median=True)
+        return reference.blend(splats, inputs["background"], pixels, settings, trace), unsure
 
     return jax.jvp(draw, (inputs,), (tangents,), has_aux=True)[1:]
 
@@ -187,18 +225,17 @@ def assert_tangents_match(got, inputs, tangents, view):
     pixels, size = _all_pixels(view)
     with float64():
         doubles = jax.tree.map(np.float64, (inputs, tangents))
-        wanted, unsure = jax.device_get(_tangents(*doubles, pixels, _settings(view), view.model))
+        wanted, unsure = jax.device_get(_tangents(*doubles, pixels, _settings(view), _kind(view)))
     assert unsure.mean() < 0.05
     wanted = {name: wanted[name].reshape(got[name].shape) for name in got}
     compared = ~unsure.reshape(size)
     scenes.assert_close(_masked(got, compared), _masked(wanted, compared), scenes.GRADIENT_ERROR)
 
 
-@functools.partial(jax.jit, static_argnames="model")
-def _weights(inputs, pixels, settings, model):
-    splats = reference.project(inputs, settings, model)
-    unsure = reference.borderline(splats, pixels, settings, rounding=ALPHA_ROUNDING, median=False)
-    return reference.weights(splats, pixels, settings), unsure
+@functools.partial(jax.jit, static_argnames="kind")
+def _weights(inputs, pixels, settings, kind):
+    splats, trace, unsure = _scene(inputs, pixels, settings, kind, median=False)
+    return reference.weights(splats, pixels, settings, trace), unsure
 
 
 def weights(inputs, view):
@@ -206,7 +243,7 @@ def weights(inputs, view):
     pixels, size = _all_pixels(view)
     with float64():
         doubles = jax.tree.map(np.float64, inputs)
-        found, unsure = jax.device_get(_weights(doubles, pixels, _settings(view), view.model))
+        found, unsure = jax.device_get(_weights(doubles, pixels, _settings(view), _kind(view)))
     assert unsure.mean() < 0.05
     return found.reshape(*size, -1), ~unsure.reshape(size)
 

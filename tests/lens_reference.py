@@ -31,9 +31,11 @@ def _stretch(model, k, s):
 def lens(model, camera, point):
     """Where a point lands, before focal length and centre."""
     place = _ideal(model, point)
-    if "distortion" not in camera:
-        return place
-    k, s, (x, y) = camera["distortion"], place @ place, place
+    return _distorted(model, camera["distortion"], place) if "distortion" in camera else place
+
+
+def _distorted(model, k, place):
+    s, (x, y) = place @ place, place
     radial = place * _stretch(model, k, s)
     if model == "fisheye":
         return radial
@@ -47,13 +49,45 @@ def pixel(model, camera, point):
     return camera["focal"] * lens(model, camera, point) + camera["center"]
 
 
+def _fold(model, camera):
+    slopes = jax.vmap(jax.grad(lambda r: r * _stretch(model, camera["distortion"], r * r)))(_RADII)
+    return jnp.min(jnp.where(slopes > 0, jnp.inf, _RADII))
+
+
 def has_place(model, camera, point, radial):
     is_seen = (point[2] > 0) | (model in ("fisheye", "equirectangular")) | ~jnp.asarray(radial)
     if "distortion" not in camera:
         return is_seen
-    slopes = jax.vmap(jax.grad(lambda r: r * _stretch(model, camera["distortion"], r * r)))(_RADII)
-    fold = jnp.min(jnp.where(slopes > 0, jnp.inf, _RADII))
-    return is_seen & (jnp.linalg.norm(_ideal(model, point)) < fold)
+    return is_seen & (jnp.linalg.norm(_ideal(model, point)) < _fold(model, camera))
+
+
+def ray(model, camera, pixel):
+    """The unit direction that lands on (x, y), or zero."""
+    goal = place = (pixel - camera["center"]) / camera["focal"]
+    exists = True
+    if "distortion" in camera:
+
+        def miss(place):
+            return _distorted(model, camera["distortion"], place) - goal
+
+        def improved(_, place):
+            return place - jnp.linalg.solve(jax.jacfwd(miss)(place), miss(place))
+
+        place = jax.lax.stop_gradient(jax.lax.fori_loop(0, 20, improved, place))
+        exists = (jnp.abs(miss(place)).max() < 1e-9) & (place @ place < _fold(model, camera) ** 2)
+        # One more step has the derivative of the solution.
+        place = improved(0, jnp.where(exists, place, 0.1))
+    x, y = place
+    if model == "equirectangular":
+        direction = jnp.array([jnp.cos(y) * jnp.sin(x), jnp.sin(y), jnp.cos(y) * jnp.cos(x)])
+        exists = jnp.abs(y) <= np.pi / 2
+    elif model == "fisheye":
+        angle = jnp.sqrt(place @ place + 1e-30)
+        direction = jnp.append(place * jnp.sin(angle) / angle, jnp.cos(angle))
+        exists &= angle < np.pi
+    else:
+        direction = jnp.append(place, 1) / jnp.sqrt(place @ place + 1)
+    return jnp.where(exists, direction, 0)
 
 
 def jacobian(model, camera, point, settings):

@@ -84,7 +84,9 @@ def _normal(log_scales, axes, ray):
     return -normalized(adjugate.T @ (weights * (adjugate @ ray)))
 
 
-def _project_row(row, camera, settings, model):
+def _project_row(row, camera, settings, model, footprint):
+    if footprint == "surfel":
+        row = row | {"log_scales": row["log_scales"].at[2].set(-jnp.inf)}
     linear = row["motions"][:3, :3]
     mean = linear @ row["means"] + row["motions"][:3, 3]
     pose = lens_reference.pose_for(model, camera, mean, settings)
@@ -104,7 +106,8 @@ def _project_row(row, camera, settings, model):
     has_area = sharp_det > 0
     dimming = jnp.where(has_area, jnp.sqrt(jnp.where(has_area, sharp_det, 1) / det), 0)
     ray = jnp.array([0.0, 0.0, 1.0]) if model == "orthographic" else point
-    return {
+    traced = {} if footprint == "projected" else {"points": point, "factors": factor}
+    return traced | {
         "means": lens_reference.pixel(model, camera, point),
         "periods": 2 * np.pi * camera["focal"][0] * (model == "equirectangular"),
         "variances": jnp.array([a, c]),
@@ -126,14 +129,14 @@ def _select_rows(keep, rows, others):
     }
 
 
-def project(inputs, settings, model):
+def project(inputs, settings, model, footprint="projected"):
     """A dict of 2D splats. Bad rows, and those outside near and far, are all zero."""
     rows = {name: inputs[name] for name in ROW_FIELDS if name in inputs}
     count, matrices = len(inputs["means"]), inputs.get("world_from_part", jnp.zeros((0, 4, 4)))
     parts = inputs.get("parts", jnp.arange(count))
     parts = jnp.where((parts >= 0) & (parts < len(matrices)), parts, len(matrices)).astype(int)
     rows["motions"] = jnp.concatenate([matrices, jnp.eye(4)[None]])[parts]
-    project_rows = jax.vmap(lambda row: _project_row(row, inputs, settings, model))
+    project_rows = jax.vmap(lambda row: _project_row(row, inputs, settings, model, footprint))
 
     trial = jax.lax.stop_gradient(project_rows(rows))
     keep = (settings.near <= trial["depths"]) & (trial["depths"] <= settings.far)
@@ -151,8 +154,43 @@ def project(inputs, settings, model):
     return splats
 
 
-def _coverage(splats, pixels, settings):
-    """By rising depth: the splats, δ as [pixel, splat, 2], and α before any cut-off."""
+def tracer(inputs, pixels, settings, model, footprint):
+    """What gives q and the depth, as [pixel, splat], from splats and δ. None if it is projected."""
+    if footprint == "projected":
+        return None
+    origins = jnp.zeros((len(pixels), 3))
+    if model == "orthographic":
+        origins = origins.at[:, :2].set(
+            (pixels[:, ::-1] + 0.5 - inputs["center"]) / inputs["focal"]
+        )
+        rays = jnp.broadcast_to(jnp.array([0.0, 0, 1]), origins.shape)
+    else:
+        rays = jax.vmap(lambda pixel: lens_reference.ray(model, inputs, pixel[::-1] + 0.5))(pixels)
+    radial = settings.radial | (model == "equirectangular")
+
+    def meet(origin, ray, point, factor):
+        point, columns = point - origin, factor.T
+        adjugate = jnp.cross(jnp.roll(columns, -1, axis=0), jnp.roll(columns, -2, axis=0))
+        a, b = adjugate @ point, adjugate @ ray
+        is_ahead = a @ b > 0
+        divisor = jnp.where(is_ahead, b @ b, 1)
+        q = jnp.sum((columns @ jnp.cross(point, ray)) ** 2) / divisor
+        return jnp.where(is_ahead, q, 1e9), a @ b / divisor * jnp.where(radial, 1, ray[2])
+
+    def trace(splats, offsets):
+        pairs = jax.vmap(jax.vmap(meet, (None, None, 0, 0)), (0, 0, None, None))
+        q, depths = pairs(origins, rays, splats["points"], splats["factors"])
+        filtered = 2 * jnp.sum(offsets**2, axis=-1)
+        wins = (footprint == "surfel") & (filtered < q) & rays.any(axis=1)[:, None]
+        is_close = (footprint == "surfel") & (jnp.abs(filtered - q) < 1e-4 * q) & (q < 12)
+        return jnp.where(wins, filtered, q), jnp.where(wins, splats["depths"], depths), is_close
+
+    return trace
+
+
+def _coverage(splats, pixels, settings, trace):
+    """By rising depth: the splats, and as [pixel, splat] the surface's depth, α before any cut-off,
+    and whether a surfel's filter nearly ties."""
     order = jnp.argsort(splats["depths"], stable=True)
     splats = {name: value[order] for name, value in splats.items()}
     offsets = pixels[:, None, ::-1] + 0.5 - splats["means"]
@@ -160,9 +198,13 @@ def _coverage(splats, pixels, settings):
     turns = jnp.round(offsets[..., 0] / jnp.where(periods == 0, jnp.inf, periods))
     offsets = offsets.at[..., 0].add(-jax.lax.stop_gradient(turns) * periods)
     dx, dy, (a, b, c) = offsets[..., 0], offsets[..., 1], splats["conics"].T
-    coverage = splats["opacities"] * jnp.exp(-(a * dx * dx + 2 * b * dx * dy + c * dy * dy) / 2)
+    q, is_close = a * dx * dx + 2 * b * dx * dy + c * dy * dy, jnp.zeros(dx.shape, bool)
+    surface = splats["depths"] + jnp.sum(splats["slopes"] * offsets, axis=-1)
+    if trace:
+        q, surface, is_close = trace(splats, offsets)
+    coverage = splats["opacities"] * jnp.exp(-q / 2)
     inside = ((pixels >= 0) & (pixels < jnp.array([settings.height, settings.width]))).all(axis=1)
-    return splats, offsets, jnp.where(inside[:, None], coverage, 0)
+    return splats, surface, jnp.where(inside[:, None], coverage, 0), is_close
 
 
 def _transmittance_after(alphas):
@@ -179,39 +221,41 @@ def _decisions(coverage, max_alpha):
     return drawn, drawn & (coverage > max_alpha), drawn & (after > 0.5)
 
 
-def blend(splats, background, pixels, settings):
+def blend(splats, background, pixels, settings, trace=None):
     """Every output at `pixels`, which are (row, column) pairs and may lie outside the image."""
-    splats, offsets, coverage = _coverage(splats, pixels, settings)
+    splats, surface, coverage, _ = _coverage(splats, pixels, settings, trace)
     drawn, clamped, in_front = _decisions(jax.lax.stop_gradient(coverage), settings.max_alpha)
     alphas = jnp.where(clamped, settings.max_alpha, jnp.where(drawn, coverage, 0))
     after = _transmittance_after(alphas)
     weights = alphas * after / (1 - alphas)
     alpha = 1 - after[:, -1]
     divisor = jnp.where(drawn.any(axis=1), alpha, 1)
-    surface = splats["depths"] + jnp.sum(splats["slopes"] * offsets, axis=-1)
     behind = drawn & ~in_front
-    return {
+    means = {}
+    for name, depths in {"center": splats["depths"], "surface": surface}.items():
+        means[name] = jnp.sum(weights * depths, axis=1) / divisor
+        squares = (depths - means[name][:, None]) ** 2
+        means[f"{name}_variance"] = jnp.sum(weights * squares, axis=1) / divisor
+    return means | {
         "image": weights @ splats["colors"] + after[:, -1:] * background,
         "alpha": alpha,
-        "center": weights @ splats["depths"] / divisor,
-        "surface": jnp.sum(weights * surface, axis=1) / divisor,
         "median": jnp.sum(surface, axis=1, where=behind & (jnp.cumsum(behind, axis=1) == 1)),
         "normal": normalized(weights @ splats["normals"]),
     }
 
 
-def weights(splats, pixels, settings):
+def weights(splats, pixels, settings, trace=None):
     """As [pixel, splat], with the splats in their own order."""
     colors = jnp.eye(len(splats["depths"]))
-    return blend(splats | {"colors": colors}, 0, pixels, settings)["image"]
+    return blend(splats | {"colors": colors}, 0, pixels, settings, trace)["image"]
 
 
-def borderline(splats, pixels, settings, *, rounding, median):
+def borderline(splats, pixels, settings, trace=None, *, rounding, median):
     """The pixels at which float32 may rightly fall on the other side of a cut-off or a tie.
 
     `rounding` is the relative error to allow in α.
     """
-    splats, _, coverage = _coverage(splats, pixels, settings)
+    splats, _, coverage, is_close = _coverage(splats, pixels, settings, trace)
     ulp = np.finfo(np.float32).eps
     low, high = (
         _decisions(coverage * (1 + sign * rounding), settings.max_alpha * (1 + sign * ulp))
@@ -224,4 +268,4 @@ def borderline(splats, pixels, settings, *, rounding, median):
     may_swap = jnp.diff(depths) < errors[:-1] + errors[1:]
     reaches = coverage >= MIN_ALPHA
     swaps = may_swap & reaches[:, 1:] & reaches[:, :-1] & (low[0][:, :-1] | low[0][:, 1:])
-    return flips.any(axis=1) | swaps.any(axis=1)
+    return (flips | (is_close & low[0])).any(axis=1) | swaps.any(axis=1)

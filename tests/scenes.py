@@ -36,13 +36,15 @@ class View(NamedTuple):
     depth: str | None = None
     normal: bool = False
     window: tuple | None = None  # top, left, height, width
+    variance: bool = False
 
     def having(self, **options):
         return self._replace(options=js.Options(**options))
 
     def keywords(self):
         window = self.window and js.Window(*self.window)
-        return dict(depth=self.depth, normal=self.normal, window=window, options=self.options)
+        outputs = dict(depth=self.depth, normal=self.normal, depth_variance=self.variance)
+        return dict(outputs, window=window, options=self.options)
 
 
 def as_float32(arrays):
@@ -113,6 +115,7 @@ def cotangents(view, seed=0, *, channels=3, batch=()):
     size = (*batch, *(view.window[2:] if view.window else (view.height, view.width)))
     shapes = {"image": (*size, channels), "alpha": size}
     shapes |= {view.depth: size} if view.depth else {}
+    shapes |= {f"{view.depth}_variance": size} if view.variance else {}
     shapes |= {"normal": (*size, 3)} if view.normal else {}
     return {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
 
@@ -164,7 +167,8 @@ def rasterize(splats, background, view):
 def pictures(rendering, depth=None):
     """A depth goes by the name of its kind, as in the reference."""
     named = {name: getattr(rendering, name) for name in ("image", "alpha", "normal")}
-    return {name: x for name, x in (named | {depth: rendering.depth}).items() if x is not None}
+    named |= {depth: rendering.depth, f"{depth}_variance": rendering.depth_variance}
+    return {name: x for name, x in named.items() if x is not None}
 
 
 def draw(inputs, view):

@@ -204,3 +204,9 @@ def test_a_window_far_outside_the_image_gives_the_scene_no_gradient(top):
     cotangents = {"image": np.ones((3, 8, 8, 3), np.float32)}
     _, gradients = run(deferred, with_views(view), view, cotangents)
     assert not np.any(gradients["colors"])
+
+
+def test_traced_rays_and_the_variance_alone_equal_vmaps():
+    view = VIEW._replace(model="fisheye", normal=False, variance=True).having(footprint="ray")
+    variance = {"surface_variance": scenes.cotangents(view, batch=[3])["surface_variance"]}
+    assert_same(in_patches(16), with_views(view), view, variance)

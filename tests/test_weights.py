@@ -19,6 +19,8 @@ CASES = {
     "plain": (VIEW, {}),
     "coarse window": (VIEW._replace(window=(-3, 9, 21, 35)).having(capacity=0), {}),
     "lens and motion": (VIEW.having(deterministic=True), {"distortion": scenes.RATIONAL} | MOTION),
+    "rays": (VIEW.having(footprint="ray"), {"distortion": scenes.RATIONAL}),
+    "surfels": (VIEW.having(footprint="surfel"), {}),
     "panorama": (VIEW._replace(model="equirectangular"), {"focal": [35 / (2 * np.pi), 7]}),
 }
 

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
@@ -17,6 +18,7 @@ from jax_splat._ffi.operands import (
     field_operands,
     invalid_rows,
     probe_operands,
+    ray_operands,
     scene_operands,
     scene_request,
     small_operand,
@@ -24,6 +26,7 @@ from jax_splat._ffi.operands import (
 )
 from jax_splat._ffi.outputs import PICTURES, Outputs
 from jax_splat._ffi.request import Request
+from jax_splat._ffi.traced_splats import check_footprint, scene_of, with_ellipsoids
 from jax_splat._gaussians import Gaussians
 from jax_splat._motion import Motion
 from jax_splat._options import Options
@@ -54,6 +57,7 @@ def draw_scene(
     if stored is not None:
         types = tuple((name, leaf.dtype) for name, leaf in scene_operands(stored).items())
         operation = dataclasses.replace(operation, stored_types=types)
+    operands |= ray_operands(operation, camera, operands, window)
     return _draw(request, operation, operands, background, probe)
 
 
@@ -68,7 +72,14 @@ def project_scene(
 ) -> Splats:
     """Whitened splats are exact for needles, but only `draw_splats` can read them."""
     request, operands = scene_request(gaussians, camera, motion, outputs, None, options)
-    operation = dataclasses.replace(request, is_whitened=is_whitened).operation("project")
+    if options.footprint != "projected":
+        splats = _project(dataclasses.replace(request, outputs=Outputs()), operands)
+        return with_ellipsoids(splats, gaussians, camera, motion)
+    return _project(dataclasses.replace(request, is_whitened=is_whitened), operands)
+
+
+def _project(request: Request, operands: dict[str, Array]) -> Splats:
+    operation = request.operation("project")
     colors, period = operands["colors"], operands.get("period")
     if request.channels == 3:
         return Splats(**_fields("splats", run(operation, operands)), period=period)
@@ -91,6 +102,12 @@ def draw_splats(
     *,
     is_whitened: bool = False,
 ) -> Rendering:
+    check_footprint(splats, options)
+    if splats.camera is not None:
+        scene, skipped = scene_of(splats, size)
+        how = background, outputs, window, probe, options
+        rendering = draw_scene(scene, splats.camera, splats.motion, *how)
+        return _with_invalid(rendering, splats, scene.count, -jnp.sum(skipped, dtype=jnp.int32))
     count, channels = splat_colors(splats).shape
     wraps = splats.period is not None
     request = Request(
@@ -100,7 +117,14 @@ def draw_splats(
     operands = field_operands("splats", splats, operation, "sets of splats")
     if wraps:
         operands["period"] = small_operand("splats.period", splats.period, (), "sets of splats")
-    return _draw(request, operation, operands, background, probe, invalid_rows(splats, count))
+    return _with_invalid(_draw(request, operation, operands, background, probe), splats, count)
+
+
+def _with_invalid(rendering: Rendering, splats: Splats, count: int, more: Any = 0) -> Rendering:
+    """Also counts the rows that `project` found invalid."""
+    if (flags := invalid_rows(splats, count)) is not None:
+        more += jnp.sum(flags, dtype=jnp.int32)
+    return eqx.tree_at(lambda x: x.stats.invalid, rendering, rendering.stats.invalid + more)
 
 
 def _fields(owner: str, buffers: dict[str, Array]) -> dict[str, Any]:
@@ -114,7 +138,6 @@ def _draw(
     operands: dict[str, Array],
     background: Background,
     probe: Probe | None,
-    already_invalid: Array | None = None,
 ) -> Rendering:
     behind = None
     if background is not None:
@@ -125,12 +148,9 @@ def _draw(
     sums = run(operation, operands | others | probe_operands(probe, operation, request.channels))
     if behind is not None:
         sums["image"] = _with_background_gradient(sums["image"], sums["alpha"], behind)
-    stats = _fields("stats", sums)
-    if already_invalid is not None:
-        stats["invalid"] += jnp.sum(already_invalid, dtype=jnp.int32)
     finished = request.outputs.finished(sums)
     pictures: dict[str, Any] = {name: finished.get(name) for name in PICTURES}
-    return Rendering(**pictures, stats=Stats(**stats))
+    return Rendering(**pictures, stats=Stats(**_fields("stats", sums)))
 
 
 # The kernel draws the background, but XLA sums its gradient: a tree of additions stays accurate

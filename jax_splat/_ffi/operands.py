@@ -1,5 +1,6 @@
 """From the public types to a kernel's operands, checked on the way."""
 
+import dataclasses
 import functools
 import math
 from typing import Any
@@ -17,6 +18,7 @@ from jax_splat._ffi.request import Request
 from jax_splat._gaussians import Gaussians, Harmonics, check_rest_size
 from jax_splat._geometry.distortion import Distortion
 from jax_splat._geometry.lenses import lens_of
+from jax_splat._geometry.projection import cone_of, rays_of
 from jax_splat._motion import Motion
 from jax_splat._options import Options
 from jax_splat._probe import Probe
@@ -57,6 +59,11 @@ def scene_request(
     operands = scene_operands(gaussians) | _camera_operands(camera)
     count, channels = operands["colors"].shape
     operands |= _motion_operands(motion, count)
+    check_instance("options", options, Options)
+    if options.footprint != "projected":
+        operands["cone"] = cone_of(jax.lax.stop_gradient(_in_float32(camera, operands)))
+    if options.footprint == "surfel":
+        operands["log_scales"] = jnp.where(np.arange(3) < 2, operands["log_scales"], -np.inf)
     colors = gaussians.colors
     request = Request(
         *(count, channels, camera.height, camera.width, options, outputs, window),
@@ -68,6 +75,22 @@ def scene_request(
         parts=len(operands.get("world_from_part", ())),
     )
     return request, operands
+
+
+def ray_operands(
+    operation: Operation, camera: Camera, operands: dict[str, Array], window: Window | None
+) -> dict[str, Array]:
+    """Those of the window's pixels, if the operation needs any. `operands` has the camera's."""
+    if all(buffer.name != "rays" for buffer in operation.buffers):
+        return {}
+    drawn, corner = window or camera, (0, 0) if window is None else window_corner(window)
+    return {"rays": rays_of(_in_float32(camera, operands), corner, (drawn.height, drawn.width))}
+
+
+def _in_float32(camera: Camera, operands: dict[str, Array]) -> Camera:
+    """With no pose or shutter, so that cameras which differ only in those share their rays."""
+    lens = {name: operands.get(name) for name in ("focal", "center", "distortion")}
+    return dataclasses.replace(camera, camera_from_world=jnp.eye(4), shutter=None, **lens)
 
 
 def small_operand(name: str, value: Any, spec: ShapeSpec, batch_of: str) -> Array:

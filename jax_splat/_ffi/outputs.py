@@ -1,7 +1,7 @@
 """The outputs beyond image and alpha: how each is asked for, and finished from the kernels' sums.
 
-Each has the same name as a keyword, a field of `Rendering`, and a buffer and an attribute of the
-kernels.
+Each has the same name as a keyword, a field of `Rendering`, and an attribute of the kernels. So has its
+buffer, but the variance is a second channel of the depth's.
 """
 
 import dataclasses
@@ -17,6 +17,7 @@ from jax_splat._ffi import native
 from jax_splat._ffi.table import Attributes
 
 Pictures = dict[str, Float[Array, "H W *channels"]]
+_MEANS = ("center", "surface")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Outputs:
 
     depth: str | None = None
     normal: bool = False
+    depth_variance: bool = False
 
     def __post_init__(self) -> None:
         depths = native.cpu().depths
@@ -34,18 +36,27 @@ class Outputs:
             )
         for name, flag in self._flags():
             static_bool(name, flag)
+        if self.depth_variance and self.depth not in _MEANS:
+            raise ValueError(
+                f"depth is {self.depth!r}, but depth_variance is about a mean depth: pass "
+                'depth="surface" or "center" with it.'
+            )
 
     def finished(self, sums: Pictures) -> Pictures:
         """The sums are zero where nothing is drawn."""
         pictures = dict(sums)
-        if self.depth in ("center", "surface"):
-            pictures["depth"] = sums["depth"] / jnp.where(sums["alpha"] > 0, sums["alpha"], 1)
+        if self.depth_variance:
+            pictures["depth"], pictures["depth_variance"] = jnp.unstack(sums["depth"], axis=-1)
+        if self.depth in _MEANS:
+            for name in ("depth", "depth_variance")[: 1 + self.depth_variance]:
+                pictures[name] /= jnp.where(sums["alpha"] > 0, sums["alpha"], 1)
         if self.normal:
             pictures["normal"] = _unit(sums["normal"])
         return pictures
 
     def only(self, names: Collection[str]) -> "Outputs":
-        return Outputs(**{name: value for name, value in vars(self).items() if name in names})
+        kept = {*names, "depth"} if "depth_variance" in names else names
+        return Outputs(**{name: value for name, value in vars(self).items() if name in kept})
 
     def attributes(self) -> Attributes:
         return ("depth", np.int64(native.cpu().depths.index(self.depth))), *self._flags()

@@ -60,6 +60,7 @@ class Request:
             "width": static_int("width", self.width, 1, MAX_SIDE),
             "coefficients": self.coefficients,
             "lens": native.cpu().lenses.index("distorted " * bool(self.distortions) + self.lens),
+            "footprint": native.cpu().footprints.index(options.footprint),
             "distortions": self.distortions,
             "picks": self.picks,
             "parts": self.parts,

@@ -1,5 +1,7 @@
 """From points to a camera's pixels, and from its pixels to rays."""
 
+import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -21,6 +23,7 @@ _ITERATIONS, _BISECTIONS, _SETTLED = 16, 24, 2e-7
 _TABLE_SIZE, _NEWTON_STEPS = 512, 10
 # A ray that misses its pixel by more than this share of the way from the centre is none.
 _TOLERANCE = 1e-5
+_MARGIN = 4  # In pixels. A surfel's filter reaches no further.
 
 
 @jax.jit
@@ -54,11 +57,30 @@ def pixels_of(camera: "Camera", points: Points) -> Places:
     return jnp.where(holds[..., None], pixels, jnp.nan)
 
 
+@functools.partial(jax.jit, static_argnames="size")
+def rays_of(
+    camera: "Camera", corner: tuple[Any, Any], size: tuple[int, int]
+) -> Float[Array, "H W 3"]:
+    """From a top and left corner on. Zero where a pixel has none."""
+    rows, columns = jnp.indices(size, jnp.float32) + 0.5
+    return _rays_at(camera, jnp.stack([columns + corner[1], rows + corner[0]], axis=-1))
+
+
 @jax.jit
-def rays_of(camera: "Camera") -> Float[Array, "H W 3"]:
-    """Zero where a pixel has none."""
-    rows, columns = jnp.indices((camera.height, camera.width)) + 0.5
-    places, is_reached = (jnp.stack([columns, rows], axis=-1) - camera.center) / camera.focal, True
+def cone_of(camera: "Camera") -> Float[Array, " 2"]:
+    """The cosine and sine of an angle from the axis that no ray near the picture exceeds."""
+    if camera.model not in ("pinhole", "fisheye"):
+        return jnp.array([-1, 0], jnp.float32)
+    sides = ((-_MARGIN, size + _MARGIN) for size in (camera.width, camera.height))
+    x, y, z = _rays_at(camera, jnp.array(list(itertools.product(*sides)), jnp.float32)).T
+    angles = jnp.where((x != 0) | (y != 0) | (z != 0), jnp.arctan2(jnp.hypot(x, y), z), math.pi)
+    # With tangential distortion, a corner need not be quite the widest.
+    widest = jnp.minimum(angles.max() * (1 if camera.distortion is None else 1.05), math.pi)
+    return jnp.stack([jnp.cos(widest), jnp.sin(widest)])
+
+
+def _rays_at(camera: "Camera", pixels: Places) -> Points:
+    places, is_reached = (pixels - camera.center) / camera.focal, True
     if (distortion := _distortion(camera)) is not None:
         farthest = math.pi if camera.model == "fisheye" else math.inf
         places, is_reached = _undistorted(distortion, places, farthest)

@@ -87,14 +87,17 @@ def _send_forward(layout: Layout, *trees: Any) -> tuple[Any, None]:
 
 def _send_back(layout: Layout, _: None, cotangents: Any) -> tuple[_Fields, None, Any]:
     fields, _, probe = cotangents
-    sent = fields, () if probe is None else (probe.absolute_means, probe.radii)
+    # Splats with means have the gradient of the probe's already.
+    if probe is not None and fields["means"] is not None:
+        probe = dataclasses.replace(probe, means=None)
+    sent = fields, probe
     received = jax.lax.all_to_all(_packed(sent), layout.axis, 1, 0, tiled=True)
     by_window, statistics = jax.tree.map(layout.by_view, _unpacked(received, sent))
     fields = jax.tree.map(lambda leaf: leaf.sum(axis=1), by_window)
     if probe is not None:
-        absolute_means, radii = statistics
+        means = fields["means"] if probe.means is None else statistics.means.sum(axis=1)
         # A window gives a Gaussian's whole radius, or 0 if it sent it no gradient.
-        probe = Probe(fields["means"], absolute_means.sum(axis=1), radii.max(axis=1))
+        probe = Probe(means, statistics.absolute_means.sum(axis=1), statistics.radii.max(axis=1))
     return fields, None, probe
 
 

@@ -86,8 +86,8 @@ void project_backward(Device& device, Call& call) {
   Arena arena(call.take_scratch(shared_scratch_bytes(bound.job, sizes)));
   const SharedScratch scratch = lay_out_shared_scratch(bound.job, arena, sizes);
   fill(device, call.scratch.data, 0, arena.used());
-  inputs_backward(device, bound.job, p.inputs, FromSplatArrays{p.radii, d.splats}, d.inputs,
-                  scratch);
+  inputs_backward(device, bound.job.untraced(), p.inputs, FromSplatArrays{p.radii, d.splats},
+                  d.inputs, scratch);
 }
 
 void rasterize_forward(Device& device, Call& call) {

@@ -15,8 +15,8 @@ inline Binned cut_binned(const Job& job, Batched<uint32_t> memory) {
 template <class Run>
 void for_each_pass(const Job& job, const Binned& binned, const Floats& colors, Picture picture,
                    Run run) {
-  for (int first = 0; job.is_wide() && picture.image && first < job.channels;
-       first += kManyColors) {
+  const int step = job.options.is_traced() ? kTracedColors : kManyColors;
+  for (int first = 0; job.is_wide() && picture.image && first < job.channels; first += step) {
     run(PassArguments{job, binned, colors, first, true},
         Picture{picture.image, picture.alpha, {}, {}, picture.covered});
     picture.alpha = {}, picture.covered = {};
@@ -108,7 +108,7 @@ struct Blended {
 
 // Writes the gradients of the probe and of wide colours itself, and leaves `d_colors` absent if it
 // wrote that.
-inline Blended draw_backward(Device& device, const Call& call, const Job& job,
+inline Blended draw_backward(Device& device, const Call& call, Job job,
                              const Drawn<Projected>& saved, const Drawn<Projected>& d,
                              const Floats& colors, Floats& d_colors, const ExtraSums& extra) {
   const Binned binned = cut_binned(job, saved.residuals);
@@ -118,6 +118,7 @@ inline Blended draw_backward(Device& device, const Call& call, const Job& job,
   fill(device, call.scratch.data, 0, arena.used());
   if (extra.lent.memory) for_each_row(device, ClearMomentsArguments{job, sums.moments});
 
+  job.d_rays = scratch.d_rays;
   const auto walk = [&](Accumulation accumulation) {
     if (job.count == 0) return;
     for_each_pass(job, binned, colors, d.picture,
@@ -127,6 +128,7 @@ inline Blended draw_backward(Device& device, const Call& call, const Job& job,
                   });
   };
   accumulate(device, job, scratch.integer_sums, walk);
+  if (d.rays) for_each_row(device, SumViewsArguments{job.batch, job.d_rays, d.rays});
 
   if (extra.color_items > 0) {
     for_each_row(device, NarrowColorsArguments{job, sums.colors, d_colors});

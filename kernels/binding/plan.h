@@ -56,7 +56,8 @@ inline Binned lay_out_binned(const Job& job, Arena& arena, int64_t view_bytes, A
     return Batched<T>{arena.take<T>(count), view_bytes / static_cast<int64_t>(sizeof(T)), axes};
   };
   return {take(Record{}, job.count), take(Quad{}, int64_t{job.count} * job.extra_quads()),
-          take(Entry{}, job.capacity), take(Patch{}, job.patches())};
+          take(Quad{}, int64_t{job.count} * job.options.trace_quads()), take(Entry{}, job.capacity),
+          take(Patch{}, job.patches())};
 }
 
 // A whole number of every element.
@@ -72,8 +73,7 @@ inline int64_t binned_bytes_per_view(const Job& job) {
 inline SortScratch lay_out_sort_scratch(const Job& job, Arena& arena, Batched<Entry> entries,
                                         Batched<float> image) {
   static_assert(sizeof(Box) == sizeof(Entry));
-  const int64_t keys_per_image =
-      job.has_image ? int64_t{job.window.width} * job.window.height * job.channels / 2 : 0;
+  const int64_t keys_per_image = job.has_image ? job.pixels() * job.channels / 2 : 0;
   const int64_t patches = job.patches();
   SortScratch scratch;
   scratch.boxes = {reinterpret_cast<Box*>(entries.data), entries.stride, entries.axes};
@@ -118,6 +118,7 @@ inline SplatTangents lay_out_splat_tangents(const Job& job, Arena& arena,
   const int64_t count = job.count, slots = count * group.members, quads = slots * job.extra_quads();
   return {{arena.take<Moments>(group.items * slots), slots},
           {arena.take<Quad>(group.items * quads), quads},
+          {arena.take<TraceMoments>(group.items * slots * job.options.is_traced()), slots},
           {arena.take<bool>(group.items * count), count}};
 }
 
@@ -178,11 +179,12 @@ struct ExtraSums {
   SharedGradients shared;
 };
 
-// All of it starts at zero. The last two are empty unless the job is deterministic.
+// All of it starts at zero. The middle two are empty unless the job is deterministic.
 struct BackwardScratch {
   Sums sums;
   IntegerSums integer_sums;
   SharedScratch shared;
+  Batched<float> d_rays;
 };
 
 // A sum has at most one term from each tile in each pass, and wide colours from each view.
@@ -216,8 +218,11 @@ inline BackwardScratch lay_out_backward_scratch(const Job& job, Arena& arena, Ex
   sums.extras = arena.take_per_view<Quad>(job, int64_t{job.count} * job.extra_quads());
   if (extra.color_items > 0)
     sums.colors = {arena.take<Quad>(quads * extra.color_items), quads, extra.color_axes};
-  if (job.options.wraps() || (extra.is_probed && (job.options.is_sloped() || job.options.extras)))
+  const Options& options = job.options;
+  if (options.wraps ||
+      (extra.is_probed && (options.needs_slope() || options.extras || options.has_variance)))
     sums.absolutes = arena.take_per_view<Quad>(job, job.count);
+  if (options.is_traced()) sums.traces = arena.take_per_view<TraceMoments>(job, job.count);
   if (job.is_deterministic) {
     const int64_t floats = (arena.used() - start) / sizeof(float);
     scratch.integer_sums = {reinterpret_cast<float*>(sums.moments.memory.data),
@@ -225,6 +230,7 @@ inline BackwardScratch lay_out_backward_scratch(const Job& job, Arena& arena, Ex
                             bits_per_term(most_terms(job))};
   }
   scratch.shared = lay_out_shared_scratch(job, arena, extra.shared);
+  if (job.d_rays) scratch.d_rays = arena.take_per_view<float>(job, 3 * job.pixels());
   return scratch;
 }
 

@@ -54,10 +54,12 @@ inline int64_t scratch_bytes(const std::string& target, const AttributeMap& attr
 inline void export_prepass(nanobind::module_& module) {
   module.def("describe", describe);
   module.def("scratch_bytes", scratch_bytes);
-  nanobind::list lenses, depths;
+  nanobind::list lenses, depths, footprints;
+  for (const char* name : kDrawingNames) footprints.append(name);
   Lenses::for_each([&](auto lens, int) { lenses.append(lens.kName); });
   for (const char* name : kDepthNames) name ? depths.append(name) : depths.append(nanobind::none());
   module.attr("lenses") = lenses;
+  module.attr("footprints") = footprints;
   module.attr("depths") = depths;
 }
 

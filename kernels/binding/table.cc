@@ -24,14 +24,24 @@ BatchedCall::BatchedCall(Call& call, int32_t footprint) : call_(call) {
   Options& options = job.options;
   options.near = call.attribute("near");
   options.far = call.attribute("far");
-  options.blur = call.attribute("blur");
   options.max_alpha = call.attribute("max_alpha");
   options.antialias = call.attribute("antialias");
   options.is_whitened = call.attribute("whitened");
   options.lens = call.attribute("lens", 0, Lenses::kSize - 1);
-  options.footprint = call.attribute("wraps") ? Footprints::index_of<Wrapped>() : footprint;
+  options.wraps = call.attribute("wraps");
+  options.drawing =
+      static_cast<Drawing>(call.attribute("footprint", 0, std::size(kDrawingNames) - 1));
+  options.footprint = options.is_traced() ? Footprints::index_of<Traced>()
+                      : options.wraps     ? Footprints::index_of<Wrapped>()
+                                          : footprint;
   options.distortions = call.attribute("distortions", 0, kMostDistortions);
   options.is_radial = call.attribute("radial");
+  options.blur = options.is_traced() ? kTraceBlur : call.attribute("blur");
+  Lenses::with(options.lens, [&](auto lens) {
+    const bool is_plain = options.lens == Options::kPlainLens && !options.is_radial;
+    options.has_rays = options.is_traced() && lens.kIsCentral && !is_plain;
+  });
+  options.has_variance = call.attribute("depth_variance");
   options.has_shutter = call.attribute("shutter");
   options.has_motion = job.parts > 0;
   options.depth = static_cast<Depth>(call.attribute("depth", 0, std::size(kDepthNames) - 1));

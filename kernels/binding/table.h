@@ -92,6 +92,7 @@ struct Bound : BatchedCall {
     call.check_all_found();
     job.corners = values.window;
     job.periods = values.period;
+    job.rays = values.rays, job.d_rays = gradients.rays;
   }
 };
 

@@ -22,6 +22,7 @@ inline void list_inputs(const Table& table, Inputs& inputs) {
   table.add("center", cameras.centers, {2}, kSaved);
   table.add("distortion", cameras.distortions, {table.job.options.distortions}, kSaved);
   table.add("fold", cameras.folds, {}, kSaved | kConstant);
+  table.add("cone", cameras.cones, {2}, kSaved | kConstant);
   table.add("shutter", cameras.shutters, {6}, kSaved);
   table.add("world_from_part", motion.matrices, {table.job.parts, 4, 4}, kSaved);
   table.add("parts", motion.parts, {count}, kSaved);
@@ -44,6 +45,7 @@ inline void list_splats(const Table& table, SplatArrays& splats, uint32_t roles)
 struct Windowed {
   Batched<const int32_t> window;  // Its top and left.
   Batched<float> period;          // Its gradient is the sum of that of "periods".
+  Batched<float> rays;            // Only for the operations that make lists.
 
   void list(const Table& table) {
     table.add("window", window, {2}, kSaved);
@@ -57,7 +59,9 @@ struct Listed : Windowed {
   Batched<uint32_t> residuals;
 
   void list(const Table& table) {
+    const ImageSize size = table.job.window;
     Windowed::list(table);
+    if (table.job.options.has_rays) table.add("rays", rays, {size.height, size.width, 3}, kSaved);
     table.add("stats.visible", stats.visible, {}, kOutput);
     table.add("stats.invalid", stats.invalid, {}, kOutput);
     table.add("stats.wanted_capacity", stats.wanted_capacity, {}, kOutput);
@@ -84,8 +88,13 @@ struct Drawn : Listed {
     if (!Footprint::kOccludes) return;
 
     table.add("alpha", picture.alpha, {height, width}, kPicture | kOptional);
-    if (job.options.depth != Depth::kNone)
+    if (job.options.has_variance) {
+      // The second channel is the sum of the weights times the squared distances from their mean.
+      table.add("depth", picture.depth, {height, width, 2}, kPicture | kOptional);
+      table.add("mean_depth", picture.mean_depth, {height, width}, kResiduals | kSaved);
+    } else if (job.options.depth != Depth::kNone) {
       table.add("depth", picture.depth, {height, width}, kPicture | kOptional);
+    }
     for_each_extra(job.options.extras, [&](auto output, int index, int) {
       table.add(output.kName, picture.extras[index], {height, width, output.kChannels},
                 kPicture | kOptional);

@@ -37,12 +37,15 @@ void draw_tangents(Device& device, const Call& call, const Job& job, const Drawn
       fill(device, tangents.is_listed.data, 0, size_t{job.count} * group.items);
       for_each_row(device, MarkListedArguments{job, group, binned, tangents.is_listed});
       fill_tangents(group, tangents);
-      for_each_pass(
-          job, binned, colors, t.picture, [&](const PassArguments& pass, const Picture& part) {
-            blend_tangent(
-                device,
-                {{pass, saved.background, part}, group, tangents, t_colors, t.probe.periods});
-          });
+      for_each_pass(job, binned, colors, t.picture,
+                    [&](const PassArguments& pass, const Picture& part) {
+                      blend_tangent(device, {{pass, saved.background, part},
+                                             group,
+                                             tangents,
+                                             t_colors,
+                                             t.probe.periods,
+                                             saved.picture.mean_depth});
+                    });
     }
   }
 }
@@ -60,7 +63,7 @@ void project_splats_tangent(Device& device, Call& call) {
   const Bound<Project> bound(call);
   const Project &p = bound.values, &t = bound.gradients;
   const TangentGroup group = whole_group(bound.job, p.radii.axes);
-  project_tangent(device, {p.inputs, bound.job, group, t.inputs, {}, t.splats, p.radii});
+  project_tangent(device, {p.inputs, bound.job.untraced(), group, t.inputs, {}, t.splats, p.radii});
 }
 
 void rasterize_tangent(Device& device, Call& call) {

@@ -36,14 +36,14 @@ AdditiveSums<kColors, float> gather(const BoxedSplat<kColors>& splat, const floa
   for (int row = 0; row < splat.rows; ++row) {
     for (int column = 0; column < splat.columns; column += kLanes) {
       const Lanes columns = lanes + static_cast<float>(column);
-      const auto [at, exponent] = sample(splat.shape, columns, broadcast<Lanes>(row));
+      const auto at = sample(splat.shape, columns, broadcast<Lanes>(row));
       const auto is_drawn =
-          (columns < static_cast<float>(splat.columns)) & (exponent >= kLog2MinWeight);
+          (columns < static_cast<float>(splat.columns)) & (at.log2_alpha >= kLog2MinWeight);
       Lanes d_pixels[kColors];
       load_pixels(d_image, splat.first_pixel + row * size.width + column,
                   size.width * size.height - 1, channels, d_pixels);
       for (Lanes& d : d_pixels) d = is_drawn ? d : Lanes{};
-      sums.add(exp2(exponent), at, splat.colors, d_pixels);
+      sums.add(exp2(at.log2_alpha), at, splat.colors, d_pixels);
     }
   }
   AdditiveSums<kColors, float> totals;

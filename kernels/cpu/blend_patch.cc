@@ -52,12 +52,12 @@ void blend_pass(const BlendArguments& a, uint32_t view, const Patch& patch) {
   walk.start([&](int column, int row) {
     return Pixel<P, float>{walk.viewport.draws(column, row) ? 1.0f : 0.0f, 1, {}};
   });
-  walk.for_each_splat(
-      [&](uint32_t, const Record& record, Values<P> values, uint32_t tiles) SPLAT_LAMBDA {
-        walk.cover(record, tiles,
-                   [&](Pixel<P, Lanes>& pixels, Lanes raw_alpha, Offset<Lanes> at)
-                       SPLAT_LAMBDA { pixels.blend(raw_alpha, at, values, rules); });
-      });
+  walk.for_each_splat([&](uint32_t, const auto& record, Values<P> values,
+                          uint32_t tiles) SPLAT_LAMBDA {
+    walk.cover(record, tiles, [&](Pixel<P, Lanes>& pixels, Lanes raw_alpha, auto& at) SPLAT_LAMBDA {
+      pixels.blend(raw_alpha, at, values, rules);
+    });
+  });
   walk.finish([&](int column, int row, const Pixel<P, float>& pixel) {
     a.store_pixel(view, walk.viewport, column, row, pixel);
   });
@@ -70,19 +70,22 @@ void blend_pass_backward(const BlendBackwardArguments& a, uint32_t view, const P
   PatchWalk<P, PixelGradient> walk(a, view, patch);
   walk.start(
       [&](int column, int row) { return a.load_pixel<P>(view, walk.viewport, column, row); });
-  walk.for_each_splat([&](uint32_t index, const Record& record, Values<P> values,
-                          uint32_t tiles) SPLAT_LAMBDA {
-    __builtin_prefetch(writer.quad(index, 0), 1), __builtin_prefetch(writer.quad(index, 2), 1);
-    MomentSums<P, Lanes> sums{};
-    walk.cover(record, tiles,
-               [&](PixelGradient<P, Lanes>& pixels, Lanes raw_alpha, Offset<Lanes> at)
-                   SPLAT_LAMBDA {
+  walk.for_each_splat(
+      [&](uint32_t index, const auto& record, Values<P> values, uint32_t tiles) SPLAT_LAMBDA {
+        __builtin_prefetch(writer.quad(index, 0), 1), __builtin_prefetch(writer.quad(index, 2), 1);
+        MomentSums<P, Lanes> sums{};
+        walk.cover(record, tiles,
+                   [&](PixelGradient<P, Lanes>& pixels, Lanes raw_alpha, auto& at) SPLAT_LAMBDA {
                      const LayerGradient<P, Lanes> d = pixels.blend(raw_alpha, at, values, rules);
-                     sums.add_row(d.log_alpha, d.log_alpha * at.u, d.log_alpha * at.u * at.u, at.v);
-                     sums.add_values(d, at, pixels.d_sums, rules);
-                     sums.add_absolute(d, at, record.splat.whitening, values, pixels.d_sums, rules);
+                     const Lanes gu = d.log_alpha * at.u;
+                     if (!P::kIsTraced) sums.add_row(d.log_alpha, gu, gu * at.u, at.v);
+                     sums.add(d, at, record.splat.whitening, values, pixels.d_sums, rules);
                    });
-    add_locked(a, writer, index, sums);
+        add_locked(a, writer, index, sums);
+      });
+  if (!P::kHasRays || !rules.follows_rays) return;
+  walk.finish([&](int column, int row, const PixelGradient<P, float>& pixel) {
+    a.store_pixel(view, walk.viewport, column, row, pixel);
   });
 }
 

@@ -24,6 +24,7 @@ class PatchWalk {
         a_(a),
         view_(view),
         patch_(patch),
+        rules_(a.rules()),
         period_(a.job.period<P::kWraps>(view)) {
     for (int pixel = 0; pixel < 2 * kTilePixels; ++pixel) {
       lane_of(columns_[pixel / kLanes], pixel % kLanes) = pixel % kTileWidth;
@@ -31,21 +32,20 @@ class PatchWalk {
     }
     for (int i = 0; i < kVectors; ++i)
       bits_[i] = by_lane<Bits>([&](int lane) { return 1u << (i * kLanes + lane); });
+    if constexpr (P::kHasRays)
+      fill(rays_, [&](int column, int row) { return a.ray(view, viewport, column, row); });
   }
 
   // Sets each pixel to state_at(column, row).
   template <class StateAt>
   SPLAT_INLINE void start(StateAt state_at) {
-    for_each_pixel([&](Lanes* fields, int lane, int column, int row) {
-      const auto numbers = bit_cast<Numbers<kFields>>(state_at(column, row));
-      for (int i = 0; i < kFields; ++i) lane_of(fields[i], lane) = numbers.at[i];
-    });
+    fill(pixels_, state_at);
   }
 
   // Calls take(column, row, state) for each pixel.
   template <class Take>
   SPLAT_INLINE void finish(Take take) {
-    for_each_pixel([&](Lanes* fields, int lane, int column, int row) {
+    for_each_pixel(pixels_, [&](Lanes* fields, int lane, int column, int row) {
       Numbers<kFields> numbers;
       for (int i = 0; i < kFields; ++i) numbers.at[i] = lane_of(fields[i], lane);
       take(column, row, bit_cast<State<P, float>>(numbers));
@@ -68,7 +68,7 @@ class PatchWalk {
           reader.record(entries[min(position + kPrefetchDistance, patch_.end - 1)].index);
       __builtin_prefetch(&ahead.splat), __builtin_prefetch(&ahead.values.slope);
       const Entry entry = entries[position];
-      const Record& record = reader.record(entry.index);
+      const auto& record = reader.whole(entry.index);
       uint32_t tiles = entry.mask & blocks;
       if (tiles && patch_.level > 0)
         tiles = WrappedReach(record.splat, corner, P::kWraps ? period_ : 0).block_mask(0);
@@ -82,8 +82,8 @@ class PatchWalk {
   }
 
   // Calls blend(pixels, raw alpha, offset) for each vector of pixels in `tiles`.
-  template <class Blend>
-  SPLAT_INLINE void cover(Record record, uint32_t tiles, Blend blend) {
+  template <class AnyRecord, class Blend>
+  SPLAT_INLINE void cover(AnyRecord record, uint32_t tiles, Blend blend) {
     for (; tiles; tiles &= tiles - 1) {
       const int tile = __builtin_ctz(tiles);
       const auto splat = P::InTile::of(
@@ -92,8 +92,8 @@ class PatchWalk {
       if (splat.is_hidden()) continue;
       const Lanes* rows = rows_ + top_of(tile) % kAnchorSide / kTileHeight * kVectors;
       for (int i = 0; i < kVectors; ++i) {
-        const auto [at, log2_alpha] = sample(splat, columns_[i], rows[i]);
-        blend(pixels_[tile][i], splat.clipped(exp2(log2_alpha), bits_[i]), at);
+        auto at = P::at(splat, columns_[i], rows[i], rays_[P::kHasRays * tile][i], rules_);
+        blend(pixels_[tile][i], splat.clipped(exp2(at.log2_alpha), bits_[i]), at);
       }
     }
   }
@@ -110,11 +110,19 @@ class PatchWalk {
     return patch_.top + tile / kBlocksAcross * kTileHeight;
   }
 
-  template <class Visit>
-  SPLAT_INLINE void for_each_pixel(Visit visit) {
+  template <class Array, class ValueAt>
+  SPLAT_INLINE void fill(Array& array, ValueAt value_at) {
+    for_each_pixel(array, [&](Lanes* fields, int lane, int column, int row) {
+      for (const float number : numbers_of(value_at(column, row)).at)
+        lane_of(*fields++, lane) = number;
+    });
+  }
+
+  template <class Array, class Visit>
+  SPLAT_INLINE void for_each_pixel(Array& array, Visit visit) {
     for (int tile = 0; tile < kTiles; ++tile) {
       for (unsigned pixel = 0; pixel < kTilePixels; ++pixel) {
-        visit(reinterpret_cast<Lanes*>(&pixels_[tile][pixel / kLanes]), pixel % kLanes,
+        visit(reinterpret_cast<Lanes*>(&array[tile][pixel / kLanes]), pixel % kLanes,
               left_of(tile) + pixel % kTileWidth, top_of(tile) + pixel / kTileWidth);
       }
     }
@@ -135,10 +143,12 @@ class PatchWalk {
   const PassArguments& a_;
   const uint32_t view_;
   const Patch patch_;
+  const BlendRules rules_;
   const float period_;
   Lanes columns_[2 * kVectors], rows_[2 * kVectors];  // Of an anchor's pixels.
   Bits bits_[kVectors];                               // Of a tile's pixels.
   State<P, Lanes> pixels_[kTiles][kVectors];
+  Vector3<Lanes> rays_[P::kHasRays ? kTiles : 1][kVectors] = {};
 };
 
 }  // namespace

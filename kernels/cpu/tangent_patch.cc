@@ -11,16 +11,15 @@ void blend_pass(const BlendTangentArguments& a, uint32_t walk_index, uint32_t ra
   const WalkTangents<P> tangents(a, walk_index);
   const uint32_t view = tangents.view();
   PatchWalk<P, PixelTangents> walk(a, view, a.binned.patches.at(a.job.batch, view)[rank]);
-  walk.start([&](int column, int row) {
-    return PixelTangents<P, float>{walk.viewport.draws(column, row) ? 1.0f : 0.0f, 1, {}};
-  });
+  walk.start(
+      [&](int column, int row) { return a.load_pixel<P>(view, walk.viewport, column, row); });
   walk.for_each_splat(
-      [&](uint32_t index, const Record& record, Values<P> values, uint32_t tiles) SPLAT_LAMBDA {
+      [&](uint32_t index, const auto& record, Values<P> values, uint32_t tiles) SPLAT_LAMBDA {
         SplatTangent<P> own;
-        memcpy(&own, &tangents.moments(index), sizeof(Moments));
+        memcpy(own.at, &tangents.moments(index), sizeof(Moments));
         tangents.complete(index, own);
         walk.cover(record, tiles,
-                   [&](PixelTangents<P, Lanes>& pixels, Lanes raw_alpha, Offset<Lanes> at)
+                   [&](PixelTangents<P, Lanes>& pixels, Lanes raw_alpha, auto& at)
                        SPLAT_LAMBDA { pixels.blend(raw_alpha, at, values, &own, rules); });
       });
   walk.finish([&](int column, int row, const PixelTangents<P, float>& pixel) {

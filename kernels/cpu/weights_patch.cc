@@ -12,10 +12,10 @@ void sum_pass(const ContributionArguments& a, uint32_t view, const Patch& patch)
   walk.start(
       [&](int column, int row) { return a.load_pixel<P>(view, walk.viewport, column, row); });
   walk.for_each_splat(
-      [&](uint32_t index, const Record& record, Values<P>, uint32_t tiles) SPLAT_LAMBDA {
+      [&](uint32_t index, const auto& record, Values<P>, uint32_t tiles) SPLAT_LAMBDA {
         Contribution<Lanes> own{};
         walk.cover(record, tiles,
-                   [&](MaskedPixel<P, Lanes>& pixels, Lanes raw_alpha, Offset<Lanes>)
+                   [&](MaskedPixel<P, Lanes>& pixels, Lanes raw_alpha, auto&)
                        SPLAT_LAMBDA { own.add(pixels.blend(raw_alpha, rules)); });
         a.add(view, index, {sum_of(own.total), greatest_of(own.largest), sum_of(own.pixels)});
       });
@@ -27,12 +27,12 @@ void pick_pass(const PickArguments& a, uint32_t view, const Patch& patch) {
   PatchWalk<P, PickingPixel> walk(a, view, patch);
   walk.start(
       [&](int column, int row) { return a.load_pixel<P>(view, walk.viewport, column, row); });
-  walk.for_each_splat(
-      [&](uint32_t index, const Record& record, Values<P>, uint32_t tiles) SPLAT_LAMBDA {
-        walk.cover(record, tiles,
-                   [&](PickingPixel<P, Lanes>& pixels, Lanes raw_alpha, Offset<Lanes>)
-                       SPLAT_LAMBDA { pixels.blend(raw_alpha, index, rules); });
-      });
+  walk.for_each_splat([&](uint32_t index, const auto& record, Values<P>, uint32_t tiles)
+                          SPLAT_LAMBDA {
+                            walk.cover(record, tiles,
+                                       [&](PickingPixel<P, Lanes>& pixels, Lanes raw_alpha, auto&)
+                                           SPLAT_LAMBDA { pixels.blend(raw_alpha, index, rules); });
+                          });
   walk.finish([&](int column, int row, const PickingPixel<P, float>& pixel) {
     a.store_pixel(view, walk.viewport, column, row, pixel);
   });

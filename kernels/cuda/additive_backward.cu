@@ -53,11 +53,11 @@ SPLAT_DEVICE AdditiveSums<kColors, float> sum_share(const BoxedSplat<kColors>& s
     float weights[kPixelsInFlight], d_pixels[kPixelsInFlight][kColors] = {};
     SPLAT_UNROLL
     for (int i = 0; i < kPixelsInFlight; ++i) {
-      const auto [at, exponent] = sample(splat.shape, column, row);
+      const auto at = sample(splat.shape, column, row);
       offsets[i] = at;
-      if ((row < rows) & (exponent >= kLog2MinWeight))
+      if ((row < rows) & (at.log2_alpha >= kLog2MinWeight))
         load_channels<kColors>(d_image, pixel, channels, d_pixels[i]);
-      weights[i] = exp2f(exponent);
+      weights[i] = exp2f(at.log2_alpha);
       column += column_step, row += row_step, pixel += pixel_step;
       if (column >= columns) column -= columns, row += 1, pixel += gap;
     }

@@ -54,7 +54,7 @@ SPLAT_DEVICE void blend_tiles(const BlendArguments& a, const WarpPlace& place, T
 }
 
 template <class P, bool kKeepsTransmittance, bool kMayPrune>
-__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 ? 6 : 4)
+__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 && !P::kHasRays ? 6 : 4)
     blend_kernel(const __grid_constant__ BlendArguments a) {
   await_previous_kernel();
   __shared__ WalkStorage<P, kMayPrune> storage[kBlendWarps];
@@ -67,12 +67,13 @@ __global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 ? 6 : 4)
 }  // namespace
 
 void blend(Device& device, const BlendArguments& a) {
-  a.with_pass([&](auto pass) {
+  const auto run = [&](auto pass) {
     using P = decltype(pass);
     // Only an alpha, a background, or a pixel that its first splat stops needs the final
     // transmittance. It costs an instruction for each pixel and splat, so plain colours have a
     // kernel without.
-    constexpr bool kOccludes = P::Footprint::kOccludes, kAlways = P::kValues > 3 || !kOccludes;
+    constexpr bool kOccludes = P::Footprint::kOccludes,
+                   kAlways = P::kValues > 3 || P::kHasRays || !kOccludes;
     const bool keeps =
         a.picture.alpha || a.background || a.job.options.max_alpha > 1 - 2 * kMinTransmittance;
     const bool has_backward = static_cast<bool>(a.picture.covered);
@@ -81,7 +82,8 @@ void blend(Device& device, const BlendArguments& a) {
               : (has_backward ? blend_kernel<P, kAlways, kOccludes>
                               : blend_kernel<P, kAlways, false>);
     launch(device, kernel, blend_blocks(a.job), kBlendThreads, a);
-  });
+  };
+  if (!a.with_plain_traced_pass(run)) a.with_pass(run);
 }
 
 }  // namespace jax_splat

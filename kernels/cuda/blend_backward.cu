@@ -17,19 +17,24 @@ constexpr int kLayerPadding = 2;
 // Pixels are in the order of the lanes that own them.
 template <class P>
 struct Storage {
+  // What a pixel shares: its cotangents, and then its pivot and its ray if it has them.
+  static constexpr int kPivot = P::kChannels, kRay = kPivot + P::kHasVariance,
+                       kShared = kRay + 3 * P::kHasRays;
+
   WalkStorage<P> walk;
   alignas(16) LayerGradient<P, float> layers[kWarp / 2 * (kTilePixels + kLayerPadding)];
-  alignas(16) float d_sums[P::kChannels][kMostTiles<P> * kTilePixels];
+  alignas(16) float d_sums[kShared][kMostTiles<P> * kTilePixels];
 };
 
 // One splat's sums over two rows, the first of which is `anchor_row` from the anchor.
-// `d_quad(channel, pixel)` gives the cotangents of four of their pixels.
+// `d_quad(channel, pixel)` gives what four of their pixels share.
 template <class Tiles, class P, class DQuad>
 SPLAT_DEVICE MomentSums<P, float> sum_rows(const Drawable<P>& drawable,
                                            const LayerGradient<P, float>* layers, float anchor_row,
                                            DQuad d_quad, BlendRules rules) {
   const auto four = [](const void* address) { return *static_cast<const Quad*>(address); };
   const auto& splat = drawable.splat;
+  using Shared = Storage<P>;
   MomentSums<P, float> sums{};
   SPLAT_UNROLL
   for (int down = 0; down < kRowsPerLane; ++down) {
@@ -38,25 +43,27 @@ SPLAT_DEVICE MomentSums<P, float> sum_rows(const Drawable<P>& drawable,
     for (int first = 0; first < kTileWidth; first += 4) {
       const int pixel = down * kTileWidth + first;
       const Quad pairs[] = {four(layers + pixel), four(layers + pixel + 2)};
-      Quad d_quads[P::kChannels];
+      Quad d_quads[Shared::kShared];
       SPLAT_UNROLL
-      for (int c = 0; c < P::kChannels; ++c) d_quads[c] = d_quad(c, pixel);
+      for (int c = 0; c < Shared::kShared; ++c) d_quads[c] = d_quad(c, pixel);
       SPLAT_UNROLL
       for (int i = 0; i < 4; ++i) {
         const LayerGradient<P, float> d{pairs[i / 2].at[i % 2 * 2], pairs[i / 2].at[i % 2 * 2 + 1]};
         const int column =
             (first + i) / Tiles::kCount + (first + i) % Tiles::kCount * Tiles::kRowLanes;
-        const auto at = sample(splat, static_cast<float>(column), anchor_row + down).at;
+        float shared[Shared::kRay + 3] = {};
+        SPLAT_UNROLL
+        for (int c = 0; c < Shared::kShared; ++c) shared[c] = d_quads[c].at[i];
+        const float* ray = shared + Shared::kRay;
+        auto at = P::at(splat, static_cast<float>(column), anchor_row + down,
+                        Vec3{ray[0], ray[1], ray[2]}, rules);
+        at.pivot = shared[Shared::kPivot];
         const float weighted = d.log_alpha * at.u;
         g += d.log_alpha, gu += weighted, guu = fma(weighted, at.u, guu);
-        float d_sums[P::kChannels];
-        SPLAT_UNROLL
-        for (int c = 0; c < P::kChannels; ++c) d_sums[c] = d_quads[c].at[i];
-        sums.add_values(d, at, d_sums, rules);
-        sums.add_absolute(d, at, splat.whitening, drawable.values, d_sums, rules);
+        sums.add(d, at, splat.whitening, drawable.values, shared, rules);
       }
     }
-    sums.add_row(g, gu, guu, splat.v_at(anchor_row + down));
+    if constexpr (!P::kIsTraced) sums.add_row(g, gu, guu, splat.v_at(anchor_row + down));
   }
   return sums;
 }
@@ -165,7 +172,11 @@ SPLAT_DEVICE void blend_tiles(const BlendBackwardArguments& a, const WarpPlace& 
     SPLAT_UNROLL
     for (int c = 0; c < P::kChannels; ++c)
       storage.d_sums[c][Tiles::kCount * lane_id() + i] = pixels[i].d_sums[c];
+    if constexpr (P::kHasVariance) storage.d_sums[storage.kPivot][lane_id()] = pixels[i].pivot;
   }
+  SPLAT_UNROLL
+  for (int c = storage.kRay; c < storage.kShared; ++c)
+    storage.d_sums[c][lane_id()] = numbers_of(walk.ray).at[c - storage.kRay];
 
   const int own = lane_id() % kSplats, first_pixel = lane_id() / kSplats * kLanePixels;
   const float anchor_row = first_pixel / kTileWidth + tiles.below_anchor();
@@ -173,7 +184,7 @@ SPLAT_DEVICE void blend_tiles(const BlendBackwardArguments& a, const WarpPlace& 
     return *reinterpret_cast<const Quad*>(storage.d_sums[c] + first_pixel + pixel);
   };
   // Shared memory is the scarcest thing here, so cotangents stay in registers where those suffice.
-  constexpr bool kHolds = P::kValues == 3 && !P::kIsProbed && !kIsDeterministic;
+  constexpr bool kHolds = P::kValues == 3 && !P::kIsProbed && !P::kIsTraced && !kIsDeterministic;
   Quad held[3][kLanePixels / 4];
   __syncwarp();
   SPLAT_UNROLL
@@ -219,11 +230,13 @@ SPLAT_DEVICE void blend_tiles(const BlendBackwardArguments& a, const WarpPlace& 
   };
   while (walk.next(tiles.live_lanes(pixels), blend_gathered)) {
   }
+  a.store_pixel(place.view, a.job.viewport(place.view), tiles.left + tiles.column(0),
+                tiles.top + tiles.row(), pixels[0]);
 }
 
 // One kernel makes both deterministic walks, so that they round their terms alike.
 template <class P, bool kIsDeterministic>
-__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 ? 4 : 3)
+__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 && !P::kHasRays ? 4 : 3)
     blend_backward_kernel(const __grid_constant__ BlendBackwardArguments a) {
   await_previous_kernel();
   __shared__ Storage<P> storage[kBlendWarps];
@@ -237,13 +250,14 @@ __global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 ? 4 : 3)
 }  // namespace
 
 void blend_backward(Device& device, const BlendBackwardArguments& a) {
-  a.with_backward_pass([&](auto pass) {
+  const auto run = [&](auto pass) {
     using P = decltype(pass);
     launch(device,
            a.accumulation == Accumulation::kFloats ? blend_backward_kernel<P, false>
                                                    : blend_backward_kernel<P, true>,
            blend_blocks(a.job), kBlendThreads, a);
-  });
+  };
+  if (a.is_probed || !a.with_plain_traced_pass(run)) a.with_backward_pass(run);
 }
 
 }  // namespace jax_splat

@@ -53,8 +53,8 @@ SPLAT_DEVICE void blend_tiles(const BlendTangentArguments& a, const WalkTangents
   PixelTangents<P, float> pixels[Tiles::kCount];
   SPLAT_UNROLL
   for (int i = 0; i < Tiles::kCount; ++i) {
-    pixels[i] = {
-        viewport.draws(tiles.left + tiles.column(i), tiles.top + tiles.row()) ? 1.0f : 0.0f, 1, {}};
+    pixels[i] = a.load_pixel<P>(place.view, viewport, tiles.left + tiles.column(i),
+                                tiles.top + tiles.row());
   }
 
   if (place.patch.begin < place.patch.end) {
@@ -87,9 +87,9 @@ SPLAT_DEVICE void blend_tiles(const BlendTangentArguments& a, const WalkTangents
 }
 
 template <class P>
-__global__ void __launch_bounds__(kBlendThreads, P::kTangents > 1  ? 3
-                                                 : P::kValues <= 4 ? 5
-                                                                   : 4)
+__global__ void __launch_bounds__(kBlendThreads, P::kTangents > 1 || P::kIsTraced ? 3
+                                                 : P::kValues <= 4                ? 5
+                                                                                  : 4)
     blend_tangent_kernel(const __grid_constant__ BlendTangentArguments a, uint32_t walks) {
   await_previous_kernel();
   __shared__ Storage<P> storage[kBlendWarps];

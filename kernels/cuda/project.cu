@@ -11,9 +11,10 @@ namespace {
 constexpr uint32_t kThreads = 128;
 
 template <int K, uint32_t kFeatures, class Sink>
-__global__ void __launch_bounds__(kThreads, kFeatures == kAllFeatures ? 5
-                                            : kFeatures == kOptics    ? 7
-                                                                      : 8)
+__global__ void __launch_bounds__(kThreads, kFeatures == kAllFeatures                       ? 4
+                                            : kFeatures == kAllProjected                    ? 5
+                                            : kFeatures == kOptics || kFeatures == kTracing ? 7
+                                                                                            : 8)
     project_kernel(const __grid_constant__ ProjectArguments<Sink> a, uint32_t chunks,
                    ViewPieces pieces) {
   await_previous_kernel();
@@ -61,7 +62,8 @@ void project(Device& device, const ProjectArguments<Sink>& a) {
     };
     // The public `project` is bound by its stores, so it gains nothing from kernels of its own.
     if constexpr (std::is_same_v<Sink, ToRecords>) {
-      with_features<0, kOptics, kMotion, kAllFeatures>(a.job.options.features(), run);
+      with_features<0, kOptics, kMotion, kAllProjected, kTracing, kAllFeatures>(
+          a.job.options.features(), run);
     } else {
       with_features<kAllFeatures>(a.job.options.features(), run);
     }

@@ -154,13 +154,17 @@ void project_backward(Device& device, const ProjectBackwardArguments<Source>& a)
   const bool is_one_view = !a.job.batch.others(a.kept), is_one_scene = !(a.scene.axes() & ~a.kept);
   with_coefficients(a.job.coefficients, [&](auto k) {
     constexpr int K = decltype(k)::value;
-    auto kernel = project_backward_kernel<K, kAllFeatures, Views::kAny, Source>;
+    auto kernel = project_backward_kernel<K, kAllProjected, Views::kAny, Source>;
     if (features == 0 && is_one_scene)
       kernel = project_backward_kernel<K, 0, Views::kOneScene, Source>;
     // These are what training runs. The public `project` goes without them.
     if constexpr (std::is_same_v<Source, FromMoments>) {
       constexpr uint32_t kPinhole = kOutputs | kCameraGradient, kCamera = kOptics | kCameraGradient;
-      if (features == 0 && is_one_view) {
+      if (features == kTracing && is_one_view) {
+        kernel = project_backward_kernel<K, kTracing, Views::kOne, Source>;
+      } else if (features & kTracing) {
+        kernel = project_backward_kernel<K, kAllFeatures, Views::kAny, Source>;
+      } else if (features == 0 && is_one_view) {
         kernel = project_backward_kernel<K, 0, Views::kOne, Source>;
       } else if (features == kOptics && is_one_view) {
         kernel = project_backward_kernel<K, kOptics, Views::kOne, Source>;

@@ -101,7 +101,7 @@ struct Drawable {
 template <class P>
 struct Gathered {
   // Splats are blended this many at a time, without branches.
-  static constexpr int kGroup = P::kValues > 6 ? 2 : 4;
+  static constexpr int kGroup = P::kValues > 6 || P::kIsTraced ? 2 : 4;
   static constexpr int kQuads = divide_up<int>(sizeof(Drawable<P>), sizeof(Quad));
 
   struct alignas(16) RowPair {
@@ -110,7 +110,7 @@ struct Gathered {
 
   Quad quads[kQuads][kWarp];
   // The padding moves each row to the next four banks.
-  RowPair rows[kMostTiles<P> * kTileHeight][kWarp / 2 + 1];
+  RowPair rows[P::kIsTraced ? 1 : kMostTiles<P> * kTileHeight][kWarp / 2 + 1];
   uint32_t indices[kWarp];
 
   SPLAT_DEVICE void put(int slot, const Drawable<P>& drawable) {
@@ -160,7 +160,7 @@ class TileWalk {
         is_coarse_(place.patch.level > 0),
         first_row_(tiles.below_anchor()),
         column_(in_register<float>(tiles.column(0))),
-        own_rows_(storage.gathered.rows[in_register(tiles.row())]),
+        own_rows_(storage.gathered.rows[P::kIsTraced ? 0 : in_register(tiles.row())]),
         end_(a.binned.entries.at(a.job.batch, place.view) + place.patch.end),
         next_(end_ - (place.patch.end - place.patch.begin) + lane_id()),
         unscanned_(place.patch.end - place.patch.begin) {
@@ -168,9 +168,15 @@ class TileWalk {
     for (int tile = 0; tile < Tiles::kCount; ++tile) {
       bits_ |= block_bit(tiles.left, tiles.top + tile * kTileHeight, place.patch.level);
     }
+    if constexpr (P::kHasRays) {
+      ray = a.ray(place.view, a.job.viewport(place.view), tiles.left + tiles.column(0),
+                  tiles.top + tiles.row());
+    }
     read_ahead();
     fetch();
   }
+
+  Vec3 ray{};  // Of this lane's pixel. A pass with rays has one tile.
 
   // Gathers the next splats and calls blend(their number, rules), unless the list has ended or
   // no lane is live. The other slots hold splats that draw nothing.
@@ -182,8 +188,9 @@ class TileWalk {
         kMostTiles<P> == 1 || ballot(record_.splat.log2_opacity > log2(rules_.max_alpha) - 1e-5f);
     const int count = stage(live_lanes);
     fetch();
-    may_clamp ? blend(count, rules_)
-              : blend(count, BlendRules{rules_.max_alpha, rules_.is_median, false});
+    BlendRules unclamped = rules_;
+    unclamped.may_clamp = false;
+    may_clamp ? blend(count, rules_) : blend(count, unclamped);
     return true;
   }
 
@@ -198,20 +205,23 @@ class TileWalk {
     SPLAT_UNROLL
     for (int i = 0; i < kGroup; ++i) {
       group[i] = storage_.gathered.get(first + i);
-      if (i % 2 == 0) pairs[i / 2] = own_rows_[first / 2 + i / 2];
+      if (i % 2 == 0 && !P::kIsTraced) pairs[i / 2] = own_rows_[first / 2 + i / 2];
     }
     SPLAT_UNROLL
     for (int i = 0; i < kGroup; ++i) {
       const auto& splat = group[i].splat;
-      const Row<float> row = pairs[i / 2].at[i % 2];
+      const float row = first_row_ + Tiles::row();
       float alphas[Tiles::kCount];
-      Offset<float> offsets[Tiles::kCount];
+      decltype(P::at(splat, row, row, ray, rules_)) offsets[Tiles::kCount];
       SPLAT_UNROLL
       for (int pixel = 0; pixel < Tiles::kCount; ++pixel) {
         const float column = pixel ? column_ + Tiles::kRowLanes : column_;
-        offsets[pixel] = {splat.u_at(row, column), splat.v_at(first_row_ + Tiles::row()),
-                          splat.turns_at(column)};
-        alphas[pixel] = splat.clipped(exp2f(row.log2_alpha(offsets[pixel].u)), earlier_lanes_ + 1);
+        if constexpr (P::kIsTraced) {
+          offsets[pixel] = P::at(splat, column, row, ray, rules_);
+        } else {
+          offsets[pixel] = sample(splat, column, row, pairs[i / 2].at[i % 2]);
+        }
+        alphas[pixel] = splat.clipped(exp2f(offsets[pixel].log2_alpha), earlier_lanes_ + 1);
       }
       blend(i, alphas, offsets, group[i].values);
     }
@@ -257,7 +267,7 @@ class TileWalk {
     // A lane past the end reads the last splat again, which costs no more memory traffic.
     const uint32_t* queued = storage_.queue[(head_ + min(lane_id(), fetched_ - 1)) % kQueueSize];
     index_ = queued[0], from_end_ = kPrunes && lane_id() < fetched_ ? queued[kPrunes] : 0;
-    record_ = reader_.record(index_);
+    record_ = reader_.whole(index_);
     head_ += fetched_;
   }
 
@@ -287,10 +297,12 @@ class TileWalk {
     __syncwarp();
     gathered.put(slot, drawable);
     gathered.indices[slot] = index_;
-    SPLAT_UNROLL
-    for (int row = 0; row < Tiles::kHeight; ++row)
-      reinterpret_cast<Row<float>*>(gathered.rows[row])[slot] =
-          drawable.splat.row_at(first_row_ + row);
+    if constexpr (!P::kIsTraced) {
+      SPLAT_UNROLL
+      for (int row = 0; row < Tiles::kHeight; ++row)
+        reinterpret_cast<Row<float>*>(gathered.rows[row])[slot] =
+            drawable.splat.row_at(first_row_ + row);
+    }
     __syncwarp();
     return count;
   }
@@ -316,7 +328,7 @@ class TileWalk {
   int fetched_;
   uint32_t index_;
   int32_t from_end_, staged_from_end_, staged_slot_;
-  Record record_;
+  std::conditional_t<P::kIsTraced, TracedRecord, Record> record_;
 };
 
 }  // namespace jax_splat

@@ -47,7 +47,7 @@ struct TileOfWarp {
 
 // The weights are transposed through shared memory, so that a lane then sums up one splat.
 template <class P>
-__global__ void __launch_bounds__(kBlendThreads, 6)
+__global__ void __launch_bounds__(kBlendThreads, P::kIsTraced ? 4 : 6)
     contribution_kernel(const __grid_constant__ ContributionArguments a) {
   await_previous_kernel();
   struct Storage {
@@ -79,7 +79,7 @@ __global__ void __launch_bounds__(kBlendThreads, 6)
 }
 
 template <class P>
-__global__ void __launch_bounds__(kBlendThreads, 6)
+__global__ void __launch_bounds__(kBlendThreads, P::kIsTraced ? 4 : 6)
     pick_kernel(const __grid_constant__ PickArguments a) {
   await_previous_kernel();
   __shared__ WalkStorage<P> all[kBlendWarps];

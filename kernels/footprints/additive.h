@@ -89,7 +89,7 @@ struct CenteredSplat : Once {
   }
 
   template <class Real>
-  SPLAT_INLINE Real u_at(Row<Real> row, Real column) const {
+  SPLAT_INLINE Real u_at(const Row<Real>& row, Real column) const {
     return fma(broadcast<Real>(whitening.xx), column - center.x, row.u);
   }
 };
@@ -112,7 +112,7 @@ struct alignas(16) AdditiveRecord {
 static_assert(offsetof(AdditiveRecord, color) == offsetof(Record, values));
 
 struct Additive {
-  static constexpr bool kOccludes = false, kWraps = false;
+  static constexpr bool kOccludes = false, kWraps = false, kIsTraced = false;
 
   struct InTile : CenteredSplat {
     uint32_t pixels;  // Those inside the splat's box.

@@ -1,10 +1,13 @@
-// What a footprint is: how a splat covers pixels. See projected.h, wrapped.h and additive.h.
+// What a footprint is: how a splat covers pixels. See projected.h, wrapped.h, traced.h and
+// additive.h.
 //
 // Every footprint keeps its splats in a `Record`, whose `Splat` is an ellipse that bounds it.
 // Binning and sorting read nothing else. For blending, a footprint is a type with these members:
 //
 //   kOccludes     Whether its splats hide those behind them.
-//   kWraps        Whether they repeat across the picture.
+//   kWraps        Whether they may repeat across the picture.
+//   kIsTraced     Whether they depend on a pixel's ray. If so, its `at` gives a pixel's place in a
+//                 splat, and `InTile` has no rows.
 //   InTile        One splat as one tile sees it, all floats or bits, with these members:
 //     of(record, corner of the tile, period)
 //     row_at(row)               Its `Row`. Rows and columns count from the anchor.
@@ -70,6 +73,18 @@ SPLAT_INLINE uint32_t depth_key(float depth) {
 template <class Real>
 struct Offset {
   Real u, v, turns;
+  Real pivot;  // The pixel's, about which the variance of depth is summed.
+
+  // `values` are the depth at the mean, and its slope along u and v.
+  SPLAT_INLINE Real depth(const float* values) const {
+    return fma(broadcast<Real>(values[1]), u,
+               fma(broadcast<Real>(values[2]), v, broadcast<Real>(values[0])));
+  }
+
+  SPLAT_INLINE void depth_backward(Real d, Real* d_values) const {
+    d_values[0] += d;
+    d_values[1] = fma(d, u, d_values[1]), d_values[2] = fma(d, v, d_values[2]);
+  }
 };
 
 // What the pixels of one row share of a splat.
@@ -91,21 +106,26 @@ struct Once {
 
 // A splat at one pixel.
 template <class Real>
-struct Sample {
-  Offset<Real> at;
+struct Sample : Offset<Real> {
   Real log2_alpha;
 };
 
 template <class InTile, class Real>
-SPLAT_INLINE Sample<Real> sample(const InTile& splat, Real column, Real row) {
-  const Row<Real> shared = splat.row_at(row);
+SPLAT_INLINE Sample<Real> sample(const InTile& splat, Real column, Real row,
+                                 const Row<Real>& shared) {
   const Real u = splat.u_at(shared, column);
-  return {{u, splat.v_at(row), splat.turns_at(column)}, shared.log2_alpha(u)};
+  return {{u, splat.v_at(row), splat.turns_at(column), Real{}}, shared.log2_alpha(u)};
+}
+
+template <class InTile, class Real>
+SPLAT_INLINE Sample<Real> sample(const InTile& splat, Real column, Real row) {
+  return sample(splat, column, row, splat.row_at(row));
 }
 
 struct BlendRules {
   float max_alpha;
-  bool is_median;
+  bool is_median, is_sloped, is_radial, has_variance;
+  bool follows_rays;      // They have a gradient or a tangent.
   bool may_clamp = true;  // False for splats that are known not to reach `max_alpha`.
 };
 
@@ -122,7 +142,7 @@ struct Layer {
 // Alpha compositing, front to back. `transmittance` is as if blending never stopped. It only falls,
 // so a pixel has stopped for good once it is at kMinTransmittance or below, and needs no flag.
 struct Occluding {
-  static constexpr bool kOccludes = true, kWraps = false;
+  static constexpr bool kOccludes = true, kWraps = false, kIsTraced = false;
 
   template <class Real>
   SPLAT_INLINE static Layer<Real> composite(Real& transmittance, Real raw_alpha, BlendRules rules) {

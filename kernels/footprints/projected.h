@@ -171,7 +171,7 @@ struct Projected : Occluding {
     }
 
     template <class Real>
-    SPLAT_INLINE Real u_at(Row<Real> row, Real column) const {
+    SPLAT_INLINE Real u_at(const Row<Real>& row, Real column) const {
       return fma(broadcast<Real>(whitening.xx), column, row.u);
     }
 

@@ -8,6 +8,8 @@ namespace jax_splat {
 
 class Reach {
  public:
+  static constexpr float kExponentSlack = 0.01f;
+
   // Pixels are counted from `origin`.
   SPLAT_INLINE Reach(const Splat& splat, Corner origin)
       : center_{splat.mean.x - (origin.left + 0.5f), splat.mean.y - (origin.top + 0.5f)},
@@ -63,7 +65,6 @@ class Reach {
   }
 
  private:
-  static constexpr float kExponentSlack = 0.01f;
   // Four float32 steps at the far side of the largest image, plus an error that grows with size.
   static constexpr float kPixelSlack = 0.008f, kRelativeSlack = 1e-6f;
   static_assert(kTileWidth == 2 * kTileHeight);

@@ -32,7 +32,7 @@ struct Wrapped : Projected {
     }
 
     template <class Real>
-    SPLAT_INLINE Real u_at(Row<Real> row, Real column) const {
+    SPLAT_INLINE Real u_at(const Row<Real>& row, Real column) const {
       return Projected::InTile::u_at(
           row, fma(turns_at(column), broadcast<Real>(-period), column + offset));
     }

@@ -9,6 +9,8 @@ struct Equirectangular : Lens<Equirectangular> {
   static constexpr const char* kName = "equirectangular";
   static constexpr bool kSeesBehind = true;
 
+  SPLAT_INLINE static float clearance(Vec3 d) { return sqrtf(d.x * d.x + d.z * d.z); }
+
   template <class Real>
   SPLAT_INLINE static Vector2<Real> project(Vector3<Real> p) {
     // A pole has no longitude, so a point on one is drawn as if it were just in front of it.

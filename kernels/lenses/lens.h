@@ -43,6 +43,11 @@ struct Lens {
   // begun to fold back.
   SPLAT_INLINE static bool projects(const LensInputs<float>&, float /*fold*/) { return true; }
 
+  // The sine of the angle from a unit direction to the nearest at which the map is not smooth.
+  SPLAT_INLINE static float clearance(Vec3 d) {
+    return !Model::kSeesBehind ? d.z : d.z > 0 ? 1 : sqrtf(d.x * d.x + d.y * d.y);
+  }
+
   template <class Real>
   SPLAT_INLINE static Linearized<Real> linearize(Vector3<Real> p) {
     const auto x = Model::project(moving_along(0, p)), y = Model::project(moving_along(1, p)),

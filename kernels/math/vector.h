@@ -117,12 +117,37 @@ struct alignas(16) Quad {
   float at[4];
 };
 
+// From an array that keeps only the first `count` quads of each row. The others are zero.
+template <class Value>
+SPLAT_INLINE Value load_quads(const Quad* rows, int64_t row, int count) {
+  constexpr int kQuads = sizeof(Value) / sizeof(Quad);
+  Quad quads[kQuads];
+  SPLAT_UNROLL
+  for (int i = 0; i < kQuads; ++i) quads[i] = i < count ? rows[row * count + i] : Quad{};
+  Value value;
+  memcpy(&value, quads, sizeof(Value));
+  return value;
+}
+
+template <class Value>
+SPLAT_INLINE void store_quads(Quad* rows, int64_t row, int count, const Value& value) {
+  constexpr int kQuads = sizeof(Value) / sizeof(Quad);
+  Quad quads[kQuads];
+  memcpy(quads, &value, sizeof(Value));
+  SPLAT_UNROLL
+  for (int i = 0; i < kQuads; ++i) {
+    if (i < count) rows[row * count + i] = quads[i];
+  }
+}
+
 SPLAT_INLINE Mat3 outer(Vec3 a, Vec3 b) { return {a.x * b, a.y * b, a.z * b}; }
 
 SPLAT_INLINE Mat3 cofactors_backward(Mat3 m, Mat3 d) {
   return {cross(m.y, d.z) + cross(d.y, m.z), cross(m.z, d.x) + cross(d.z, m.x),
           cross(m.x, d.y) + cross(d.x, m.y)};
 }
+
+SPLAT_INLINE float length(Vec3 v) { return sqrtf(dot(v, v)); }
 
 // 1/|v|, or 0 for a zero vector.
 template <class Real>

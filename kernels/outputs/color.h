@@ -12,6 +12,6 @@ struct Colors : Weighted<Numbers<kCount>> {
 };
 
 // Wide colours are drawn in passes of these sizes.
-constexpr int kFewColors = 4, kManyColors = 16;
+constexpr int kFewColors = 4, kManyColors = 16, kTracedColors = 8;
 
 }  // namespace jax_splat

@@ -12,13 +12,19 @@ constexpr const char* kDepthNames[] = {nullptr, "center", "surface", "median"};
 struct CenterDepth : Weighted<float> {};
 
 // The surface or the median. Its values are the depth at the mean, and its slope along u and v.
-struct SlopedDepth : Weighted<Vec3> {
-  static constexpr int kChannels = 1;
+// A second channel is for the variance. Both are then summed about the pixel's pivot, a depth that
+// is near their mean, since Σw·z² − (Σw·z)² would cancel.
+template <int kCount>
+struct SlopedDepthWith : Weighted<Vec3> {
+  static constexpr int kChannels = kCount;
 
-  template <class Real>
-  SPLAT_INLINE static Real at(int, const float* values, Offset<Real> offset) {
-    return fma(broadcast<Real>(values[1]), offset.u,
-               fma(broadcast<Real>(values[2]), offset.v, broadcast<Real>(values[0])));
+  template <class At>
+  SPLAT_INLINE static auto at(int channel, const float* values, const At& at) {
+    using Real = decltype(at.u);
+    if constexpr (kCount == 1) return at.depth(values);
+    const Real own = at.depth(values) - at.pivot;
+    // Far outside a splat, where the weight is zero, the square could overflow.
+    return channel == 0 ? own : min(own * own, broadcast<Real>(1e30f));
   }
 
   template <class Real>
@@ -29,18 +35,22 @@ struct SlopedDepth : Weighted<Vec3> {
   SPLAT_INLINE static bool follows_alpha(BlendRules rules) { return !rules.is_median; }
 
   // The gradient of a splat's depth at one pixel.
-  template <class Real>
-  SPLAT_INLINE static Real gradient(const Layer<Real>& layer, BlendRules rules, Real d_channel) {
-    return rules.is_median ? (layer.is_median ? d_channel : Real{}) : layer.weight * d_channel;
+  template <class Real, class At>
+  SPLAT_INLINE static Real gradient(const Layer<Real>& layer, const float* values, const At& offset,
+                                    BlendRules rules, const Real* d_channels) {
+    Real d = d_channels[0];
+    if constexpr (kCount == 2) d = fma(2.0f * at(0, values, offset), d_channels[1], d);
+    return rules.is_median ? (layer.is_median ? d : Real{}) : layer.weight * d;
   }
 
-  template <class Real>
-  SPLAT_INLINE static void at_backward(const Layer<Real>& layer, Offset<Real> offset,
+  template <class Real, class At>
+  SPLAT_INLINE static void at_backward(const Layer<Real>& layer, const float* values, const At& at,
                                        BlendRules rules, const Real* d_channels, Real* d_values) {
-    const Real d = gradient(layer, rules, d_channels[0]);
-    d_values[0] += d;
-    d_values[1] = fma(d, offset.u, d_values[1]), d_values[2] = fma(d, offset.v, d_values[2]);
+    at.depth_backward(gradient(layer, values, at, rules, d_channels), d_values);
   }
 };
+
+using SlopedDepth = SlopedDepthWith<1>;
+using DepthAndVariance = SlopedDepthWith<2>;
 
 }  // namespace jax_splat

@@ -40,9 +40,9 @@ struct Weighted {
   using Value = ValueType;
   static constexpr int kValues = sizeof(Value) / sizeof(float), kChannels = kValues;
 
-  // What a splat with these values gives to one channel of the pixel at `offset`, at full weight.
+  // What a splat with these values gives to one channel of a pixel, at full weight.
   template <class Real>
-  SPLAT_INLINE static Real at(int channel, const float* values, Offset<Real>) {
+  SPLAT_INLINE static Real at(int channel, const float* values, const Offset<Real>&) {
     return broadcast<Real>(values[channel]);
   }
 
@@ -56,8 +56,9 @@ struct Weighted {
 
   // Adds one pixel's part to the gradient of a splat's values.
   template <class Real>
-  SPLAT_INLINE static void at_backward(const Layer<Real>& layer, Offset<Real>, BlendRules,
-                                       const Real* d_channels, Real* d_values) {
+  SPLAT_INLINE static void at_backward(const Layer<Real>& layer, const float* /*values*/,
+                                       const Offset<Real>&, BlendRules, const Real* d_channels,
+                                       Real* d_values) {
     SPLAT_UNROLL
     for (int c = 0; c < kChannels; ++c) d_values[c] = fma(layer.weight, d_channels[c], d_values[c]);
   }

@@ -28,7 +28,7 @@ struct SceneArrays {
 
 struct CameraArrays {
   Batched<float> poses, focals, centers, distortions, shutters;
-  Batched<float> folds;  // They have no gradient.
+  Batched<float> folds, cones;  // They have no gradient.
 
   SPLAT_INLINE explicit operator bool() const { return poses || has_intrinsics() || shutters; }
   SPLAT_INLINE bool has_intrinsics() const { return focals || centers || distortions; }
@@ -116,20 +116,24 @@ struct ProbeArrays {
 struct Picture {
   Batched<float> image, alpha, depth, extras[Extras::kSize];
   Batched<bool> covered;  // Whether any splat was added to the pixel. Version 3 has only `alpha`.
+  Batched<float> mean_depth;  // The pivot of the variance's derivatives.
 
   template <int kCount>
   SPLAT_INLINE const Batched<float>& of(Colors<kCount>) const {
     return image;
   }
   SPLAT_INLINE const Batched<float>& of(CenterDepth) const { return depth; }
-  SPLAT_INLINE const Batched<float>& of(SlopedDepth) const { return depth; }
+  template <int kCount>
+  SPLAT_INLINE const Batched<float>& of(SlopedDepthWith<kCount>) const {
+    return depth;
+  }
   template <class Extra>
   SPLAT_INLINE const Batched<float>& of(Extra) const {
     return extras[Extras::index_of<Extra>()];
   }
 
   bool is_empty() const {
-    bool has_any = image || alpha || depth || covered;
+    bool has_any = image || alpha || depth || covered || mean_depth;
     for (const Batched<float>& extra : extras) has_any |= static_cast<bool>(extra);
     return !has_any;
   }
@@ -165,8 +169,8 @@ struct alignas(16) Patch {
 
 // All that blending reads, and so the residuals of the backward pass.
 struct Binned {
-  Batched<Record> records;  // Like `extras`, written only for visible Gaussians.
-  Batched<Quad> extras;
+  Batched<Record> records;  // Like the next two, written only for visible Gaussians.
+  Batched<Quad> extras, traces;
   Batched<Entry> entries;  // Cell after cell, each by rising depth, ties by index.
   Batched<Patch> patches;  // Roughly longest list first, so that no long one starts last.
 };
@@ -196,6 +200,7 @@ struct Sums {
   // A probe's two absolute sums, and that for a period. They take the slope's place in `moments` if
   // the pass has neither slope nor period.
   Batched<Quad> absolutes;
+  Batched<TraceMoments> traces;
 };
 
 // Sums over one view's boxes, from which its level is chosen.

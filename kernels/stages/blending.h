@@ -24,7 +24,9 @@ struct PassArguments {
   bool is_wide;
 
   SPLAT_INLINE BlendRules rules() const {
-    return {job.options.max_alpha, job.options.depth == Depth::kMedian};
+    const Options& o = job.options;
+    return {o.max_alpha,    o.depth == Depth::kMedian,    o.is_sloped(), o.is_radial,
+            o.has_variance, static_cast<bool>(job.d_rays)};
   }
 
   // Where a pass's share of an output lies in that output's picture.
@@ -38,28 +40,50 @@ struct PassArguments {
     return colors.kIsWide ? Channels{first_channel, job.channels} : Channels{0, kCount};
   }
 
+  SPLAT_INLINE Channels channels(DepthAndVariance) const {
+    return {0, 1 + job.options.has_variance};
+  }
+
   // Calls `run` with a value of this pass's type. These are all the passes that are compiled.
   template <class Run>
   void with_pass(Run run) const {
     Footprints::with(job.options.footprint, [&](auto footprint) {
       using F = decltype(footprint);
-      if constexpr (F::kOccludes) {
-        const Options& options = job.options;
-        if (!is_wide && options.extras) return run(pass_with<F>(Extras{}));
-        // A panorama makes do with fewer passes: the depth of a centre is one with no slope.
-        if (!is_wide && (options.is_sloped() || (F::kWraps && options.depth == Depth::kCenter)))
-          return run(Pass<F, Colors<3>, SlopedDepth>{});
-        if constexpr (F::kWraps) {
-          return is_wide ? run(Pass<F, Colors<kManyColors>>{}) : run(Pass<F, Colors<3>>{});
-        } else if (!is_wide && options.depth == Depth::kCenter) {
-          return run(Pass<F, Colors<3>, CenterDepth>{});
+      const Options& options = job.options;
+      const auto run_all = [&](auto depth) { run(pass_with<F, decltype(depth)>(Extras{})); };
+      // Those that wrap make do with fewer passes. The depth of a centre is one with no slope.
+      if constexpr (F::kWraps) {
+        if (is_wide) return run(Pass<F, Colors<F::kIsTraced ? kTracedColors : kManyColors>>{});
+        if (options.depth == Depth::kNone && !options.extras) return run(Pass<F, Colors<3>>{});
+        if constexpr (!F::kIsTraced) {
+          if (!options.extras && !options.has_variance)
+            return run(Pass<F, Colors<3>, SlopedDepth>{});
         }
-      }
-      if constexpr (!F::kWraps) {
+        run_all(DepthAndVariance{});
+      } else {
+        if constexpr (F::kOccludes) {
+          if (!is_wide && options.has_variance) return run_all(DepthAndVariance{});
+          if (!is_wide && options.extras) return run_all(SlopedDepth{});
+          if (!is_wide && options.is_sloped()) return run(Pass<F, Colors<3>, SlopedDepth>{});
+          if (!is_wide && options.depth == Depth::kCenter)
+            return run(Pass<F, Colors<3>, CenterDepth>{});
+        }
         with_colors(is_wide, job.channels - first_channel,
                     [&](auto colors) { run(Pass<F, decltype(colors)>{}); });
       }
     });
+  }
+
+  // The same for traced colours that need no rays, and otherwise false. These passes give the same
+  // picture faster, and only CUDA compiles them.
+  template <class Run>
+  bool with_plain_traced_pass(Run run) const {
+    const Options& o = job.options;
+    if (!o.is_traced() || o.has_rays || is_wide || o.depth != Depth::kNone || o.extras)
+      return false;
+    o.drawing == Drawing::kRay ? run(Pass<PlainRay, Colors<3>>{})
+                               : run(Pass<PlainSurfel, Colors<3>>{});
+    return true;
   }
 
   // Negative for a pixel outside the window.
@@ -67,6 +91,28 @@ struct PassArguments {
     const uint32_t x = column - viewport.window.left, y = row - viewport.window.top;
     const uint32_t width = job.window.width, height = job.window.height;
     return (x < width) & (y < height) ? static_cast<int32_t>(y * width + x) : -1;
+  }
+
+  // Zero for a pixel that is not drawn, or if the array is absent.
+  template <class Value>
+  SPLAT_INLINE Value at_pixel(const Batched<float>& array, uint32_t view, const Viewport& viewport,
+                              int column, int row) const {
+    if (!array || !viewport.draws(column, row)) return {};
+    return reinterpret_cast<const Value*>(
+        array.at(job.batch, view))[pixel_index(viewport, column, row)];
+  }
+
+  // As `Pass::at` takes it.
+  SPLAT_INLINE Vec3 ray(uint32_t view, const Viewport& viewport, int column, int row) const {
+    const auto from_anchor = [](int at) { return static_cast<float>(at & (kAnchorSide - 1)); };
+    return job.rays ? at_pixel<Vec3>(job.rays, view, viewport, column, row)
+                    : Vec3{from_anchor(column), from_anchor(row), 1};
+  }
+
+  // With only one quad to choose from, the compiler need not ask.
+  template <class P>
+  SPLAT_INLINE int extra_quads() const {
+    return kExtraQuads == 1 && !P::kHasVariance ? 1 : job.extra_quads();
   }
 };
 
@@ -78,9 +124,24 @@ class SplatReader {
       : a_(a),
         records_(a.binned.records.at(a.job.batch, view)),
         extras_(P::kHasExtras ? a.binned.extras.at(a.job.batch, view) : nullptr),
+        traces_(P::kIsTraced ? a.binned.traces.at(a.job.batch, view) : nullptr),
         wide_colors_(P::kIsWide ? a.wide_colors.at(a.job.batch, view) : nullptr) {}
 
   SPLAT_INLINE const Record& record(uint32_t index) const { return records_[index]; }
+
+  // All that `InTile::of` takes.
+  SPLAT_INLINE decltype(auto) whole(uint32_t index) const {
+    if constexpr (P::kIsTraced) {
+      using F = typename P::Footprint;
+      const Options& options = a_.job.options;
+      const bool has_rays = P::kHasRays && options.has_rays;
+      return TracedRecord{record(index), load_quads<Trace>(traces_, index, Trace::quads(has_rays)),
+                          has_rays,
+                          F::kIsPlain ? F::kMayFilter : options.drawing == Drawing::kSurfel};
+    } else {
+      return record(index);
+    }
+  }
 
   SPLAT_INLINE Values<P> values(uint32_t index, const Record& record) const {
     Values<P> values;
@@ -91,9 +152,7 @@ class SplatReader {
       constexpr int kInRecord = min<int>(P::kValues, sizeof(RecordValues) / sizeof(float));
       memcpy(values.at, &record.values, kInRecord * sizeof(float));
       if constexpr (P::kHasExtras) {
-        // With only one quad to choose from, the compiler need not ask.
-        const auto extras =
-            ExtraValues::load(extras_, index, kExtraQuads == 1 ? 1 : a_.job.extra_quads());
+        const auto extras = load_quads<ExtraValues>(extras_, index, a_.extra_quads<P>());
         SPLAT_UNROLL
         for (int i = kInRecord; i < P::kValues; ++i) values.at[i] = extras[i - kInRecord];
       }
@@ -104,7 +163,7 @@ class SplatReader {
  private:
   const PassArguments& a_;
   const Record* records_;
-  const Quad* extras_;
+  const Quad *extras_, *traces_;
   const char* wide_colors_;
 };
 
@@ -112,12 +171,22 @@ struct BlendArguments : PassArguments {
   Batched<float> background;
   Picture picture;
 
-  // `full` is the alpha of an opaque pixel, or for a tangent that of its tangent.
-  template <class P>
+  // For a tangent, the pivot is the mean depth.
+  template <bool kIsTangent = false, class P>
   SPLAT_INLINE void store_pixel(uint32_t view, const Viewport& viewport, int column, int row,
-                                Pixel<P, float> pixel, float full = 1) const {
+                                Pixel<P, float> pixel) const {
     const int32_t index = pixel_index(viewport, column, row);
     if (index < 0) return;
+    const float alpha = (kIsTangent ? 0.0f : 1.0f) - pixel.final_transmittance;
+    if constexpr (P::kHasVariance) {
+      float &depth = pixel.sums[P::kDepth], &squares = pixel.sums[P::kDepth + 1];
+      if (!kIsTangent && job.options.has_variance) {
+        const float shift = alpha > 0 ? depth / alpha : -pixel.pivot;
+        squares = max(squares - shift * depth, 0.0f);
+        if (picture.mean_depth) picture.mean_depth[view][index] = pixel.pivot + shift;
+      }
+      depth = fma(alpha, pixel.pivot, depth);
+    }
     if (picture.image && background) {
       float behind[P::kColors];
       load_channels<P::kColors>(background.at(job.batch, view), 0, channels(Colors<P::kColors>{}),
@@ -127,7 +196,7 @@ struct BlendArguments : PassArguments {
         pixel.sums[c] = fma(pixel.final_transmittance, behind[c], pixel.sums[c]);
     }
     if (picture.covered) picture.covered[view][index] = pixel.final_transmittance < 1;
-    if (picture.alpha) picture.alpha[view][index] = full - pixel.final_transmittance;
+    if (picture.alpha) picture.alpha[view][index] = alpha;
     P::for_each_output([&](auto output, int, int channel) SPLAT_LAMBDA {
       if (const Batched<float>& to = picture.of(output))
         store_channels<decltype(output)::kChannels>(to[view], index, channels(output),
@@ -184,11 +253,28 @@ struct BlendBackwardArguments : PassArguments {
     if (alpha == 0 || !is_covered) return {};
     pixel.transmittance = 1;
     pixel.behind = (alpha - 1) * d_alpha;
+    if constexpr (P::kHasVariance) {
+      // About the pivot, the background counts too, at a depth of 0.
+      pixel.pivot = at_pixel<float>(picture.mean_depth, view, viewport, column, row);
+      drawn[P::kDepth] -= pixel.pivot;
+    }
     SPLAT_UNROLL
     for (int c = 0; c < P::kChannels; ++c) {
       if (follows_alpha[c]) pixel.behind += drawn[c] * pixel.d_sums[c];
     }
     return pixel;
+  }
+
+  // A pixel has one writer in each pass, so the sum is the same on every run.
+  template <class P>
+  SPLAT_INLINE void store_pixel(uint32_t view, const Viewport& viewport, int column, int row,
+                                const PixelGradient<P, float>& pixel) const {
+    if constexpr (P::kHasRays) {
+      if (!job.d_rays || accumulation == Accumulation::kBounds || !viewport.draws(column, row))
+        return;
+      Vec3& sum = reinterpret_cast<Vec3*>(job.d_rays[view])[pixel_index(viewport, column, row)];
+      sum = sum + pixel.d_ray;
+    }
   }
 };
 

@@ -12,7 +12,7 @@ struct WithTangents : P {
 };
 
 // One tangent of one splat: the coefficients of d ln α, the tangents of the values, and in a
-// panorama how fast u falls for each turn. It begins as `Moments` do.
+// panorama how fast u falls for each turn. It begins as `Moments` do. A traced one has its own way.
 template <class P>
 struct alignas(Moments) SplatTangent {
   static constexpr int kFall = kShapeMoments + P::kValues,
@@ -20,6 +20,7 @@ struct alignas(Moments) SplatTangent {
   static constexpr bool kIsInMoments = !(P::kIsWide || P::kHasExtras || P::kWraps);
 
   float at[kFall + P::kWraps > kInMoments ? kFall + P::kWraps : kInMoments];
+  [[no_unique_address]] OnlyIf<P::kIsTraced, TraceSums<float>> trace;
 };
 
 template <class P, class Real>
@@ -31,9 +32,12 @@ struct PixelTangents {
 
   Real transmittance, final_transmittance;  // As a Pixel's.
   Tangent tangents[P::kTangents];
+  [[no_unique_address]] OnlyIf<P::kHasVariance, Real> pivot;  // Its mean depth.
+  [[no_unique_address]] OnlyIf<P::kHasRays, Vector3<Real>> t_ray;
 
   // `splat` has one for each of the pixel's tangents.
-  SPLAT_INLINE void blend(Real raw_alpha, Offset<Real> at, const Values<P>& values,
+  template <class At>
+  SPLAT_INLINE void blend(Real raw_alpha, At at, const Values<P>& values,
                           const SplatTangent<P>* splat, BlendRules rules) {
     constexpr bool kOccludes = P::Footprint::kOccludes;
     const Layer<Real> layer = P::Footprint::composite(transmittance, raw_alpha, rules);
@@ -46,18 +50,14 @@ struct PixelTangents {
     }
     // Nothing is drawn this far out, and for a tiny splat the squares could overflow.
     const Real far = broadcast<Real>(16);
-    at.u = clamp(at.u, -far, far), at.v = clamp(at.v, -far, far);
+    if constexpr (!P::kIsTraced) at.u = clamp(at.u, -far, far), at.v = clamp(at.v, -far, far);
+    if constexpr (P::kHasVariance) at.pivot = pivot;
 
     SPLAT_UNROLL
     for (int i = 0; i < P::kTangents; ++i) {
       const SplatTangent<P> own = splat[i];
-      const auto c = [&](int j) SPLAT_LAMBDA { return broadcast<Real>(own.at[j]); };
-      // The parts in v alone are the same for the pixels of a row.
-      Real log_alpha =
-          fma(at.u, fma(at.u, c(3), fma(at.v, c(4), c(1))), fma(at.v, fma(at.v, c(5), c(2)), c(0)));
-      Real fall{};
-      if constexpr (P::kWraps)
-        fall = at.turns * c(own.kFall), log_alpha = fma(at.u, kPerSquare * fall, log_alpha);
+      const Change change = change_of(raw_alpha, at, values, own);
+      const Real log_alpha = change.log_alpha;
       Tangent& t = tangents[i];
       const Real log_weight = kOccludes ? fma(free, log_alpha, t.log_transmittance) : log_alpha;
       if constexpr (kOccludes) t.log_transmittance = fma(-odds, log_alpha, t.log_transmittance);
@@ -67,15 +67,42 @@ struct PixelTangents {
         const Real following = output.follows_alpha(rules) ? weight : Real{};
         SPLAT_UNROLL
         for (int j = 0; j < output.kChannels; ++j) {
-          Real change = output.at(j, own.at + kShapeMoments + value, at);
-          if constexpr (P::kWraps && std::is_same_v<decltype(output), SlopedDepth>)
-            change = fma(-fall, broadcast<Real>(values.at[value + 1]), change);
+          Real given = output.at(j, own.at + kShapeMoments + value, at);
+          if constexpr (std::is_same_v<decltype(output), typename P::Depth>)
+            given =
+                j == 0 ? change.depth : 2.0f * output.at(0, values.at + value, at) * change.depth;
           Real& sum = t.sums[channel + j];
           sum = fma(following * output.at(j, values.at + value, at), log_weight,
-                    fma(weight, change, sum));
+                    fma(weight, given, sum));
         }
       });
     }
+  }
+
+  struct Change {
+    Real log_alpha, depth;  // The second only if the pass is sloped.
+  };
+
+  template <class At>
+  SPLAT_INLINE Change change_of(Real raw_alpha, const At& at, const Values<P>& values,
+                                const SplatTangent<P>& own) const {
+    Change change{};
+    if constexpr (P::kIsSloped) change.depth = at.depth(own.at + kShapeMoments + P::kDepth);
+    if constexpr (P::kIsTraced) {
+      const auto t = at.tangent(own.at, own.trace, t_ray, P::depth_values(values));
+      const auto is_drawn = raw_alpha >= kMinAlpha;
+      return {is_drawn ? t.log_alpha : Real{}, is_drawn ? change.depth + t.depth : Real{}};
+    }
+    const auto c = [&](int j) SPLAT_LAMBDA { return broadcast<Real>(own.at[j]); };
+    // The parts in v alone are the same for the pixels of a row.
+    change.log_alpha =
+        fma(at.u, fma(at.u, c(3), fma(at.v, c(4), c(1))), fma(at.v, fma(at.v, c(5), c(2)), c(0)));
+    if constexpr (P::kWraps) {
+      const Real fall = at.turns * c(own.kFall);
+      change.log_alpha = fma(at.u, kPerSquare * fall, change.log_alpha);
+      if constexpr (P::kIsSloped) change.depth -= fall * values.at[P::kDepth + 1];
+    }
+    return change;
   }
 };
 
@@ -84,6 +111,7 @@ struct BlendTangentArguments : BlendArguments {
   TangentGroup group;
   SplatTangents tangents;
   Floats t_wide_colors, t_periods;
+  Batched<float> mean_depth;
 
   // A walk takes up to `count` members of one item.
   SPLAT_INLINE uint32_t walks(uint32_t count) const {
@@ -91,12 +119,23 @@ struct BlendTangentArguments : BlendArguments {
   }
 
   template <class P>
+  SPLAT_INLINE PixelTangents<P, float> load_pixel(uint32_t view, const Viewport& viewport,
+                                                  int column, int row) const {
+    PixelTangents<P, float> pixel{viewport.draws(column, row) ? 1.0f : 0.0f, 1, {}};
+    if constexpr (P::kHasVariance)
+      pixel.pivot = at_pixel<float>(mean_depth, view, viewport, column, row);
+    if constexpr (P::kHasRays)
+      pixel.t_ray = at_pixel<Vec3>(job.d_rays, view, viewport, column, row);
+    return pixel;
+  }
+
+  template <class P>
   SPLAT_INLINE void store_tangent(uint32_t view, const Viewport& viewport, int column, int row,
                                   const PixelTangents<P, float>& pixel, int tangent) const {
     const auto& own = pixel.tangents[tangent];
-    Pixel<P, float> t{0, pixel.final_transmittance * own.log_transmittance};
+    Pixel<P, float> t{0, pixel.final_transmittance * own.log_transmittance, {}, pixel.pivot};
     memcpy(t.sums, own.sums, sizeof(t.sums));
-    store_pixel(view, viewport, column, row, t, 0);
+    store_pixel<true>(view, viewport, column, row, t);
   }
 };
 
@@ -129,12 +168,15 @@ class WalkTangents {
                                 colors ? a_.channels(Colors<P::kColors>{}) : Channels{},
                                 to.at + kShapeMoments);
     } else if constexpr (P::kHasExtras) {
-      const auto extras = ExtraValues::load(a_.tangents.extras[item_], a_.group.slot(index, first_),
-                                            a_.job.extra_quads());
+      const auto extras = load_quads<ExtraValues>(
+          a_.tangents.extras[item_], a_.group.slot(index, first_), a_.job.extra_quads());
       SPLAT_UNROLL
       for (int i = to.kInMoments; i < to.kFall; ++i) to.at[i] = extras[i - to.kInMoments];
     }
-    if constexpr (P::kWraps) {
+    if constexpr (P::kIsTraced) {
+      to.trace = a_.tangents.traces[item_][a_.group.slot(index, first_)];
+      to.trace.filter_turns = 2 * load<float>(a_.t_periods, batch, view(), index);
+    } else if constexpr (P::kWraps) {
       to.at[to.kFall] = a_.binned.records.at(batch, view())[index].splat.whitening.xx *
                         load<float>(a_.t_periods, batch, view(), index);
     }

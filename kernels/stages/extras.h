@@ -36,22 +36,6 @@ SPLAT_INLINE int extra_quads(ExtraSet set) {
 struct ExtraValues {
   Quad quads[kExtraQuads];
 
-  // From an array with `count` quads to a row. The others are zero.
-  SPLAT_INLINE static ExtraValues load(const Quad* rows, int64_t row, int count) {
-    ExtraValues values;
-    SPLAT_UNROLL
-    for (int i = 0; i < kExtraQuads; ++i)
-      values.quads[i] = i < count ? rows[row * count + i] : Quad{};
-    return values;
-  }
-
-  SPLAT_INLINE void store(Quad* rows, int64_t row, int count) const {
-    SPLAT_UNROLL
-    for (int i = 0; i < kExtraQuads; ++i) {
-      if (i < count) rows[row * count + i] = quads[i];
-    }
-  }
-
   SPLAT_INLINE float& operator[](int i) { return quads[i / 4].at[i % 4]; }
   SPLAT_INLINE float operator[](int i) const { return quads[i / 4].at[i % 4]; }
 

@@ -34,6 +34,8 @@ struct Job {
   ImageSize grid;                  // Of the area that is cut into cells.
   Batched<const int32_t> corners;  // The window's top and left, if there is a window.
   Batched<float> periods;          // If the picture wraps.
+  Batched<float> rays;             // Of the window's pixels, if the options have any.
+  Batched<float> d_rays;           // Their tangent, or each view's sums for their gradient.
   Options options;
   bool is_deterministic;
   bool has_image;
@@ -41,6 +43,7 @@ struct Job {
 
   SPLAT_INLINE bool is_wide() const { return channels != 3; }
   SPLAT_INLINE int extra_quads() const { return jax_splat::extra_quads(options.extras); }
+  SPLAT_INLINE int64_t pixels() const { return int64_t{window.width} * window.height; }
   SPLAT_INLINE uint32_t patches() const { return cells_of(grid, 0).count(); }
 
   // `kMayWrap` is false where the caller knows that it does not.
@@ -48,6 +51,13 @@ struct Job {
   SPLAT_INLINE float period(uint32_t view) const {
     const float period = kMayWrap && periods ? *periods.at(batch, view) : 0;
     return is_finite(period) ? period : 0;
+  }
+
+  // Of a traced `project`, only the opacities and colours are read. Their derivatives are the same.
+  Job untraced() const {
+    Job job = *this;
+    job.options = options.with_only<kAllProjected>();
+    return job;
   }
 
   SPLAT_INLINE void set_window(ImageSize window_size, bool can_move) {

@@ -18,11 +18,31 @@ struct Pass {
   static constexpr int kDepth = kColors;  // As a value and as a channel, if there is a depth.
 
   static constexpr bool kIsWide = Color::kIsWide;
-  static constexpr bool kIsSloped = (std::is_same_v<Others, SlopedDepth> || ...);
+  static constexpr bool kHasVariance = (std::is_same_v<Others, DepthAndVariance> || ...);
+  static constexpr bool kIsSloped = (kHasVariance || ... || std::is_same_v<Others, SlopedDepth>);
   static constexpr bool kHasExtras = sizeof...(Others) > 1;
-  static constexpr bool kWraps = Footprint::kWraps;
+  static constexpr bool kWraps = Footprint::kWraps, kIsTraced = Footprint::kIsTraced;
+  static constexpr bool kHasRays = std::is_same_v<Footprint, Traced>;
   // The gradient of a period is found as a probe's sums are, and kept with them.
   static constexpr bool kIsProbed = kWraps;
+
+  using Depth = SlopedDepthWith<1 + kHasVariance>;  // If it is sloped.
+
+  // Null unless there is a sloped depth.
+  SPLAT_INLINE static const float* depth_values(const Numbers<kValues>& values) {
+    return kIsSloped ? values.at + kDepth : nullptr;
+  }
+
+  // A splat at a pixel. Only a footprint with rays reads `ray`.
+  template <class Real>
+  SPLAT_INLINE static auto at(const InTile& splat, Real column, Real row, Vector3<Real> ray,
+                              BlendRules rules) {
+    if constexpr (kIsTraced) {
+      return Footprint::at(splat, column, row, ray, rules);
+    } else {
+      return sample(splat, column, row);
+    }
+  }
 
   // Calls visit(output, its first value, its first channel) for each output.
   template <class Visit>
@@ -37,8 +57,8 @@ struct Pass {
 
 // Extras always come together and behind the depth's values, wanted or not, so that few passes are
 // compiled and a splat's values are its record's and then its extras'.
-template <class Footprint, class... Outputs>
-Pass<Footprint, Colors<3>, SlopedDepth, Outputs...> pass_with(List<Outputs...>) {
+template <class Footprint, class Depth, class... Outputs>
+Pass<Footprint, Colors<3>, Depth, Outputs...> pass_with(List<Outputs...>) {
   return {};
 }
 
@@ -47,6 +67,13 @@ template <class P>
 struct Probed : P {
   static constexpr bool kIsProbed = true;
 };
+
+// A member that takes no room in a pass that has no use for it.
+template <class T>
+struct Absent {};
+
+template <bool kIsPresent, class T>
+using OnlyIf = std::conditional_t<kIsPresent, T, Absent<T>>;
 
 template <class P>
 using Values = Numbers<P::kValues>;

@@ -10,9 +10,15 @@ struct Pixel {
   Real transmittance;        // Starts at 0 for a pixel that is not drawn, and otherwise at 1.
   Real final_transmittance;  // Where the pixel stopped.
   Real sums[P::kChannels];
+  [[no_unique_address]] OnlyIf<P::kHasVariance, Real> pivot;  // The depth of its first splat.
 
-  SPLAT_INLINE void blend(Real raw_alpha, Offset<Real> at, const Values<P>& values,
-                          BlendRules rules) {
+  template <class At>
+  SPLAT_INLINE void blend(Real raw_alpha, At at, const Values<P>& values, BlendRules rules) {
+    if constexpr (P::kHasVariance) {
+      if (rules.has_variance)
+        pivot = final_transmittance == 1 ? at.depth(P::depth_values(values)) : pivot;
+      at.pivot = pivot;
+    }
     const Layer<Real> layer = P::Footprint::composite(transmittance, raw_alpha, rules);
     if constexpr (P::Footprint::kOccludes)
       final_transmittance = layer.is_live ? transmittance : final_transmittance;
@@ -37,15 +43,35 @@ struct alignas(2 * sizeof(Real)) LayerGradient {
   }
 };
 
+// Of a splat's depth at one pixel.
+template <class P, class Real, class At>
+SPLAT_INLINE Real depth_gradient(const LayerGradient<P, Real>& d, const At& at,
+                                 const Values<P>& values, const Real* d_sums, BlendRules rules) {
+  if constexpr (!P::kIsSloped) return Real{};
+  return P::Depth::gradient(d.layer(), values.at + P::kDepth, at, rules, d_sums + P::kDepth);
+}
+
+template <class P, class Real, class At>
+SPLAT_INLINE auto hit_gradient(const LayerGradient<P, Real>& d, const At& at,
+                               const Values<P>& values, const Real* d_sums, BlendRules rules) {
+  return at.backward(d.log_alpha, depth_gradient(d, at, values, d_sums, rules),
+                     P::depth_values(values));
+}
+
 // Backward walks front to back as forward does, so it needs no record of where a pixel stopped.
 template <class P, class Real>
 struct PixelGradient {
   Real transmittance;
   Real behind;  // The part of the loss that comes from the splats and background still ahead.
   Real d_sums[P::kChannels];
+  [[no_unique_address]] OnlyIf<P::kHasVariance, Real> pivot;  // Its mean depth.
+  [[no_unique_address]] OnlyIf<P::kHasRays, Vector3<Real>> d_ray;
 
-  SPLAT_INLINE LayerGradient<P, Real> blend(Real raw_alpha, Offset<Real> at,
-                                            const Values<P>& values, BlendRules rules) {
+  // It gives `at` its pivot.
+  template <class At>
+  SPLAT_INLINE LayerGradient<P, Real> blend(Real raw_alpha, At& at, const Values<P>& values,
+                                            BlendRules rules) {
+    if constexpr (P::kHasVariance) at.pivot = pivot;
     const Layer<Real> layer = P::Footprint::composite(transmittance, raw_alpha, rules);
     Real weight = layer.is_live ? layer.weight : Real{};
     Real own{};
@@ -62,7 +88,12 @@ struct PixelGradient {
     if constexpr (P::kIsSloped) weight = layer.is_median ? -weight : weight;
     auto has_gradient = layer.is_live;
     if (rules.may_clamp) has_gradient &= raw_alpha <= rules.max_alpha;
-    return {has_gradient ? log_alpha : Real{}, weight};
+    const LayerGradient<P, Real> d{has_gradient ? log_alpha : Real{}, weight};
+    if constexpr (P::kHasRays) {
+      if (rules.follows_rays)
+        d_ray = d_ray + at.ray_gradient(hit_gradient(d, at, values, d_sums, rules));
+    }
+    return d;
   }
 };
 
@@ -74,12 +105,23 @@ struct MomentSums {
   // Only if the pass is probed. See `absolute_mean_gradient`. The third is signed, and for a
   // period.
   Real absolute[3];
+  [[no_unique_address]] OnlyIf<P::kIsTraced, TraceSums<Real>> trace;
 
-  SPLAT_INLINE void add_values(const LayerGradient<P, Real>& d, Offset<Real> at,
-                               const Real (&d_sums)[P::kChannels], BlendRules rules) {
+  // One pixel's part of all but `shape`, and of that too if the pass is traced.
+  template <class At>
+  SPLAT_INLINE void add(const LayerGradient<P, Real>& d, const At& at, Whitening whitening,
+                        const Values<P>& own, const Real* d_sums, BlendRules rules) {
     P::for_each_output([&](auto output, int value, int channel) SPLAT_LAMBDA {
-      output.at_backward(d.layer(), at, rules, d_sums + channel, values + value);
+      output.at_backward(d.layer(), own.at + value, at, rules, d_sums + channel, values + value);
     });
+    if constexpr (P::kIsTraced) {
+      const auto d_hit = hit_gradient(d, at, own, d_sums, rules);
+      at.add_moments(d.log_alpha, d_hit, shape, trace);
+      const Vector2<Real> d_mean = at.mean_gradient(d_hit);
+      if (P::kIsProbed) absolute[0] += abs(d_mean.x), absolute[1] += abs(d_mean.y);
+    } else if constexpr (P::kIsProbed) {
+      add_absolute(d, at, whitening, own, depth_gradient(d, at, own, d_sums, rules));
+    }
   }
 
   // Takes Σg, Σg·u and Σg·u² over pixels that share `v`, as those of a row do.
@@ -90,25 +132,21 @@ struct MomentSums {
   }
 
   // One pixel's part of the mean's gradient, as `gradient_from` has it for the sum over pixels.
-  SPLAT_INLINE void add_absolute(const LayerGradient<P, Real>& d, Offset<Real> at, Whitening w,
-                                 const Values<P>& own, const Real (&d_sums)[P::kChannels],
-                                 BlendRules rules) {
-    if constexpr (P::kIsProbed) {
-      Real along_u = d.log_alpha * at.u, down = d.log_alpha * (w.yy * at.v);
-      if constexpr (P::kIsSloped) {
-        constexpr float kScale = -kExponentScale * kExponentScale;
-        const Real d_depth = SlopedDepth::gradient(d.layer(), rules, d_sums[P::kDepth]);
-        along_u = fma(d_depth, broadcast<Real>(kScale * own.at[P::kDepth + 1]), along_u);
-        down = fma(d_depth, broadcast<Real>(kScale * own.at[P::kDepth + 2] * w.yy), down);
-      }
-      absolute[0] += abs(along_u);
-      absolute[1] += abs(fma(broadcast<Real>(w.xy), along_u, down));
-      if constexpr (P::kWraps) absolute[2] = fma(at.turns, along_u, absolute[2]);
+  SPLAT_INLINE void add_absolute(const LayerGradient<P, Real>& d, const Offset<Real>& at,
+                                 Whitening w, const Values<P>& own, Real d_depth) {
+    Real along_u = d.log_alpha * at.u, down = d.log_alpha * (w.yy * at.v);
+    if constexpr (P::kIsSloped) {
+      constexpr float kScale = -kExponentScale * kExponentScale;
+      along_u = fma(d_depth, broadcast<Real>(kScale * own.at[P::kDepth + 1]), along_u);
+      down = fma(d_depth, broadcast<Real>(kScale * own.at[P::kDepth + 2] * w.yy), down);
     }
+    absolute[0] += abs(along_u);
+    absolute[1] += abs(fma(broadcast<Real>(w.xy), along_u, down));
+    if constexpr (P::kWraps) absolute[2] = fma(at.turns, along_u, absolute[2]);
   }
 };
 
-// `MomentSums::absolute` leaves out the factors that all pixels share. `whitening` is a Splat's.
+// `add_absolute` leaves out the factors that all pixels share. `whitening` is a Splat's.
 SPLAT_INLINE Vec2 absolute_mean_gradient(Vec2 sums, Whitening whitening) {
   return kPerSquare * Vec2{whitening.xx * sums.x, sums.y};
 }

@@ -18,9 +18,19 @@ struct ProbeArguments : SumsOfRows {
           const Batched<Quad>& apart = source.sums.absolutes;
           const Vec2 own = apart ? Vec2{apart[view][row].at[0], apart[view][row].at[1]}
                                  : sums.moments.values.slope;
+          if (job.options.is_traced()) {
+            const Trace trace = load_quads<Trace>(binned.traces.at(job.batch, view), row,
+                                                  job.options.trace_quads());
+            const Tracing::Gradient d =
+                Tracing::gradient_from(sums.moments, sums.trace, trace, record.values.slope);
+            d_mean = d_mean + d.mean + d.filter, absolute = absolute + own;
+            d_period += 2 * sums.trace.filter_turns;
+            radius += larger_half_extent({trace.mean, trace.whitening, record.splat.log2_opacity});
+            return;
+          }
           d_mean = d_mean + sums.gradient(record).mean;
           absolute = absolute + absolute_mean_gradient(own, record.splat.whitening);
-          if (job.options.wraps())
+          if (job.options.wraps)
             d_period += absolute_mean_gradient({apart[view][row].at[2]}, record.splat.whitening).x;
           radius += larger_half_extent(record.splat);
         });

@@ -24,10 +24,11 @@ struct ToRecords {
     if (p.status == CullStatus::kVisible) {
       const Record record = make_record(p, color);
       const Viewport viewport = job.viewport(view);
-      box = WrappedReach(record.splat, viewport.origin, options.wraps() ? job.period(view) : 0)
+      box = WrappedReach(record.splat, viewport.origin, options.wraps ? job.period(view) : 0)
                 .box(viewport.drawn);
       binned.records[view][row] = record;
-      p.extras.store(binned.extras[view], row, extra_quads(options.extras));
+      store_quads(binned.extras[view], row, extra_quads(options.extras), p.extras);
+      store_quads(binned.traces[view], row, options.trace_quads(), p.trace);
       depth_keys[view][row] = depth_key(p.depth);
     }
     boxes[view][row] = box;

@@ -12,11 +12,16 @@ struct FromMoments {
   Sums sums;
 
   struct Row {
+    static constexpr bool kMayTrace = true;
+
     Moments moments;
     ExtraValues d_extras;
+    TraceMoments trace;
 
     // Rows that are culled, invalid or hidden were never added to.
-    SPLAT_INLINE bool matters() const { return !(is_zero(moments) & is_zero(d_extras)); }
+    SPLAT_INLINE bool matters() const {
+      return !(is_zero(moments) & is_zero(d_extras) & is_zero(trace.w) & is_zero(trace.filter));
+    }
     SPLAT_INLINE Vec3 color() const { return moments.values.color; }
     SPLAT_INLINE Projected::Gradient gradient(Whitening whitening, float, Vec2 slope) const {
       return Projected::gradient_from(moments, whitening, slope);
@@ -29,7 +34,8 @@ struct FromMoments {
 
   SPLAT_INLINE Row load(const Batch&, const Options& options, uint32_t view, uint32_t row) const {
     return {sums.moments.at(view, row),
-            ExtraValues::load(sums.extras[view], row, extra_quads(options.extras))};
+            load_quads<ExtraValues>(sums.extras[view], row, extra_quads(options.extras)),
+            options.is_traced() ? sums.traces[view][row] : TraceMoments{}};
   }
 };
 
@@ -38,6 +44,8 @@ struct FromSplatArrays {
   SplatArrays cotangents;  // All float32.
 
   struct Row {
+    static constexpr bool kMayTrace = false;
+
     bool is_visible, is_whitened;
     Vec2 d_mean;
     Symmetric2 d_conic;

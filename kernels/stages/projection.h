@@ -1,8 +1,8 @@
 // One placed Gaussian: through a lens, to a footprint and the values of the outputs.
 #pragma once
 
-#include "footprints/all.h"
-#include "stages/placement.h"
+#include "stages/silhouette.h"
+#include "stages/tracing.h"
 
 namespace jax_splat {
 
@@ -10,61 +10,12 @@ namespace jax_splat {
 struct Projection {
   CullStatus status;
   Vec2 mean;
-  Whitening whitening;
+  Whitening whitening;  // If it is traced, these two only bound it.
   float opacity, depth;
   Vec2 slope;  // Of depth, per whitened offset. Like an extra, zero unless it is asked for.
   Vec2 radii;
   ExtraValues extras;
-};
-
-template <class Real>
-SPLAT_INLINE Real depth_of(Vector3<Real> p, const Options& options) {
-  return options.is_radial ? sqrt(dot(p, p)) : p.z;
-}
-
-// The lens and the depth near a Gaussian's mean, as linear maps of the Gaussian's frame.
-template <class Real>
-struct Linearization {
-  Linearized<Real> image;
-  bool is_central = true;
-  Matrix23<Real> to_pixels;
-  Vector3<Real> to_depth;
-
-  SPLAT_INLINE Linearization(const Placement<Real>& placed, const Intrinsics<Real>& intrinsics,
-                             ImageSize size, const Options& options)
-      : image{} {
-    const Vector3<Real> p = placed.point;
-    Lenses::with(options.lens, [&](auto lens) SPLAT_LAMBDA {
-      image = lens.image(LensInputs<Real>{p, intrinsics}, size), is_central = lens.kIsCentral;
-    });
-    to_pixels = {image.jacobian.x * placed.linear, image.jacobian.y * placed.linear};
-    to_depth = options.is_radial ? inverse_length(p) * p * placed.linear : placed.linear.z;
-  }
-
-  SPLAT_INLINE Matrix23<Real> in_pixels(const Matrix3<Real>& axes) const {
-    return {axes * to_pixels.x, axes * to_pixels.y};
-  }
-
-  SPLAT_INLINE Seen<Real> seen(Vector3<Real> log_scales, const Matrix3<Real>& directions,
-                               const Placement<Real>& placed) const {
-    return {log_scales, directions, placed.linear, placed.point,
-            is_central ? placed.point : Vector3<Real>{0.0f, 0.0f, 1.0f}};
-  }
-};
-
-// The steps that projection and its derivatives share.
-struct Flattened : Linearization<float> {
-  Projected::Shape shape;
-  float opacity;
-  Vec2 slope;
-
-  SPLAT_INLINE Flattened(const Ellipsoid& ellipsoid, const Placement<float>& placed,
-                         const Intrinsics<float>& intrinsics, ImageSize size,
-                         const Options& options)
-      : Linearization(placed, intrinsics, size, options),
-        shape(in_pixels(ellipsoid.axes), ellipsoid.axes * to_depth, options.blur),
-        opacity(ellipsoid.opacity * (options.antialias ? shape.antialiasing() : 1.0f)),
-        slope(options.is_sloped() ? shape.slope() : Vec2{}) {}
+  Trace trace;
 };
 
 // `ellipsoid` is `activate(gaussian)`, which the cameras share.
@@ -79,19 +30,34 @@ SPLAT_INLINE Projection project(const Gaussian& gaussian, const Ellipsoid& ellip
   Lenses::with(options.lens, [&](auto lens) SPLAT_LAMBDA {
     // So close to the camera's plane, a footprint could overflow.
     has_place = (lens.kSeesBehind || !options.is_radial || p.z > 1e-6f * depth) &&
+                (!lens.kIsCentral || !options.is_traced() || depth > 0) &&
                 lens.projects({p, intrinsics}, bounds.fold);
   });
   if (!has_place) return {CullStatus::kCulled};
 
   const ImageSize size = bounds.size;
   const Flattened flat(ellipsoid, placed, intrinsics, size, options);
-  const Projected::Shape& shape = flat.shape;
-  const Vec2 mean = flat.image.pixel;
+  Projected::Shape shape = flat.shape;
+  Vec2 mean = flat.image.pixel;
   if (!(is_finite(mean) & is_finite(shape.determinant) & is_finite(shape.variance))) {
     return {CullStatus::kInvalid};
   }
   // Without blur a footprint may have no area, which is valid but draws nothing.
   if (!(flat.opacity > kMinAlpha) || !is_finite(shape.whitening)) return {CullStatus::kCulled};
+
+  Vec2 slope = flat.slope;
+  Trace trace{};
+  if (options.is_traced()) {
+    const Tracing tracing(flat, depth, options);
+    trace = tracing.trace(), slope = tracing.own_slope * slope;
+    if (!(is_finite(trace.tilt) & is_finite(trace.thickness))) return {CullStatus::kInvalid};
+    // Seen exactly edge on, a flat Gaussian meets no ray.
+    if (options.drawing == Drawing::kRay && shape.sharp_determinant == 0)
+      return {CullStatus::kCulled};
+    const Outline outline = outline_of(flat, ellipsoid, placed, intrinsics, bounds, options);
+    if (!outline.is_seen) return {CullStatus::kCulled};
+    mean = outline.center, shape = outline.shape;
+  }
 
   const Vec2 radii = shape.radii(flat.opacity);
   const float period = bounds.period;
@@ -104,10 +70,10 @@ SPLAT_INLINE Projection project(const Gaussian& gaussian, const Ellipsoid& ellip
   for_each_extra(options.extras, [&](auto output, int, int first) SPLAT_LAMBDA {
     extras.set(first, output.of(flat.seen(gaussian.log_scales, directions(gaussian), placed)));
   });
-  const CullStatus status = !is_in_image                                ? CullStatus::kCulled
-                            : is_finite(flat.slope) & is_finite(extras) ? CullStatus::kVisible
-                                                                        : CullStatus::kInvalid;
-  return {status, mean, shape.whitening, flat.opacity, depth, flat.slope, radii, extras};
+  const CullStatus status = !is_in_image                           ? CullStatus::kCulled
+                            : is_finite(slope) & is_finite(extras) ? CullStatus::kVisible
+                                                                   : CullStatus::kInvalid;
+  return {status, mean, shape.whitening, flat.opacity, depth, slope, radii, extras, trace};
 }
 
 // For a visible Gaussian. `source` has the gradient of the extras, and gives that of the footprint
@@ -123,10 +89,16 @@ SPLAT_INLINE Placement<float> project_backward(const Gaussian& gaussian, const E
   const Vec3 p = placed.point;
   const Mat3& linear = placed.linear;
   const Flattened flat(ellipsoid, placed, intrinsics, size, options);
-  const Projected::Gradient d = source.gradient(flat.shape.whitening, flat.opacity, flat.slope);
+  const Tracing tracing(flat, depth_of(p, options), options);
+  Tracing::Gradient d{source.gradient(flat.shape.whitening, flat.opacity, flat.slope)};
+  if constexpr (Source::kMayTrace) {
+    if (options.is_traced()) d = tracing.gradient_from(source.moments, source.trace);
+  }
   d_ellipsoid.log_opacity += d.log_opacity;
 
-  const auto d_shape = flat.shape.backward(d, options.antialias, options.is_sloped());
+  const auto d_shape = options.is_traced()
+                           ? tracing.backward(d)
+                           : flat.shape.backward(d, options.antialias, options.is_sloped());
   d_ellipsoid.log_scales = d_ellipsoid.log_scales + d_shape.log_scales;
   const Mat23 &map = flat.to_pixels, &jacobian = flat.image.jacobian;
   d_ellipsoid.add_torque(ellipsoid.axes,
@@ -135,20 +107,27 @@ SPLAT_INLINE Placement<float> project_backward(const Gaussian& gaussian, const E
   SeenGradient d_seen{d_ellipsoid, outer(jacobian.x, d_map.x) + outer(jacobian.y, d_map.y)};
 
   const LensImage d_image{d.mean, {linear * d_map.x, linear * d_map.y}};
-  Lenses::with(options.lens, [&](auto lens) SPLAT_LAMBDA {
-    const LensInputs<float> d_inputs = lens.image_backward({p, intrinsics}, size, d_image, wanted);
-    d_seen.point = d_inputs.point;
-    add_scaled(d_intrinsics, 1, d_inputs.intrinsics);
-  });
+  // With rays, only a surfel's filter goes through the lens.
+  LensImage d_lens = options.has_rays ? LensImage{} : d_image;
+  if (options.is_traced()) d_lens.pixel = d_lens.pixel + d.filter;
+  if (!options.has_rays || options.drawing == Drawing::kSurfel) {
+    Lenses::with(options.lens, [&](auto lens) SPLAT_LAMBDA {
+      const LensInputs<float> d_inputs =
+          lens.image_backward({p, intrinsics}, options.lens_size(size), d_lens, wanted);
+      d_seen.point = d_inputs.point;
+      add_scaled(d_intrinsics, 1, d_inputs.intrinsics);
+    });
+  }
+  if (options.has_rays) d_seen.point = d_seen.point + tracing.pinhole_backward(d_image);
 
-  const Vec3 outwards = inverse_length(p) * p;
-  options.is_radial ? void(d_seen.point = d_seen.point + d.depth * outwards)
+  options.is_radial ? void(d_seen.point = d_seen.point + d.depth * flat.forward)
                     : void(d_seen.point.z += d.depth);
-  if (options.is_sloped()) {
+  if (options.needs_slope()) {
     d_ellipsoid.add_torque(ellipsoid.axes, outer(d_shape.rise, flat.to_depth));
     const Vec3 d_to_depth = d_shape.rise * ellipsoid.axes;
-    d_seen.linear = d_seen.linear + outer(options.is_radial ? outwards : Vec3{0, 0, 1}, d_to_depth);
-    if (options.is_radial) d_seen.point = d_seen.point + normalize_backward(p, linear * d_to_depth);
+    d_seen.linear = d_seen.linear + outer(flat.forward, d_to_depth);
+    if (options.is_radial && !options.has_rays)
+      d_seen.point = d_seen.point + normalize_backward(p, linear * d_to_depth);
   }
   for_each_extra(options.extras, [&](auto output, int, int first) SPLAT_LAMBDA {
     output.of_backward(flat.seen(gaussian.log_scales, directions(gaussian), placed),

@@ -7,7 +7,7 @@
 namespace jax_splat {
 
 struct ProjectionTangent {
-  Projected::Gradient footprint;
+  Tracing::Gradient footprint;
   ExtraValues extras;
   Vec3 sight;
 };
@@ -33,18 +33,24 @@ class Linearizer {
     moving.eye = moving.camera.pose.origin();
     const Vector3<Real> mean = dual(gaussian.mean, t.mean);
     const Placement<Real> place = place_at(time(moving, mean), moving, mean, options_);
-    const Linearization<Real> linear(place, moving.camera.intrinsics, size_, options_);
+    Linearization<Real> linear(place, moving.camera.intrinsics, size_, options_);
+    const Vec2 t_pixel = tangent_of(linear.image.pixel);
+    if (options_.has_rays) tracing().hold_pinhole(place, linear);
 
     const auto turning = [&](const Mat3& m) SPLAT_LAMBDA {
       return dual(m, Mat3{cross(t.torque, m.x), cross(t.torque, m.y), cross(t.torque, m.z)});
     };
     const Matrix3<Real> axes = turning(ellipsoid.axes);
-    Projected::Gradient footprint = flat.shape.tangent(
-        {tangent_of(linear.in_pixels(axes)), tangent_of(axes * linear.to_depth), t.log_scales},
-        options_.antialias, options_.is_sloped());
-    footprint.mean = tangent_of(linear.image.pixel);
+    const Projected::Shape::AxesGradient t_shape{tangent_of(linear.in_pixels(axes)),
+                                                 tangent_of(axes * linear.to_depth), t.log_scales};
+    const float t_depth = depth_of(place.point, options_).tangent;
+    Tracing::Gradient footprint = options_.is_traced()
+                                      ? tracing().tangent(t_shape, t_depth)
+                                      : Tracing::Gradient{flat.shape.tangent(
+                                            t_shape, options_.antialias, options_.is_sloped())};
+    footprint.mean = tangent_of(linear.image.pixel), footprint.filter = t_pixel;
     footprint.log_opacity += t.log_opacity;
-    footprint.depth = depth_of(place.point, options_).tangent;
+    footprint.depth = t_depth;
 
     ExtraValues extras{};
     for_each_extra(options_.extras, [&](auto output, int, int first) SPLAT_LAMBDA {
@@ -53,6 +59,10 @@ class Linearizer {
       extras.set(first, tangent_of(output.of(seen)));
     });
     return {footprint, extras, tangent_of(place.sight)};
+  }
+
+  SPLAT_INLINE Tracing tracing() const {
+    return {flat, depth_of(placed.point, options_), options_};
   }
 
   const Gaussian gaussian;

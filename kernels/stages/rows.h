@@ -124,7 +124,8 @@ SPLAT_INLINE View<float> load_view(const PlainCamera& plain, const Inputs& input
 SPLAT_INLINE Bounds load_bounds(const CameraArrays& cameras, const Job& job, const Options& options,
                                 uint32_t view) {
   return {job.size, options.distortions > 0 ? *cameras.folds.at(job.batch, view) : 0,
-          options.wraps() ? job.period(view) : 0};
+          options.wraps ? job.period(view) : 0,
+          options.is_traced() ? load<Vec2>(cameras.cones, job.batch, view) : Vec2{}};
 }
 
 // Calls add(address, value) for each number of a camera's gradient that is wanted.

@@ -6,25 +6,34 @@
 namespace jax_splat {
 
 // For one view. A splat's sums are handled as quads, in the order of `Moments`, and then its extras
-// or its wide colours, and then a probe's sums if `Moments` has no room for them.
+// or its wide colours, its `TraceMoments`, and a probe's sums if `Moments` has no room for them.
 template <class P>
 class SumWriter {
  public:
   static constexpr int kFirstValue = P::kIsWide ? 8 : kShapeMoments;
   static constexpr int kValuesEnd = kFirstValue + P::kValues;
+  static constexpr int kFirstTrace = 4 * divide_up(kValuesEnd, 4);
+  // A plain pass leaves the last ones zero.
+  static constexpr int kTraceEnd =
+      kFirstTrace + (P::kHasRays                                          ? 8
+                     : std::is_same_v<typename P::Footprint, PlainSurfel> ? 6
+                                                                          : 4) *
+                        P::kIsTraced;
   static constexpr bool kHasAbsoluteQuad = P::kIsProbed && (P::kIsSloped || P::kWraps);
-  static constexpr int kFirstAbsolute =
-      kHasAbsoluteQuad ? 4 * divide_up(kValuesEnd, 4) : kFirstValue + P::kDepth + 1;
-  static constexpr int kNumbers = P::kIsProbed ? kFirstAbsolute + 2 + P::kWraps : kValuesEnd;
+  static constexpr int kFirstAbsolute = kHasAbsoluteQuad ? kTraceEnd : kFirstValue + P::kDepth + 1;
+  static constexpr int kNumbers = P::kIsProbed   ? kFirstAbsolute + 2 + P::kWraps
+                                  : P::kIsTraced ? kTraceEnd
+                                                 : kValuesEnd;
   static constexpr int kQuads = divide_up(kNumbers, 4);
 
   SPLAT_INLINE SumWriter(const BlendBackwardArguments& a, uint32_t view)
       : moments_(a.sums.moments.memory[view]), row_bytes_(a.sums.moments.row_bytes) {
     if constexpr (P::kHasExtras) {
       others_ = a.sums.extras[view];
-      others_per_row_ = wanted_others_ = kExtraQuads == 1 ? 1 : a.job.extra_quads();
+      others_per_row_ = wanted_others_ = a.extra_quads<P>();
     }
     if constexpr (kHasAbsoluteQuad) absolutes_ = a.sums.absolutes[view];
+    if constexpr (P::kIsTraced) traces_ = a.sums.traces[view];
     if (P::kIsWide && a.sums.colors) {
       others_per_row_ = divide_up(a.job.channels, 4);
       others_ = a.sums.colors.at(a.job.batch, view) + a.first_channel / 4;
@@ -35,6 +44,12 @@ class SumWriter {
   template <class Real>
   SPLAT_INLINE static Real number(const MomentSums<P, Real>& sums, int i) {
     if (i < kShapeMoments) return sums.shape[i];
+    if constexpr (P::kIsTraced) {
+      const TraceSums<Real>& t = sums.trace;
+      const Real all[] = {t.w.x,      t.w.y,      t.w.z,          t.thickness,
+                          t.filter.x, t.filter.y, t.filter_depth, t.filter_turns};
+      if (i >= kFirstTrace && i < kTraceEnd) return all[i - kFirstTrace];
+    }
     if (P::kIsProbed && i >= kFirstAbsolute && i < kNumbers)
       return sums.absolute[i - kFirstAbsolute];
     return i >= kFirstValue && i < kValuesEnd ? sums.values[i - kFirstValue] : Real{};
@@ -45,7 +60,10 @@ class SumWriter {
     constexpr int kInMoments = P::kIsWide ? 2 : 3;
     if (i < kInMoments)
       return reinterpret_cast<Quad*>(&MomentRows::in(moments_, row_bytes_, index)) + i;
-    if (kHasAbsoluteQuad && i == kQuads - 1) return absolutes_ + index;
+    if (kHasAbsoluteQuad && i == kQuads - 1)
+      return P::kIsTraced && !absolutes_ ? nullptr : absolutes_ + index;
+    if (P::kIsTraced && 4 * i >= kFirstTrace && i < kQuads)
+      return reinterpret_cast<Quad*>(traces_ + index) + (i - kFirstTrace / 4);
     if (i - kInMoments >= wanted_others_) return nullptr;
     return others_ + int64_t{index} * others_per_row_ + (i - kInMoments);
   }
@@ -54,6 +72,7 @@ class SumWriter {
   char* moments_;
   uint32_t row_bytes_;
   Quad *others_ = nullptr, *absolutes_ = nullptr;
+  TraceMoments* traces_ = nullptr;
   int32_t others_per_row_ = 1, wanted_others_ = 0;
 };
 

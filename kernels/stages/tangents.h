@@ -35,12 +35,13 @@ constexpr int kMostTangents = 6;
 struct SplatTangents {
   Batched<Moments> moments;
   Batched<Quad> extras;
+  Batched<TraceMoments> traces;
   Batched<bool> is_listed;
 
   SPLAT_INLINE void store(const Options& options, uint32_t item, int64_t slot,
                           const Moments& tangent, const ExtraValues& t_extras) const {
     moments[item][slot] = tangent;
-    t_extras.store(extras[item], slot, extra_quads(options.extras));
+    store_quads(extras[item], slot, extra_quads(options.extras), t_extras);
   }
 };
 
@@ -123,9 +124,12 @@ struct ProjectTangentArguments : Inputs {
     const Whitening w = flat.shape.whitening;
     Projected::Gradient t = tangent.footprint;
     if (!radii) {
-      return to_blend.store(options, item, group.slot(row, member),
-                            Projected::tangent_as_moments(t, t_color, w, flat.slope),
-                            tangent.extras);
+      const int64_t slot = group.slot(row, member);
+      const Moments moments = options.is_traced()
+                                  ? linearizer.tracing().tangent_as_moments(
+                                        tangent.footprint, t_color, to_blend.traces[item][slot])
+                                  : Projected::tangent_as_moments(t, t_color, w, flat.slope);
+      return to_blend.store(options, item, slot, moments, tangent.extras);
     }
     t.log_opacity *= flat.opacity;
     if (!options.is_whitened)

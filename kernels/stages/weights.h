@@ -31,7 +31,9 @@ struct WeightArguments : PassArguments {
   // Colours are not read, so one pass serves each footprint.
   template <class Run>
   void with_plain_pass(Run run) const {
-    job.options.wraps() ? run(Pass<Wrapped, Colors<3>>{}) : run(Pass<Projected, Colors<3>>{});
+    Footprints::with(job.options.footprint, [&](auto footprint) {
+      if constexpr (footprint.kOccludes) run(Pass<decltype(footprint), Colors<3>>{});
+    });
   }
 };
 

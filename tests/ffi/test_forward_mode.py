@@ -52,6 +52,7 @@ def tangents_of(inputs, tangents, view, draw=scenes.draw):
         (FULL, {}, scenes.draw_in_two_steps),
         (FULL.having(radial=True), OPTICS | MOTION, scenes.draw),
         (FULL._replace(model="equirectangular"), {}, scenes.draw),
+        (FULL._replace(variance=True).having(footprint="ray"), OPTICS, scenes.draw),
     ],
 )
 def test_tangents_match_the_reference(view, more, draw):
@@ -91,28 +92,31 @@ def assert_transposes(function, inputs, seed):
 
 
 @pytest.mark.sanitizer
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(18))
 def test_tangents_are_the_transpose_of_gradients(seed):
     rng = np.random.default_rng(seed)
+    footprint = "projected" if seed < 12 else ("surfel", "ray", "surfel")[seed % 3]
     view = VIEW._replace(
         model=("pinhole", "fisheye", "equirectangular", "orthographic")[seed % 4],
         depth=(None, "center", "surface", "median")[rng.integers(4)],
         normal=seed % 5 == 0,
         window=(3, -2, 17, 30) if rng.random() < 0.3 else None,
     ).having(
-        antialias=rng.random() < 0.5,
+        footprint=footprint,
+        antialias=rng.random() < 0.5 and footprint == "projected",
         radial=rng.random() < 0.5,
         max_alpha=rng.choice([0.7, 0.999, 1]),
         capacity=0 if rng.random() < 0.3 else None,
     )
+    view = view._replace(variance=view.depth in ("center", "surface") and seed % 3 != 1)
     colors = [{"degree": int(rng.integers(1, 4))}, {}, {"channels": int(rng.choice([1, 21]))}]
     inputs = inputs_for(view, seed, **colors[seed % 3])
     distortion = {"pinhole": scenes.RATIONAL, "fisheye": scenes.FISHEYE}.get(view.model)
-    if distortion is not None and seed >= 4:
+    if distortion is not None and seed >= 4 and seed != 12:
         inputs["distortion"] = np.float32(distortion)
     inputs |= {"shutter": OPTICS["shutter"]} if rng.random() < 0.5 else {}
     inputs |= MOTION if rng.random() < 0.5 else {}
-    draw = scenes.draw_in_two_steps if seed in (2, 5, 7, 8) else scenes.draw
+    draw = scenes.draw_in_two_steps if seed in (2, 5, 7, 8, 16) else scenes.draw
     assert_transposes(lambda x: draw(x, view), inputs, seed)
 
 

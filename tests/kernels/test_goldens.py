@@ -20,8 +20,10 @@ NAMES = [
     "trained",
     # These are from a dense float64 program of the formulas.
     *(f"ray/projected_{name}" for name in ("opencv", "fisheye", "shutter", "equirectangular")),
+    *(f"ray/ray{name}" for name in ("", "_equirectangular", "_opencv_shutter", "_wide_fisheye")),
+    "ray/surfel",
+    "ray/surfel_fisheye",
 ]
-OUTPUT_KEYS = {"image": "image", "alpha": "alpha", "center": "depth"}
 
 
 def load(shared, name):
@@ -37,11 +39,15 @@ def load(shared, name):
     inputs.update(focal=golden["focal"], center=golden["center"])
     gradients["camera_from_world"][3] = 0  # gsplat inverts the whole matrix; we ignore this row.
     inputs.setdefault("background", np.zeros(3, np.float32))
-    settings = golden.keys() & {"near", "far", "antialias", "radial"}
+    settings = golden.keys() & {"near", "far", "antialias", "radial", "footprint"}
     options = js.Options(**{key: golden[key].item() for key in settings})
-    view = scenes.View(*golden["alpha"].shape, options, golden["model"].item(), depth="center")
-    cotangents = {ours: golden[f"cotangent_{key}"] for ours, key in OUTPUT_KEYS.items()}
-    outputs = {ours: golden[key] for ours, key in OUTPUT_KEYS.items()}
+    depth = "center" if options.footprint == "projected" else "surface"
+    view = scenes.View(*golden["alpha"].shape, options, golden["model"].item(), depth)
+    keys = {"image": "image", "alpha": "alpha", depth: "depth"}
+    if "depth_variance" in golden:
+        view, keys = view._replace(variance=True), keys | {f"{depth}_variance": "depth_variance"}
+    cotangents = {ours: golden[f"cotangent_{key}"] for ours, key in keys.items()}
+    outputs = {ours: golden[key] for ours, key in keys.items()}
     return inputs, view, cotangents, outputs, gradients
 
 

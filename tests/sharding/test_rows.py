@@ -65,6 +65,26 @@ def test_depths_normals_and_any_channels_cross_the_devices(depth, channels):
 
 
 @pytest.mark.usefixtures("on_cpu")
+@pytest.mark.parametrize(
+    ("kind", "footprint", "views", "parts"),
+    [(AUTO, "ray", 2, np.arange(50) % 4 - 1), (EXPLICIT, "surfel", 4, None)],
+)
+def test_traced_footprints_cross_the_devices_with_their_motion_and_probe(
+    kind, footprint, views, parts
+):
+    arguments = meshes.scene_and_cameras(50, views, VIEW._replace(model="fisheye"), degree=1)
+    noise = np.random.default_rng(0).normal(size=(50 if parts is None else 3, 4, 4))
+    compare(
+        cpu_mesh(kind),
+        (*arguments, js.Probe.zeros(50, views=views)),
+        depth="surface",
+        depth_variance=True,
+        motion=js.Motion(np.float32(np.eye(4) + 0.1 * noise), parts),
+        options=js.Options(footprint=footprint),
+    )
+
+
+@pytest.mark.usefixtures("on_cpu")
 @pytest.mark.parametrize(("kind", "count", "views"), [(AUTO, 48, 1), (EXPLICIT, 50, 5)])
 def test_probe_gets_each_views_statistics_however_the_view_is_cut(kind, count, views):
     arguments = meshes.scene_and_cameras(count, views, VIEW, degree=1, scale=0.3)
