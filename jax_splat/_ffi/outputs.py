@@ -1,7 +1,7 @@
 """The outputs beyond image and alpha: how each is asked for, and finished from the kernels' sums.
 
-Each has the same name as a keyword, a field of `Rendering`, and an attribute of the kernels. So has its
-buffer, but the variance is a second channel of the depth's.
+Each has the same name as a keyword, a field of `Rendering`, and an attribute of the kernels. So has
+its buffer, but the variance is a second channel of the depth's.
 """
 
 import dataclasses

@@ -20,10 +20,13 @@ if TYPE_CHECKING:
 # Iterating fails to settle for a point that crosses the picture as fast as the shutter does.
 # Bisection then finishes the search, as in kernels/stages/placement.h.
 _ITERATIONS, _BISECTIONS, _SETTLED = 16, 24, 2e-7
-_TABLE_SIZE, _NEWTON_STEPS = 512, 10
+_HALVINGS, _NEWTON_STEPS = 10, 10
 # A ray that misses its pixel by more than this share of the way from the centre is none.
 _TOLERANCE = 1e-5
 _MARGIN = 4  # In pixels. A surfel's filter reaches no further.
+
+# The coordinates of places are kept apart, so that XLA fuses all the steps of a solver.
+Pair = tuple[Array, Array]
 
 
 @jax.jit
@@ -103,7 +106,7 @@ def _fold(distortion: Distortion | None) -> Array | float:
 
 
 def _distorted(distortion: Distortion, places: Places) -> Places:
-    return jnp.stack(distortion(places[..., 0], places[..., 1]), axis=-1)
+    return jnp.stack(distortion(*_pair(places)), axis=-1)
 
 
 def _settled(update: Callable[[Array], Array], start: Array) -> Array:
@@ -130,39 +133,61 @@ def _settled(update: Callable[[Array], Array], start: Array) -> Array:
 
 
 def _undistorted(distortion: Distortion, targets: Places, farthest: float) -> tuple[Places, Holds]:
-    """By Newton's method inside the fold, from a table of the radial part."""
-    fixed, goals = jax.lax.stop_gradient((distortion, targets))
-    limit = jnp.minimum(_fold(distortion), farthest)
-    radii = jnp.tan(jnp.linspace(0, jnp.arctan(limit), _TABLE_SIZE, endpoint=False))
-    lengths = jnp.linalg.norm(goals, axis=-1, keepdims=True)
-    start = jnp.interp(lengths, radii * fixed.gain(radii**2), radii)
+    """By Newton's method inside the fold, from a bisection of the radial part."""
+    fixed, goal = jax.lax.stop_gradient((distortion, _pair(targets)))
+    limit, length = jnp.minimum(_fold(distortion), farthest), _length(goal)
 
-    def miss(places: Places) -> Places:
-        return _distorted(fixed, places) - goals
+    # Of radius / (1 + radius), which is bounded.
+    def bisected(_: int, state: Pair) -> Pair:
+        low, step = state
+        radius = (low + step) / (1 - low - step)
+        return jnp.where(radius * fixed.gain(radius**2) < length, low + step, low), step / 2
 
-    def improved(_: int, places: Places) -> Places:
-        missed, linear = jax.linearize(miss, places)
-        moved = places - _solved(linear, missed)
-        radius, own = (jnp.linalg.norm(x, axis=-1, keepdims=True) for x in (moved, places))
-        return jnp.where(radius < limit, moved, moved * (own + limit) / (2 * radius))
+    def miss(place: Pair) -> Pair:
+        return jax.tree.map(jnp.subtract, fixed(*place), goal)
 
-    start = goals * start / jnp.where(lengths > 0, lengths, 1)
-    places = jax.lax.fori_loop(0, _NEWTON_STEPS, improved, start)
-    is_reached = jnp.linalg.norm(miss(places), axis=-1, keepdims=True) <= _TOLERANCE * lengths
+    def improved(_: int, place: Pair) -> Pair:
+        missed, linear = jax.linearize(miss, place)
+        moved = jax.tree.map(jnp.subtract, place, _solved(linear, missed))
+        radius = _length(moved)
+        shrink = jnp.where(radius < limit, 1, (_length(place) + limit) / (2 * radius))
+        return moved[0] * shrink, moved[1] * shrink
+
+    low, _ = _repeat(_HALVINGS, bisected, (jnp.zeros_like(length), 0.5 / (1 + 1 / limit)))
+    scale = low / (1 - low) / jnp.where(length > 0, length, 1)
+    place = _repeat(_NEWTON_STEPS, improved, (goal[0] * scale, goal[1] * scale))
+    is_reached = _length(miss(place)) <= _TOLERANCE * length
     # The others are sent to the centre, where the derivatives are finite.
-    targets, places = (jnp.where(is_reached, x, 0) for x in (targets, places))
-    places = jax.lax.custom_root(
-        lambda x: _distorted(distortion, x) - targets, places, lambda _, x: x, _solved
+    target, place = jax.tree.map(lambda x: jnp.where(is_reached, x, 0), (_pair(targets), place))
+    place = jax.lax.custom_root(
+        lambda x: jax.tree.map(jnp.subtract, distortion(*x), target), place, lambda _, x: x, _solved
     )
-    return places, is_reached[..., 0]
+    return jnp.stack(place, axis=-1), is_reached
 
 
-def _solved(linear: Callable[[Places], Places], wanted: Places) -> Places:
+def _pair(places: Places) -> Pair:
+    return places[..., 0], places[..., 1]
+
+
+def _length(pair: Pair) -> Array:
+    return jnp.sqrt(pair[0] ** 2 + pair[1] ** 2)
+
+
+def _repeat(count: int, step: Callable[[int, Pair], Pair], start: Pair) -> Pair:
+    """Unrolled on a GPU, where each turn of a loop is a kernel and a pass over memory."""
+    loop = functools.partial(jax.lax.fori_loop, 0, count, step)
+    return jax.lax.platform_dependent(
+        start, cuda=functools.partial(loop, unroll=True), default=loop
+    )
+
+
+def _solved(linear: Callable[[Pair], Pair], wanted: Pair) -> Pair:
     """What a map of 2×2 for each place takes to `wanted`, by Cramer's rule."""
-    units = jnp.eye(2, dtype=wanted.dtype)
-    first, second = (linear(jnp.broadcast_to(unit, wanted.shape)) for unit in units)
+    one, zero = jnp.ones_like(wanted[0]), jnp.zeros_like(wanted[0])
+    first, second = linear((one, zero)), linear((zero, one))
 
-    def cross(a: Places, b: Places) -> Array:
-        return a[..., :1] * b[..., 1:] - a[..., 1:] * b[..., :1]
+    def cross(a: Pair, b: Pair) -> Array:
+        return a[0] * b[1] - a[1] * b[0]
 
-    return jnp.concatenate([cross(wanted, second), cross(first, wanted)], -1) / cross(first, second)
+    inverse = 1 / cross(first, second)
+    return cross(wanted, second) * inverse, cross(first, wanted) * inverse
