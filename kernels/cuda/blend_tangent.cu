@@ -31,7 +31,7 @@ struct Storage {
       const uint32_t piece = round * kWarp + lane_id(), splat = piece / kPerSplat;
       const uint32_t tangent = piece % kPerSplat / kQuads, quad = piece % kQuads;
       __pipeline_memcpy_async(
-          reinterpret_cast<Quad*>(tangents[splat] + tangent) + quad,
+          reinterpret_cast<Quad*>(tangents[splat][tangent].at) + quad,
           reinterpret_cast<const Quad*>(&source.moments(indices[splat], tangent)) + quad,
           sizeof(Quad));
     }

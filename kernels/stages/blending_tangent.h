@@ -12,15 +12,14 @@ struct WithTangents : P {
 };
 
 // One tangent of one splat: the coefficients of d ln α, the tangents of the values, and in a
-// panorama how fast u falls for each turn. It begins as `Moments` do. A traced one has its own way.
+// panorama how fast u falls for each turn. `at` begins as `Moments` do.
 template <class P>
-struct alignas(Moments) SplatTangent {
+struct alignas(Moments) SplatTangent : OnlyIf<P::kIsTraced, TraceSums<float>> {
   static constexpr int kFall = kShapeMoments + P::kValues,
                        kInMoments = sizeof(Moments) / sizeof(float);
   static constexpr bool kIsInMoments = !(P::kIsWide || P::kHasExtras || P::kWraps);
 
   float at[kFall + P::kWraps > kInMoments ? kFall + P::kWraps : kInMoments];
-  [[no_unique_address]] OnlyIf<P::kIsTraced, TraceSums<float>> trace;
 };
 
 template <class P, class Real>
@@ -89,7 +88,7 @@ struct PixelTangents {
     Change change{};
     if constexpr (P::kIsSloped) change.depth = at.depth(own.at + kShapeMoments + P::kDepth);
     if constexpr (P::kIsTraced) {
-      const auto t = at.tangent(own.at, own.trace, t_ray, P::depth_values(values));
+      const auto t = at.tangent(own.at, own, t_ray, P::depth_values(values));
       const auto is_drawn = raw_alpha >= kMinAlpha;
       return {is_drawn ? t.log_alpha : Real{}, is_drawn ? change.depth + t.depth : Real{}};
     }
@@ -174,8 +173,8 @@ class WalkTangents {
       for (int i = to.kInMoments; i < to.kFall; ++i) to.at[i] = extras[i - to.kInMoments];
     }
     if constexpr (P::kIsTraced) {
-      to.trace = a_.tangents.traces[item_][a_.group.slot(index, first_)];
-      to.trace.filter_turns = 2 * load<float>(a_.t_periods, batch, view(), index);
+      static_cast<TraceSums<float>&>(to) = a_.tangents.traces[item_][a_.group.slot(index, first_)];
+      to.filter_turns = 2 * load<float>(a_.t_periods, batch, view(), index);
     } else if constexpr (P::kWraps) {
       to.at[to.kFall] = a_.binned.records.at(batch, view())[index].splat.whitening.xx *
                         load<float>(a_.t_periods, batch, view(), index);

@@ -48,7 +48,9 @@ def alphas_by_the_formula(scene, camera, footprint):
     adjugates = np.cross(np.roll(axes, -1, axis=1), np.roll(axes, -2, axis=1))
     rays = np.float64(camera.rays()).reshape(-1, 3).T
     b = adjugates @ rays
-    is_ahead = (means[:, None] @ adjugates.mT @ b)[:, 0] > 0
+    a = adjugates @ means[..., None]
+    # Where the two are at a right angle to within rounding, either answer is right.
+    is_ahead = np.sum(a * b, axis=1) > 1e-6 * np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
     squared = np.sum((np.cross(axes, means[:, None]) @ rays) ** 2, axis=1)
     q = np.where(is_ahead, squared / np.maximum(np.sum(b * b, axis=1), 1e-300), np.inf)
     if footprint == "surfel":
