@@ -30,6 +30,7 @@ from jax_splat._window import Window
 
 if _typing.TYPE_CHECKING:
     from jax_splat import io as io
+    from jax_splat import mesh as mesh
     from jax_splat import train as train
     from jax_splat import viewer as viewer
 
@@ -71,6 +72,6 @@ _prepare_for_export([globals()[name] for name in __all__])
 
 def __getattr__(name: str) -> _types.ModuleType:
     # Loaded on first use, so that rendering alone imports no file or image library.
-    if name in ("io", "train", "viewer"):
+    if name in ("io", "mesh", "train", "viewer"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -22,7 +22,7 @@ RECORD = Path(__file__).with_suffix(".txt")
 HEADER = "# What users may rely on. Written by `python tests/public_interface.py`: do not edit.\n"
 MODULES = {
     f"js{suffix}": importlib.import_module(f"jax_splat{suffix}")
-    for suffix in ("", ".io", ".train", ".viewer")
+    for suffix in ("", ".io", ".mesh", ".train", ".viewer")
 }
 PROTOCOLS = {"__call__", "__enter__", "__exit__", "__getitem__", "__iter__", "__len__"}
 

@@ -1,4 +1,4 @@
-"""Reads a background colour from its CSS name or code."""
+"""Reads a background colour from its CSS name or code, and converts colours."""
 
 import numpy as np
 from jaxtyping import Float
@@ -20,3 +20,7 @@ def color_code(name: str, wanted: str = "a name such as white, or a code such as
 
 def levels(code: str) -> Float[np.ndarray, "3"]:
     return np.array(ImageColor.getrgb(code), np.float32) / 255
+
+
+def linear_from_srgb(srgb: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
+    return np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)

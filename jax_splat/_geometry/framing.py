@@ -29,6 +29,7 @@ _CORE_RADIUS, _OUTER_RADIUS, _CELL = 2, 4, 1 / 8
 _STRAY_SHARE = 0.002
 _SIGMAS = 2.5
 _FILL = 0.9
+_GOLDEN_ANGLE = 180 * (3 - math.sqrt(5))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,6 +135,18 @@ def nearest_axis(vector: Vector) -> Axis:
     return max(get_args(Axis), key=lambda axis: unit_vector(axis) @ vector)
 
 
+def gltf_from_scene(up: Axis | None) -> Float[np.ndarray, "3 3"]:
+    """Turns `up` onto glTF's +y. For the usual -y, that is half a turn about z."""
+    upward = unit_vector(up or "-y")
+    front = np.cross(unit_vector("x"), upward) if upward[2] else unit_vector("z")
+    return np.stack([np.cross(upward, front), upward, front])
+
+
+def check_up(up: object) -> None:
+    if not (up is None or (isinstance(up, str) and up in get_args(Axis))):
+        raise ValueError(f"up is not an axis: pass one of {get_args(Axis)}, or None.")
+
+
 def upright(cameras: list[js.Camera]) -> Vector:
     poses = np.array([camera.camera_from_world for camera in cameras], np.float64)
     return up_of_rotations(poses[:, :3, :3])
@@ -155,6 +168,20 @@ def directions(
     front, right, upward = _axes(up)
     turn, tilt = np.radians(azimuths)[..., None], np.radians(elevations)[..., None]
     return np.cos(tilt) * (np.cos(turn) * front + np.sin(turn) * right) + np.sin(tilt) * upward
+
+
+def all_around(subject: Subject, count: int, side: int) -> tuple[list[js.Camera], float]:
+    """Cameras that spiral evenly over a sphere, so that no side is lost, and its radius."""
+    steps = np.arange(count) + 0.5
+    azimuths, elevations = _GOLDEN_ANGLE * steps, np.degrees(np.arcsin(2 * steps / count - 1))
+    outward, upward = (directions(azimuths, elevations + tilt, "-y") for tilt in (0, 90))
+
+    def look_at(eyes: np.ndarray, target: np.ndarray) -> js.Camera:
+        return js.Camera.look_at(eyes, target, upward, fov_degrees=FOV, height=side, width=side)
+
+    middle = subject.middle()
+    distance = subject.distance_to_fit(look_at(outward, np.zeros(3)), middle)
+    return list(look_at(middle + distance * outward, middle)), distance
 
 
 def angles(offset: Vector, up: Axis) -> tuple[float, float]:

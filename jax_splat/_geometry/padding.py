@@ -1,10 +1,10 @@
 """Pads pictures of many sizes to a few, since each size compiles once."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jax_splat._camera import Camera
 
@@ -39,6 +39,16 @@ def padded_sizes(cameras: Sequence[Camera]) -> list[PaddedSize]:
 def padded_size_of_each(cameras: Sequence[Camera]) -> list[PaddedSize]:
     sizes = {index: size for size in padded_sizes(cameras) for index in size.members}
     return [sizes[index] for index in range(len(cameras))]
+
+
+def padded_with_masks(
+    cameras: Sequence[Camera],
+) -> Iterator[tuple[Camera, Bool[np.ndarray, "H W"]]]:
+    """Each camera at one of a few sizes, and which of those pixels are its own."""
+    for camera, size in zip(cameras, padded_size_of_each(cameras), strict=True):
+        is_own = np.zeros((size.height, size.width), bool)
+        is_own[: camera.height, : camera.width] = True
+        yield dataclasses.replace(camera, height=size.height, width=size.width), is_own
 
 
 def lens_kind(camera: Camera) -> tuple[str, int, bool]:

@@ -17,6 +17,7 @@ from jax_splat.cli._commands.demo import demo
 from jax_splat.cli._commands.doctor import doctor
 from jax_splat.cli._commands.eval import evaluate
 from jax_splat.cli._commands.info import info
+from jax_splat.cli._commands.mesh import mesh
 from jax_splat.cli._commands.poses import poses
 from jax_splat.cli._commands.render import render
 from jax_splat.cli._commands.train import train
@@ -32,6 +33,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "doctor": doctor,
     "eval": evaluate,
     "info": info,
+    "mesh": mesh,
     "poses": poses,
     "render": render,
     "train": train,

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 from jaxtyping import Float64
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from jax_splat import Gaussians
 from jax_splat._base.atomic import replacing
-from jax_splat._geometry.framing import Axis
+from jax_splat._geometry.framing import Axis, check_up
 from jax_splat.io._formats.arrays import SceneArrays
 from jax_splat.io._formats.dispatch import choose_writer, open_reader
 from jax_splat.io._formats.limits import MAX_DEGREE
@@ -89,8 +88,7 @@ def save(
     with naming(path), np.errstate(all="ignore"):
         format_name, write = choose_writer(path, spz_ply_axes=spz_ply_axes)
         shift = _checked_offset(offset)
-        if not (up is None or (isinstance(up, str) and up in get_args(Axis))):
-            raise ValueError(f"up is not an axis: pass one of {get_args(Axis)}, or None.")
+        check_up(up)
         scene = SceneArrays.from_gaussians(gaussians)
         usable = scene.usable_rows()
         notes = []

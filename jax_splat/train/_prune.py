@@ -1,8 +1,7 @@
 """Keeps the Gaussians that add most to a set of views."""
 
 import dataclasses
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -13,15 +12,14 @@ import jax_splat as js
 from jax_splat._base.arguments import argument
 from jax_splat._base.checks import check_instance
 from jax_splat._base.progress import progress_bar
-from jax_splat._geometry.framing import FOV, Subject, directions, reaching
-from jax_splat._geometry.padding import padded_size_of_each
+from jax_splat._geometry.framing import Subject, all_around, reaching
+from jax_splat._geometry.padding import padded_with_masks
 from jax_splat.io import Capture
 from jax_splat.train._losses import decibels
 from jax_splat.train._recipe import Recipe
 
 # The views from all around: those that choose the rows, and those that score the choice.
 _CHOOSING_VIEWS, _SCORING_VIEWS, _SIDE = 48, 12, 640
-_GOLDEN_ANGLE = 180 * (3 - math.sqrt(5))
 _DEFAULT_OPTIONS = js.Options()
 
 
@@ -70,7 +68,7 @@ def prune(
     choosing, scoring, options = _cameras(scene, views, options)
     scene, totals = jax.device_put(scene), np.zeros(scene.count)
     with progress_bar(hidden=not progress) as bar:
-        for view in bar.track(_padded(choosing), len(choosing), description="Weighing"):
+        for view in bar.track(padded_with_masks(choosing), len(choosing), description="Weighing"):
             totals += np.asarray(_totals(scene, motion, *view, options))
         if not totals.any():
             raise ValueError("no view sees any Gaussian: pass cameras in the scene's own frame.")
@@ -78,7 +76,7 @@ def prune(
         rows = np.sort(order[: max(1, round(keep * scene.count))])
         kept, error = js.select(scene, rows), 0.0
         both = (scene, motion), (kept, _motion_of(rows, motion))
-        for view in bar.track(_padded(scoring), len(scoring), description="Comparing"):
+        for view in bar.track(padded_with_masks(scoring), len(scoring), description="Comparing"):
             error += float(_squared_error(both, *view, options))
     pixels = sum(camera.height * camera.width for camera in scoring)
     return Pruned(kept, rows, float(decibels(error / pixels)))
@@ -93,7 +91,7 @@ def _cameras(
     if views is None:
         subject = Subject.of(scene)
         (choosing, distance), (scoring, _) = (
-            _all_around(subject, count) for count in (_CHOOSING_VIEWS, _SCORING_VIEWS)
+            all_around(subject, count, _SIDE) for count in (_CHOOSING_VIEWS, _SCORING_VIEWS)
         )
         return choosing, scoring, reaching(options, distance)
     if isinstance(views, js.Camera) and views.camera_from_world.ndim == 2:
@@ -108,32 +106,10 @@ def _cameras(
     return cameras, cameras, options
 
 
-def _all_around(subject: Subject, count: int) -> tuple[list[js.Camera], float]:
-    """Cameras that spiral evenly over a sphere, so that no side is lost, and its radius."""
-    steps = np.arange(count) + 0.5
-    azimuths, elevations = _GOLDEN_ANGLE * steps, np.degrees(np.arcsin(2 * steps / count - 1))
-    outward, upward = (directions(azimuths, elevations + tilt, "-y") for tilt in (0, 90))
-
-    def look_at(eyes: np.ndarray, target: np.ndarray) -> js.Camera:
-        return js.Camera.look_at(eyes, target, upward, fov_degrees=FOV, height=_SIDE, width=_SIDE)
-
-    middle = subject.middle()
-    distance = subject.distance_to_fit(look_at(outward, np.zeros(3)), middle)
-    return list(look_at(middle + distance * outward, middle)), distance
-
-
 def _motion_of(rows: Int[np.ndarray, " M"], motion: js.Motion | None) -> js.Motion | None:
     if motion is None:
         return None
     return js.Motion(motion.world_from_part, rows if motion.parts is None else motion.parts[rows])
-
-
-def _padded(cameras: list[js.Camera]) -> Iterator[tuple[js.Camera, Bool[np.ndarray, "H W"]]]:
-    """Each camera at one of a few sizes, and which of those pixels are its own."""
-    for camera, size in zip(cameras, padded_size_of_each(cameras), strict=True):
-        is_own = np.zeros((size.height, size.width), bool)
-        is_own[: camera.height, : camera.width] = True
-        yield dataclasses.replace(camera, height=size.height, width=size.width), is_own
 
 
 @jax.jit

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 import jax_splat as js
 from jax_splat._geometry.framing import Vector
-from jax_splat._geometry.lenses import lens_of
+from jax_splat._geometry.unprojection import points_at
 from jax_splat.viewer._frames import SIZES, FrameRequest
 
 
@@ -41,8 +41,4 @@ def _point_seen(
     assert out.depth is not None
     depth = jnp.where(out.alpha[0, 0] > 0, out.depth[0, 0], jnp.nan)
     one_pixel = dataclasses.replace(camera, center=camera.center - pixel, height=1, width=1)
-    if not lens_of(camera.model).is_central:
-        return jnp.append((0.5 - one_pixel.center) / camera.focal, depth)
-    ray = one_pixel.rays()[0, 0]
-    is_radial = options.radial or camera.model == "equirectangular"
-    return ray * depth / (jnp.linalg.norm(ray) if is_radial else ray[2])
+    return points_at(depth[None, None], one_pixel, options)[0, 0]

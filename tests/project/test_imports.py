@@ -22,6 +22,7 @@ assert callable(js.io.load)
 assert not hasattr(js, "no_such_name")
 """
 HEAVY = {"jax_splat.io", "jax_splat.cli", "jax_splat.train", "jax_splat.viewer"}
+HEAVY |= {"jax_splat.mesh", "skimage", "trimesh"}
 HEAVY |= {"PIL", "matplotlib", "optax", "orbax", "rich", "tyro", "viser"}
 
 
@@ -44,7 +45,8 @@ BELOW = {
     "io": {"core"},
     "train": {"io", "core"},
     "viewer": {"io", "core"},
-    "cli": {"viewer", "train", "io", "core"},
+    "mesh": {"io", "core"},
+    "cli": {"mesh", "viewer", "train", "io", "core"},
 }
 # Helpers that are no part of the interface, and that every layer may use.
 SHARED = (
@@ -116,7 +118,7 @@ def test_imports_point_one_way_and_reach_only_public_names():
         package = "jax_splat.cli" if name.parts[0] == "examples" else ".".join(name.parts[:-1])
         found[name.as_posix()] = violations(path.read_text("utf-8"), package)
     # For type checkers only: the test above shows that these are not loaded.
-    lazy = {f"jax_splat.{name}" for name in ("io", "train", "viewer")}
+    lazy = {f"jax_splat.{name}" for name in ("io", "mesh", "train", "viewer")}
     found["jax_splat/__init__.py"] = sorted(set(found["jax_splat/__init__.py"]) - lazy)
     assert {path: names for path, names in found.items() if names} == {}
 

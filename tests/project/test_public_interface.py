@@ -44,14 +44,14 @@ def test_every_addition_is_recorded(found):
 @pytest.mark.parametrize("prefix", MODULES)
 def test_a_module_shows_only_what_it_lists(prefix):
     shown = {name for name in vars(MODULES[prefix]) if not name.startswith("_")}
-    packages = {"cli", "io", "train", "viewer"} if prefix == "js" else set()
+    packages = {"cli", "io", "mesh", "train", "viewer"} if prefix == "js" else set()
     assert shown - packages == set(MODULES[prefix].__all__)
 
 
 def test_every_other_module_is_private():
     names = [module.name for module in pkgutil.walk_packages(js.__path__, "jax_splat.")]
     public = {name.removeprefix("jax_splat.") for name in names if "._" not in name}
-    assert public == {"cli", "io", "train", "viewer"}
+    assert public == {"cli", "io", "mesh", "train", "viewer"}
 
 
 def test_the_reference_names_everything_public():

@@ -1,9 +1,4 @@
-"""The attributes that KHR_gaussian_splatting defines, and glTF's axes."""
-
-import numpy as np
-from jaxtyping import Float
-
-from jax_splat._geometry.framing import Axis, unit_vector
+"""The attributes that KHR_gaussian_splatting defines."""
 
 NAME = "KHR_gaussian_splatting"
 PROPERTIES = {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}
@@ -20,10 +15,3 @@ def attribute_widths(degree: int) -> dict[str, int]:
 
 def harmonic(degree: int, index: int) -> str:
     return f"{NAME}:SH_DEGREE_{degree}_COEF_{index}"
-
-
-def gltf_from_scene(up: Axis | None) -> Float[np.ndarray, "3 3"]:
-    """Turns `up` onto glTF's +y. For the usual -y, that is half a turn about z."""
-    upward = unit_vector(up or "-y")
-    front = np.cross(unit_vector("x"), upward) if upward[2] else unit_vector("z")
-    return np.stack([np.cross(upward, front), upward, front])

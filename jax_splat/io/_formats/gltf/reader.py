@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from jax_splat._geometry.framing import gltf_from_scene
 from jax_splat.io._formats.arrays import SceneArrays
 from jax_splat.io._formats.axes import map_linearly
 from jax_splat.io._formats.comments import with_comments
@@ -57,7 +58,7 @@ class GltfReader:
         info = SceneInfo("glb", count, degree, up="-y", unread=tuple(self._unread))
         info = with_comments(info, fields.strings(f"extras.{extension.COMMENTS}"))
         check_expansion(loaded_bytes(info), path.stat().st_size)
-        self._scene_from_gltf = extension.gltf_from_scene(info.up).T
+        self._scene_from_gltf = gltf_from_scene(info.up).T
         # A map places its tiles in the frame of the Earth.
         origins = np.array([matrix[:3, 3] for _, matrix in self._parts])
         self._shift = survey_shift(origins @ self._scene_from_gltf.T)

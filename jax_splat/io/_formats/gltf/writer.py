@@ -6,6 +6,8 @@ import numpy as np
 from jaxtyping import UInt8
 
 from jax_splat import __version__
+from jax_splat._base.colors import linear_from_srgb
+from jax_splat._geometry.framing import gltf_from_scene
 from jax_splat.io._formats import quantization
 from jax_splat.io._formats.arrays import SceneArrays
 from jax_splat.io._formats.axes import map_linearly
@@ -24,7 +26,7 @@ def write_glb(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str]:
     scene = SceneArrays(*(field.copy() for field in scene))
     scene.quats[:] = quantization.unit_quats(scene.quats)
     # Turned here and not by its node, since not every reader follows nodes.
-    map_linearly(scene, extension.gltf_from_scene(info.up))
+    map_linearly(scene, gltf_from_scene(info.up))
     columns = [
         scene.means,
         quantization.scale_from_log(scene.log_scales),
@@ -46,8 +48,7 @@ def write_glb(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str]:
 
 def _point_colors(scene: SceneArrays) -> UInt8[np.ndarray, "N 4"]:
     """For viewers without the extension, which take them to be linear."""
-    srgb = np.clip(quantization.color_from_base(scene.base), 0, 1)
-    linear = np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)
+    linear = linear_from_srgb(np.clip(quantization.color_from_base(scene.base), 0, 1))
     alpha = quantization.byte_from_logit(scene.opacity_logits)
     return np.column_stack([quantization.to_byte(255 * linear), alpha])
 

@@ -1,0 +1,122 @@
+"""Fuses depth maps into a truncated signed distance (Curless and Levoy), and colours its surface.
+
+A distance is to the tangent plane of a pixel's point, not along its ray. So it is right between
+pixels, and at the grazing angles at which a floor is seen.
+"""
+
+import functools
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Float32, Int
+
+from jax_splat._geometry.unprojection import depths_of
+from jax_splat.mesh._grid import BLOCK, Grid, Keys, Points, cells_of, cube
+from jax_splat.mesh._views import Picture
+
+_TRUNCATION = 4.0  # In voxels.
+# A plane holds this many truncations from its pixel's point.
+_PLANE_REACH = 3
+_BLOCKS_PER_CALL = 512
+# Against a surface that is seen head-on.
+_CLEAR_WEIGHT = 0.5
+
+
+def fuse(
+    pictures: Iterable[Picture], grid: Grid, keys: Keys, max_depth: float
+) -> Float32[np.ndarray, "B 8 8 8"]:
+    """Each voxel's distance, which is positive outside, or NaN if no view saw it."""
+    padded = np.pad(keys, (0, -len(keys) % _BLOCKS_PER_CALL), mode="edge")
+    parts = jax.device_put(list(cells_of(padded.reshape(-1, _BLOCKS_PER_CALL)).astype(np.int32)))
+    sums = [jnp.zeros((2, _BLOCKS_PER_CALL, BLOCK, BLOCK, BLOCK), jnp.float32) for _ in parts]
+    for picture in pictures:
+        seen = picture, _planes(picture, grid, max_depth), grid
+        sums = [_add_distances(own, part, *seen) for own, part in zip(sums, parts, strict=True)]
+    with np.errstate(invalid="ignore"):
+        return np.concatenate([np.divide(*np.asarray(sums.pop(0))) for _ in parts])[: len(keys)]
+
+
+def paint(
+    pictures: Iterable[Picture], grid: Grid, positions: Points, max_depth: float
+) -> Float32[np.ndarray, "V 3"]:
+    sums = jnp.zeros((len(positions), 4), jnp.float32)
+    for picture in pictures:
+        sums = _add_colors(sums, positions, picture, _planes(picture, grid, max_depth), grid)
+    colors, weights = np.split(np.asarray(sums), [3], axis=1)
+    return np.divide(colors, weights, out=np.full_like(colors, 0.5), where=weights > 0).clip(0, 1)
+
+
+@jax.jit
+def _planes(picture: Picture, grid: Grid, max_depth: float) -> Float[Array, "H W 8"]:
+    """Each pixel's point and normal in the grid, the cosine at which it is seen, and its depth."""
+    points = jnp.where((picture.depth <= max_depth)[..., None], picture.points, jnp.nan)
+    points, rays = jax.jvp(grid.from_world, (points,), (picture.rays,))
+    rays = _unit(rays)
+    normals = _unit(jnp.cross(_step(points, 0), _step(points, 1)))
+    normals = jnp.where(jnp.isfinite(normals), normals, -rays)
+    cosines = -jnp.sum(normals * rays, axis=-1, keepdims=True)
+    return jnp.dstack([points, normals * jnp.sign(cosines), jnp.abs(cosines), picture.depth])
+
+
+def _step(points: Points, axis: int) -> Points:
+    """To the nearer neighbour, since at an edge the other lies on another surface."""
+    steps = jnp.diff(points, axis=axis, prepend=jnp.nan, append=jnp.nan)
+    before, after = (jax.lax.slice_in_dim(steps, *ends, axis=axis) for ends in ((0, -1), (1, None)))
+    lengths = [jnp.nan_to_num(jnp.sum(x * x, axis=-1), nan=jnp.inf) for x in (before, after)]
+    return jnp.where((lengths[0] < lengths[1])[..., None], before, after)
+
+
+def _unit(vectors: Points) -> Points:
+    vectors /= jnp.abs(vectors).max(axis=-1, keepdims=True)  # Or the squares may overflow.
+    return vectors / jnp.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+def _pixels(picture: Picture, points: Points) -> tuple[Int[Array, "..."], Int[Array, "..."]]:
+    """The row and the column on which each lands, or ones past the end."""
+    camera = picture.camera
+    pixels = camera.project(points)
+    pixels = jnp.where(pixels >= 0, pixels, max(camera.height, camera.width)).astype(jnp.int32)
+    return pixels[..., 1], pixels[..., 0]
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _add_distances(
+    sums: Float[Array, "2 B 8 8 8"],
+    blocks: Int[Array, "B 3"],
+    picture: Picture,
+    planes: Float[Array, "H W 8"],
+    grid: Grid,
+) -> Float[Array, "2 B 8 8 8"]:
+    """The sums are of weighted distances, and of weights."""
+    positions = jnp.float32(BLOCK * blocks[:, None, None, None] + cube(BLOCK))
+    points, pose = grid.to_world(positions), picture.camera.camera_from_world
+    plane = planes.at[_pixels(picture, points)].get(mode="fill")
+    offsets, normals = positions - plane[..., :3], plane[..., 3:6]
+    distances = jnp.sum(offsets * normals, axis=-1) / _TRUNCATION
+    is_near = jnp.sum(offsets**2, axis=-1) < (_PLANE_REACH * _TRUNCATION) ** 2
+    local = jnp.sum(pose[:3, :3] * points[..., None, :], axis=-1) + pose[:3, 3]
+    depths = depths_of(local, picture.camera, picture.options)
+    is_clear = (picture.options.near < depths) & (depths < plane[..., 7])
+    # What lies behind a surface is only guessed to be solid, and less so the further behind.
+    weights = plane[..., 6] * jnp.clip(1 + distances, 0, 1)
+    weights = jnp.where(is_near, weights, _CLEAR_WEIGHT * is_clear)
+    distances = jnp.where(is_near, jnp.minimum(distances, 1), 1)
+    return sums + jnp.stack([weights * distances, weights])
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _add_colors(
+    sums: Float[Array, "V 4"],
+    positions: Points,
+    picture: Picture,
+    planes: Float[Array, "H W 8"],
+    grid: Grid,
+) -> Float[Array, "V 4"]:
+    pixels = _pixels(picture, grid.to_world(positions))
+    plane, colors = (x.at[pixels].get(mode="fill") for x in (planes, picture.colors))
+    # A view from which the vertex is hidden counts for next to nothing, unless there is no other.
+    misses = jnp.sum((positions - plane[:, :3]) ** 2, axis=-1) / _TRUNCATION**2
+    weights = (plane[:, 6] / (1 + misses) ** 3)[:, None]
+    return sums + jnp.nan_to_num(jnp.hstack([weights * colors, weights]))
