@@ -18,6 +18,21 @@ Lens = Annotated[
     Literal["pinhole", "fisheye", "equirectangular"] | None,
     tyro.conf.arg(metavar="{pinhole,fisheye,equirectangular}"),
 ]
+Footprint = Annotated[
+    Literal["projected", "ray", "surfel"] | None, tyro.conf.arg(metavar="{projected,ray,surfel}")
+]
+
+
+def drawing_options(scene: Path, on: bool, off: bool, footprint: str | None) -> js.Options:
+    """As `--antialias`, `--no-antialias` and `--footprint` say, or else as the scene's file does.
+
+    Only the projected footprint has antialiasing, so either flag overrules the other's mark.
+    """
+    if on and footprint not in (None, "projected"):
+        raise ValueError(f"--footprint {footprint} has no antialiasing: leave --antialias out.")
+    footprint = footprint or ("projected" if on else js.io.info(scene).footprint)
+    antialias = antialiasing(scene, on, off) and footprint == "projected"
+    return js.Options(antialias=antialias, footprint=footprint)
 
 
 def antialiasing(scene: Path, on: bool, off: bool) -> bool:

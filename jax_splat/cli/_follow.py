@@ -22,14 +22,14 @@ def render_capture(
     capture: "js.io.Capture",
     destination: Destination,
     color: Float[np.ndarray, "3"] | None,
-    antialias: bool,
+    options: js.Options,
     overwrite: bool,
 ) -> None:
     cameras = [view.camera for view in capture.views]
     height, width = _largest_size(cameras)
     destination.check(height=height, width=width, transparent=color is None, overwrite=overwrite)
     # The near plane of training, which hides the same Gaussians.
-    options = js.Options(antialias=antialias, radial=capture.needs_radial)
+    options = dataclasses.replace(options, radial=capture.needs_radial)
     options = in_world_units(options, extent_of(cameras, capture.points))
     is_file = bool(destination.path.suffix)
     frames = _follow(load(capture), cameras, color, options, one_size=is_file)

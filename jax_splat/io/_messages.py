@@ -71,6 +71,7 @@ def no_room(info: SceneInfo, *, flag: bool = False, harmonics: bool = False) -> 
     lost = {
         "view-dependent colour": harmonics,
         "the antialias flag": flag,
+        f"the {info.footprint} footprint": info.footprint != "projected",
         f"the offset {info.offset.tolist()}": info.offset.any(),
         # A file that names no axis is drawn with -y up.
         f"the up axis {info.up}": info.up not in (None, "-y"),

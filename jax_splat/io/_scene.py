@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float64
 from numpy.typing import ArrayLike
 
-from jax_splat import Gaussians
+from jax_splat import Gaussians, Options
 from jax_splat._base.atomic import replacing
 from jax_splat._geometry.framing import Axis, check_up
 from jax_splat.io._formats.arrays import SceneArrays
@@ -64,6 +64,7 @@ def save(
     gaussians: Gaussians,
     *,
     antialias: bool = False,
+    footprint: str = "projected",
     offset: ArrayLike = (0.0, 0.0, 0.0),
     up: Axis | None = None,
     spz_ply_axes: bool = False,
@@ -76,6 +77,8 @@ def save(
 
     Args:
         antialias: Marks the scene as one to draw with `Options(antialias=True)`.
+        footprint: Marks it as one to draw with this `Options.footprint`. A surfel's third scale,
+            which is never drawn, is saved as next to nothing, so that other programs see a disc.
         offset: What was taken off the original coordinates, such as a capture's `offset`.
             It is recorded in the header, not added to the means.
         up: The axis that points up: "x", "-x", "y", "-y", "z" or "-z". It too is recorded,
@@ -89,7 +92,11 @@ def save(
         format_name, write = choose_writer(path, spz_ply_axes=spz_ply_axes)
         shift = _checked_offset(offset)
         check_up(up)
+        Options(antialias=bool(antialias), footprint=footprint)  # Refuses what cannot be drawn.
         scene = SceneArrays.from_gaussians(gaussians)
+        if footprint == "surfel":
+            scene = scene._replace(log_scales=scene.log_scales.copy())
+            scene.flatten()
         usable = scene.usable_rows()
         notes = []
         if not usable.all():
@@ -98,7 +105,9 @@ def save(
                 raise ValueError("none of the Gaussians holds valid values, so nothing was saved.")
             notes.append(left_out(usable, _WHY_BAD))
             scene = scene.take(usable)
-        header = SceneInfo(format_name, len(scene.means), scene.degree, bool(antialias), shift, up)
+        header = SceneInfo(
+            format_name, len(scene.means), scene.degree, bool(antialias), shift, up, (), footprint
+        )
         with replacing(path) as file:
             notes += write(file, scene, header)
     for note in notes:

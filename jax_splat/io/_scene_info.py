@@ -21,6 +21,7 @@ class SceneInfo:
         offset: Add it to the loaded means to get the original coordinates. Normally zero.
         up: The axis of the loaded scene that points up, such as "z" or "-y", if the file says.
         unread: The names of what else the file holds, which `load` leaves behind.
+        footprint: The `Options.footprint` that the scene is meant to be drawn with.
     """
 
     format: str
@@ -28,9 +29,10 @@ class SceneInfo:
     degree: int
     antialias: bool = False
     offset: Float64[np.ndarray, "3"] = dataclasses.field(default_factory=lambda: np.zeros(3))
-    # Pickles from 0.1.0 lack these two, and fall back on the defaults of the class.
+    # Pickles from 0.1.0 lack these, and fall back on the defaults of the class.
     up: Axis | None = None
     unread: tuple[str, ...] = ()
+    footprint: str = "projected"
 
     def __post_init__(self) -> None:
         if self.count > MAX_COUNT:

@@ -173,6 +173,15 @@ def test_antialiasing_follows_the_file_unless_overridden(tmp_path, marked, flag,
     assert picture.max() == (102 if dimmed else 204)
 
 
+@pytest.mark.parametrize(("flags", "variance"), [([], 0.5), (["--footprint", "projected"], 0.3)])
+def test_a_ply_with_two_scales_is_drawn_as_surfels_unless_overridden(tmp_path, flags, variance):
+    # A point on a pixel's centre shows only the footprint's own filter.
+    scene = save(tmp_path / "s.ply", [1 / 12, 1 / 12, 0], scale=1e-4, opacity=0.8)
+    scene.write_bytes(scene.read_bytes().replace(b"scale_2", b"other"))
+    beside = draw(scene, *FRONT, *flags)[30, 41, 0]
+    assert beside == pytest.approx(204 * np.exp(-1 / (2 * variance)), abs=1)
+
+
 @pytest.mark.parametrize("name", ["o.png", "o.GIF", "o.webp"])
 def test_an_orbit_goes_once_around(axes, tmp_path, name):
     assert run(axes, tmp_path / name, *FRONT, "--orbit", "4", "--fps", "10") == 0

@@ -83,7 +83,10 @@ def test_a_ball_s_mesh_is_closed_coloured_and_within_half_a_pixel(made):
     ("lens", "options"),
     [
         ({"model": "orthographic"}, {}),
-        ({"model": "fisheye", "distortion": (0.4, 0, 0, 0), "shutter": 6 * [0.1]}, {"radial": True}),
+        (
+            {"model": "fisheye", "distortion": (0.4, 0, 0, 0), "shutter": 6 * [0.1]},
+            {"radial": True},
+        ),
     ],
 )
 def test_other_lenses_give_the_same_ball(lens, options):

@@ -128,6 +128,17 @@ def test_the_command_antialiases_as_the_file_says(with_viser, tmp_path, monkeypa
     assert main(["view", str(tmp_path / "a.ply"), *flags]) == 130
 
 
+@pytest.mark.parametrize(("flags", "wanted"), [([], "surfel"), (["--footprint", "ray"], "ray")])
+def test_the_command_takes_the_file_s_footprint(with_viser, tmp_path, monkeypatch, flags, wanted):
+    def interrupt(_, *, options, **__):
+        assert options.footprint == wanted
+        raise KeyboardInterrupt
+
+    js.io.save(tmp_path / "a.ply", blobs(), footprint="surfel")
+    monkeypatch.setattr(js.viewer, "Viewer", interrupt)
+    assert main(["view", str(tmp_path / "a.ply"), *flags]) == 130
+
+
 @pytest.mark.parametrize(("flags", "wanted"), [([], "z"), (["--up", "-y"], "-y")])
 def test_the_command_follows_the_file_s_up_axis(with_viser, tmp_path, monkeypatch, flags, wanted):
     def interrupt(_, *, up, **__):

@@ -11,7 +11,7 @@ import jax_splat as js
 from jax_splat._base.arguments import check_range
 from jax_splat._base.output import check_can_write
 from jax_splat._base.text import printable
-from jax_splat.cli._flags import Factor, Switch, antialiasing
+from jax_splat.cli._flags import Factor, Footprint, Switch, drawing_options
 from jax_splat.cli._learned_lenses import with_lenses_of
 
 
@@ -25,6 +25,7 @@ def convert(
     downscale: Factor = None,
     antialias: Switch = False,
     no_antialias: Switch = False,
+    footprint: Footprint = None,
     spz_ply_axes: Switch = False,
     overwrite: Switch = False,
 ) -> None:
@@ -38,6 +39,7 @@ def convert(
         downscale: Divides the width and height of the capture's cameras.
         antialias: Marks the scene as trained with antialiasing. By default the mark is kept.
         no_antialias: Takes that mark off.
+        footprint: Marks the scene as one to draw so. surfel also flattens each third scale.
         spz_ply_axes: SPZ files hold a PLY's axes, as splat-transform and Spark store them.
         overwrite: Replaces the output file if it exists.
     """
@@ -49,7 +51,7 @@ def convert(
     js.io.output_format(output)  # Refuses a bad suffix before the scene is read.
     check_can_write(output, overwrite=overwrite)
     header = js.io.info(scene)
-    antialias = antialiasing(scene, antialias, no_antialias)
+    options = drawing_options(scene, antialias, no_antialias, footprint)
     gaussians = js.io.load(scene, spz_ply_axes=spz_ply_axes)
     if keep is not None:
         seen, photos = gaussians, None
@@ -58,7 +60,6 @@ def convert(
             photos = js.io.load_capture(capture, downscale=shrink, undistort=False)
             photos = with_lenses_of(scene, photos)
             seen = js.io.load_in_frame(scene, photos, spz_ply_axes=spz_ply_axes)
-        options = js.Options(antialias=antialias)
         pruned = js.train.prune(seen, keep, photos, options=options, progress=True)
         print(
             f"Kept {pruned.scene.count:,} of {gaussians.count:,} Gaussians: "
@@ -68,7 +69,8 @@ def convert(
     js.io.save(
         output,
         gaussians,
-        antialias=antialias,
+        antialias=options.antialias,
+        footprint=options.footprint,
         offset=header.offset,
         up=header.up,
         spz_ply_axes=spz_ply_axes,

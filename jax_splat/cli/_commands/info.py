@@ -29,6 +29,7 @@ def info(
         "Gaussians": f"{len(means):,}" + (f" (and {bad:,} bad)" if bad else ""),
         "harmonics": f"degree {header.degree}",
         "antialias": "yes" if header.antialias else "no",
+        "footprint": header.footprint,
         "offset": " ".join(f"{value:.15g}" for value in header.offset),
         "up": header.up or "not stated",
     }

@@ -9,7 +9,7 @@ import tyro
 import jax_splat as js
 from jax_splat._base.output import check_can_write
 from jax_splat._base.text import printable
-from jax_splat.cli._flags import Factor, Switch, antialiasing
+from jax_splat.cli._flags import Factor, Footprint, Switch, drawing_options
 from jax_splat.cli._learned_lenses import with_lenses_of
 from jax_splat.cli._offsets import capture_in_frame
 
@@ -28,6 +28,7 @@ def mesh(
     min_piece: Annotated[float, tyro.conf.arg(metavar="SHARE")] = 0.01,
     antialias: Switch = False,
     no_antialias: Switch = False,
+    footprint: Footprint = None,
     spz_ply_axes: Switch = False,
     overwrite: Switch = False,
 ) -> None:
@@ -43,6 +44,7 @@ def mesh(
         min_piece: Removes pieces with less than this share of the largest one's triangles.
         antialias: Draws with antialiasing. By default as the file says.
         no_antialias: Draws without it.
+        footprint: How each Gaussian is drawn. By default as the file says.
         spz_ply_axes: SPZ files hold a PLY's axes, as splat-transform and Spark store them.
         overwrite: Replaces the output file if it exists.
     """
@@ -54,7 +56,7 @@ def mesh(
     if output.exists() and output.samefile(scene):
         raise ValueError(f"{output} is the scene itself, which would be lost: choose another name.")
     check_can_write(output, overwrite=overwrite)
-    options = js.Options(antialias=antialiasing(scene, antialias, no_antialias))
+    options = drawing_options(scene, antialias, no_antialias, footprint)
     photos = None
     if capture is not None:
         shrink = 1 if downscale is None else downscale

@@ -23,7 +23,7 @@ from jax_splat._geometry.framing import (
     directions,
     reaching,
 )
-from jax_splat.cli._flags import Factor, Switch, antialiasing, color_or_none
+from jax_splat.cli._flags import Factor, Footprint, Switch, color_or_none, drawing_options
 from jax_splat.cli._follow import render_capture
 from jax_splat.cli._frames import render_frames
 from jax_splat.cli._learned_lenses import with_lenses_of
@@ -73,6 +73,7 @@ def render(
     background: Annotated[str, tyro.conf.arg(metavar="COLOR")] = "black",
     antialias: Switch = False,
     no_antialias: Switch = False,
+    footprint: Footprint = None,
     spz_ply_axes: Switch = False,
     overwrite: Switch = False,
 ) -> None:
@@ -99,6 +100,7 @@ def render(
         background: A name such as white, a code such as '#203040', or transparent.
         antialias: Draws with antialiasing. By default as the file says.
         no_antialias: Draws without it.
+        footprint: How each Gaussian is drawn. By default as the file says.
         spz_ply_axes: SPZ files hold a PLY's axes, as splat-transform and Spark store them.
         overwrite: Replaces the output file if it exists.
     """
@@ -122,7 +124,7 @@ def render(
         height, width = panorama_size(_given(height), _given(width))
     js.plan(0, height, width)  # Refuses a bad size before the scene is read.
     color = color_or_none(background)
-    antialias = antialiasing(scene, antialias, no_antialias)
+    options = drawing_options(scene, antialias, no_antialias, footprint)
     if capture is not None:
         placed = any(x is not None for x in (orbit, azimuth, elevation, distance, eye, target))
         if placed or (width, height, fov, up) != (_WIDTH, _HEIGHT, FOV, "-y"):
@@ -136,7 +138,7 @@ def render(
         names = [view.name for view in photos.views]
         destination = Destination(output, len(names), fps, names)
         load = functools.partial(js.io.load_in_frame, scene, spz_ply_axes=spz_ply_axes)
-        render_capture(load, photos, destination, color, antialias, overwrite)
+        render_capture(load, photos, destination, color, options, overwrite)
         return
     if downscale is not None:
         raise ValueError("--downscale goes with --capture: use --width and --height instead.")
@@ -155,7 +157,7 @@ def render(
     if panorama:
         camera = panorama_camera(subject, eye, target, azimuth, up, height, width)
         position = np.asarray(camera.position)
-        options = reaching(js.Options(antialias=antialias), subject.distance_from(position))
+        options = reaching(options, subject.distance_from(position))
         destination.write(render_frames(gaussians, js.stack([camera]), color, options))
         print(f"Wrote {printable(output)}: {width}×{height}, from --eye {_spelled(position)}")
         return
@@ -179,7 +181,7 @@ def render(
     if distance is None:
         distance = subject.distance_to_fit(turned, aim)
     eyes = aim + distance * outward
-    options = reaching(js.Options(antialias=antialias), distance)
+    options = reaching(options, distance)
     frames = render_frames(gaussians, look_at(eyes, aim, upward), color, options)
     with progress_bar() as bar:
         destination.write(iter(bar.track(frames, destination.count, description="Rendering")))

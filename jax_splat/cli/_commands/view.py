@@ -9,7 +9,7 @@ import tyro
 import jax_splat as js
 from jax_splat._base.text import printable
 from jax_splat._geometry.framing import Axis
-from jax_splat.cli._flags import Switch, antialiasing, color_or_none
+from jax_splat.cli._flags import Footprint, Switch, color_or_none, drawing_options
 from jax_splat.cli._learned_lenses import with_lenses_of
 from jax_splat.cli._offsets import capture_in_frame
 
@@ -25,6 +25,7 @@ def view(
     background: Annotated[str, tyro.conf.arg(metavar="COLOR")] = "black",
     antialias: Switch = False,
     no_antialias: Switch = False,
+    footprint: Footprint = None,
     spz_ply_axes: Switch = False,
 ) -> None:
     """Look at a scene in the browser, until Ctrl-C.
@@ -39,6 +40,7 @@ def view(
         background: A name such as white, or a code such as '#203040'.
         antialias: Draws with antialiasing. By default as the file says.
         no_antialias: Draws without it.
+        footprint: How each Gaussian is drawn. By default as the file says.
         spz_ply_axes: SPZ files hold a PLY's axes, as splat-transform and Spark store them.
     """
     js.viewer.check_installed()
@@ -56,7 +58,7 @@ def view(
     with js.viewer.Viewer(
         gaussians,
         capture=photos,
-        options=js.Options(antialias=antialiasing(scene, antialias, no_antialias)),
+        options=drawing_options(scene, antialias, no_antialias, footprint),
         background=color,
         up=up,
         title=scene.absolute().name,

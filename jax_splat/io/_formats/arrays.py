@@ -24,6 +24,8 @@ _BLOCK_ROWS = 2**14
 _STRAY_RADII = 256
 # More are part of the scene, and fill a compressed PLY's chunk of their own.
 _MOST_STRAYS = 255
+# The thickness of a surfel: nothing, yet finite.
+_FLAT_LOG_SCALE = -20.0
 
 
 class SceneArrays(NamedTuple):
@@ -96,6 +98,10 @@ class SceneArrays(NamedTuple):
                 "do: it was clipped to 1, so they lose their solid core and look thinner.",
             )
         opacities[:] = logit_from_opacity(opacities)
+
+    def flatten(self) -> None:
+        """Into surfels, in place."""
+        self.log_scales[:, 2] = _FLAT_LOG_SCALE
 
     def take(self, rows: slice | np.ndarray) -> "SceneArrays":
         return SceneArrays(*(field[rows] for field in self))

@@ -13,6 +13,8 @@ from jax_splat.io._scene_info import SceneInfo
 # Brush and PlayCanvas write the first, Postshot the second.
 _ANTIALIAS_COMMENT = "SplatRenderMode: mip"
 _ANTIALIAS_MARKS = {"splatrendermode:mip", "postshot.anti_aliasing=1"}
+# splat-transform reads and writes the first. The second is our own.
+_FOOTPRINT_COMMENTS = {"surfel": "SplatRenderMode: 2dgs", "ray": "Footprint: ray"}
 # As surveying scanners write it.
 _OFFSET_KEYS = ("offsetx", "offsety", "offsetz")
 # Each may be followed by a remark in parentheses.
@@ -21,6 +23,8 @@ _UP = re.compile(r"(?:(?:vertical|up)[ _-]?axis|up)[ =:]+(.[^(]*).*", re.DOTALL)
 
 def comments_for(info: SceneInfo) -> list[str]:
     comments = [_ANTIALIAS_COMMENT] if info.antialias else []
+    if info.footprint != "projected":
+        comments.append(_FOOTPRINT_COMMENTS[info.footprint])
     if info.offset.any():
         comments += [f"{k} {v!r}" for k, v in zip(_OFFSET_KEYS, info.offset.tolist(), strict=True)]
     if info.up is not None:
@@ -31,12 +35,21 @@ def comments_for(info: SceneInfo) -> list[str]:
 def with_comments(info: SceneInfo, comments: list[str]) -> SceneInfo:
     """Adds what the comments say to what the rest of the file does."""
     lines = [comment.lower().strip() for comment in comments]
+    marks = set(map(_mark, comments))
+    named = (name for name, comment in _FOOTPRINT_COMMENTS.items() if _mark(comment) in marks)
+    footprint = next(named, info.footprint)
     return dataclasses.replace(
         info,
-        antialias=info.antialias or any(s.replace(" ", "") in _ANTIALIAS_MARKS for s in lines),
+        # The other footprints have no antialiasing.
+        antialias=footprint == "projected" and bool(info.antialias or marks & _ANTIALIAS_MARKS),
+        footprint=footprint,
         offset=info.offset + _offset(lines),
         up=_up_axis(lines) or info.up,
     )
+
+
+def _mark(comment: str) -> str:
+    return "".join(comment.lower().split())
 
 
 def _offset(lines: list[str]) -> Float64[np.ndarray, "3"]:

@@ -88,6 +88,7 @@ def test_info_reports_the_header_the_bad_rows_and_the_bounds(tmp_path, capsys):
         "Gaussians": "2 (and 1 bad)",
         "harmonics": "degree 2",
         "antialias": "yes",
+        "footprint": "projected",
         "offset": "0 0 0",
         "up": "z",
         "unread": "label",

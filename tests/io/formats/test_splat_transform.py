@@ -90,3 +90,11 @@ def test_we_read_its_opacities_over_1_its_degree_4_and_its_discs(tmp_path, conve
         np.testing.assert_allclose(expit(got["opacity_logits"]), opacities.clip(0, 1), atol=0.005)
         np.testing.assert_allclose(got["rest"], fields["rest"][:, :15], atol=0.02)
         assert np.exp(got["log_scales"][:, 2]).max() < 1e-6
+        assert js.io.info(path).footprint == "surfel"
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".sog"])
+def test_it_knows_our_surfels(tmp_path, convert, suffix):
+    js.io.save(path := tmp_path / f"ours{suffix}", scene_of(random_fields()), footprint="surfel")
+    header = convert(path, "theirs.ply").read_bytes().split(b"end_header")[0]
+    assert b"scale_1" in header and b"scale_2" not in header

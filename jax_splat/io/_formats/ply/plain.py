@@ -1,6 +1,7 @@
 """The PLY files that 3DGS trainers write: one vertex per Gaussian, values as they are optimised."""
 
 import contextlib
+import dataclasses
 import itertools
 from typing import BinaryIO
 
@@ -26,9 +27,6 @@ _BASE = ["f_dc_0", "f_dc_1", "f_dc_2"]
 _RGB = ["red", "green", "blue"]
 # splat-transform writes it where opacities pass 1, and it wins over the logit.
 _LINEAR_OPACITY = "opacity_linear"
-
-# The thickness given to 2DGS discs, which store two scales: nothing, yet finite.
-_FLAT_LOG_SCALE = -20.0
 
 
 class PlyReader:
@@ -61,6 +59,8 @@ class PlyReader:
         read += [n for i, n in enumerate(scalars) if n in _NORMALS and not first[:, i].any()]
         unread = layout.unread_names(header, {"vertex": read})
         info = SceneInfo("ply", self._vertex.count, degree, offset=self._shift, unread=unread)
+        if self._is_flat:
+            info = dataclasses.replace(info, footprint="surfel")
         self.info = with_comments(info, header.comments)
 
     def read(self) -> SceneArrays:
@@ -105,8 +105,8 @@ class PlyReader:
         if not self._has_logits:
             scene.convert_opacities(path)
         if self._is_flat:
-            scene.log_scales[:, 2] = _FLAT_LOG_SCALE
-            warn(path, "it has two scales, as in 2DGS: loaded as flat Gaussians.")
+            scene.flatten()
+            warn(path, "it has two scales, as in 2DGS: loaded as flat Gaussians, or surfels.")
         warn_of_shift(path, self._shift)
 
 

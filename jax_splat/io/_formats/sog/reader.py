@@ -53,6 +53,7 @@ class SogReader:
             self._degree(),
             meta.get("antialias") is True or meta.get("model") == "antialiased",
             unread=tuple(unread),
+            footprint="surfel" if meta.get("model") == "2dgs" else "projected",
         )
         self.info = with_comments(info, meta.strings("comments"))
         self._check_sizes(path.stat().st_size if isinstance(files, Archive) else None)

@@ -42,6 +42,8 @@ def write_sog(file: BinaryIO, scene: SceneArrays, info: SceneInfo) -> list[str]:
     meta["count"] = len(cells)
     if info.antialias:  # The specification has the first, and splat-transform the second.
         meta |= {"antialias": True, "model": "antialiased"}
+    if info.footprint == "surfel":
+        meta["model"] = "2dgs"
     if comments := comments_for(info):
         meta["comments"] = comments
     with ThreadPoolExecutor() as pool:

@@ -82,9 +82,11 @@ def write_spz(
         )
     notes += no_room(info)
     darkest, brightest = quantization.color_from_base(np.array([-0.5, 0.5]) / _COLOR_SCALE)
+    # A surfel's thickness becomes the least that there is, which is no loss.
+    log_scales = scene.log_scales[:, : 2 if info.footprint == "surfel" else 3]
     notes += clipped(
         {
-            "log-scales": (scene.log_scales, _LOG_SCALE_OF_BYTE[0], _LOG_SCALE_OF_BYTE[-1]),
+            "log-scales": (log_scales, _LOG_SCALE_OF_BYTE[0], _LOG_SCALE_OF_BYTE[-1]),
             "colours": (quantization.color_from_base(scene.base), darkest, brightest),
             "harmonics": (scene.rest, -1, 1),
         }
