@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float, Float32, Int
 
 from jax_splat._geometry.unprojection import depths_of
-from jax_splat.mesh._grid import BLOCK, Grid, Keys, Points, cells_of, cube
+from jax_splat.mesh._grid import BLOCK, Grid, Keys, Points, cells_of, cube, dot
 from jax_splat.mesh._views import Picture
 
 _TRUNCATION = 4.0  # In voxels.
@@ -50,14 +50,17 @@ def paint(
 
 @jax.jit
 def _planes(picture: Picture, grid: Grid, max_depth: float) -> Float[Array, "H W 8"]:
-    """Each pixel's point and normal in the grid, the cosine at which it is seen, and its depth."""
+    """Each pixel's point and normal in the grid, the cosine at which it is seen, and how far
+    the view through it is clear."""
     points = jnp.where((picture.depth <= max_depth)[..., None], picture.points, jnp.nan)
     points, rays = jax.jvp(grid.from_world, (points,), (picture.rays,))
     rays = _unit(rays)
     normals = _unit(jnp.cross(_step(points, 0), _step(points, 1)))
     normals = jnp.where(jnp.isfinite(normals), normals, -rays)
     cosines = -jnp.sum(normals * rays, axis=-1, keepdims=True)
-    return jnp.dstack([points, normals * jnp.sign(cosines), jnp.abs(cosines), picture.depth])
+    # An outline may cover part of the pixel beside it, and clearing that would shrink every object.
+    clear = jax.lax.reduce_window(picture.depth, jnp.inf, jax.lax.min, (3, 3), (1, 1), "SAME")
+    return jnp.dstack([points, normals * jnp.sign(cosines), jnp.abs(cosines), clear])
 
 
 def _step(points: Points, axis: int) -> Points:
@@ -94,9 +97,9 @@ def _add_distances(
     points, pose = grid.to_world(positions), picture.camera.camera_from_world
     plane = planes.at[_pixels(picture, points)].get(mode="fill")
     offsets, normals = positions - plane[..., :3], plane[..., 3:6]
-    distances = jnp.sum(offsets * normals, axis=-1) / _TRUNCATION
-    is_near = jnp.sum(offsets**2, axis=-1) < (_PLANE_REACH * _TRUNCATION) ** 2
-    local = jnp.sum(pose[:3, :3] * points[..., None, :], axis=-1) + pose[:3, 3]
+    distances = dot(offsets, normals) / _TRUNCATION
+    is_near = dot(offsets, offsets) < (_PLANE_REACH * _TRUNCATION) ** 2
+    local = dot(pose[:3, :3], points[..., None, :]) + pose[:3, 3]
     depths = depths_of(local, picture.camera, picture.options)
     is_clear = (picture.options.near < depths) & (depths < plane[..., 7])
     # What lies behind a surface is only guessed to be solid, and less so the further behind.
@@ -117,6 +120,7 @@ def _add_colors(
     pixels = _pixels(picture, grid.to_world(positions))
     plane, colors = (x.at[pixels].get(mode="fill") for x in (planes, picture.colors))
     # A view from which the vertex is hidden counts for next to nothing, unless there is no other.
-    misses = jnp.sum((positions - plane[:, :3]) ** 2, axis=-1) / _TRUNCATION**2
+    offsets = positions - plane[:, :3]
+    misses = dot(offsets, offsets) / _TRUNCATION**2
     weights = (plane[:, 6] / (1 + misses) ** 3)[:, None]
     return sums + jnp.nan_to_num(jnp.hstack([weights * colors, weights]))

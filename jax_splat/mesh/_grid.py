@@ -41,7 +41,12 @@ class Grid(NamedTuple):
 
 
 def _length_or_one(vectors: Points) -> Float[Array, "*points 1"]:
-    return jnp.sqrt(jnp.maximum(jnp.sum(vectors**2, axis=-1, keepdims=True), 1))
+    return jnp.sqrt(jnp.maximum(dot(vectors, vectors), 1))[..., None]
+
+
+def dot(a: Points, b: Points) -> Float[Array, "*points"]:
+    """Spelled out, since XLA's CPU code sums along a short axis many times more slowly."""
+    return a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1] + a[..., 2] * b[..., 2]
 
 
 def keys_of(cells: Int[np.ndarray, "*blocks 3"]) -> Keys:

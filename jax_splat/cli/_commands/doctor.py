@@ -44,7 +44,7 @@ def _show_versions() -> None:
     _show("JAX", jax.__version__)
     _show("jaxlib", _installed("jaxlib"))
     _show("GPU plugin", ", ".join(_plugins()) or "not installed")
-    for package in ("viser", "pycolmap", "av"):
+    for package in ("viser", "pycolmap", "av", "scikit-image", "trimesh"):
         _show(package, _installed(package))
 
 
