@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jax_splat._base.vectors import carried
 from jax_splat._geometry import poses
 from jax_splat._geometry.distortion import Distortion
 from jax_splat._geometry.lenses import Holds, Places, Points, lens_of
@@ -32,7 +33,7 @@ Pair = tuple[Array, Array]
 @jax.jit
 def pixels_of(camera: "Camera", points: Points) -> Places:
     """NaN where a point has none."""
-    points = _carried(camera.camera_from_world, points)
+    points = carried(camera.camera_from_world, points)
     lens, distortion = lens_of(camera.model), _distortion(camera)
     fold = _fold(distortion)
 
@@ -47,7 +48,7 @@ def pixels_of(camera: "Camera", points: Points) -> Places:
 
         def seen_at(times: Array) -> Points:
             motion = -times[..., None] * shutter
-            return _carried(poses.exponential(motion[..., :3], motion[..., 3:]), points)
+            return carried(poses.exponential(motion[..., :3], motion[..., 3:]), points)
 
         def read_at(times: Array) -> Array:
             pixels, holds = landed(seen_at(times))
@@ -89,10 +90,6 @@ def _rays_at(camera: "Camera", pixels: Places) -> Points:
         places, is_reached = _undistorted(distortion, places, farthest)
     rays, holds = lens_of(camera.model).ray(places)
     return jnp.where((holds & is_reached)[..., None], poses.normalized(rays), 0)
-
-
-def _carried(pose: Float[Array, "*batch 4 4"], points: Points) -> Points:
-    return jnp.sum(pose[..., :3, :3] * points[..., None, :], axis=-1) + pose[..., :3, 3]
 
 
 def _distortion(camera: "Camera") -> Distortion | None:

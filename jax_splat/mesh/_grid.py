@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Int64
 
+from jax_splat._base.vectors import Points, dot
+
 BLOCK = 8  # Voxels along a block's side.
 # Beyond this many voxels in the radius, float32 places points coarsely and keys overflow.
 MAX_RADIUS = 2**17
 _KEY_SHAPE = (2**20,) * 3
 
-Points = Float[Array, "*points 3"]
 Keys = Int64[np.ndarray, "*blocks"]
 
 
@@ -42,11 +43,6 @@ class Grid(NamedTuple):
 
 def _length_or_one(vectors: Points) -> Float[Array, "*points 1"]:
     return jnp.sqrt(jnp.maximum(dot(vectors, vectors), 1))[..., None]
-
-
-def dot(a: Points, b: Points) -> Float[Array, "*points"]:
-    """Spelled out, since XLA's CPU code sums along a short axis many times more slowly."""
-    return a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1] + a[..., 2] * b[..., 2]
 
 
 def keys_of(cells: Int[np.ndarray, "*blocks 3"]) -> Keys:

@@ -11,7 +11,7 @@ from rich.progress import Progress
 from jax_splat._base.arguments import argument
 from jax_splat._geometry.extent import poses_of
 from jax_splat.mesh._grid import BLOCK, MAX_RADIUS, Grid, Keys, cells_of, cube, keys_of
-from jax_splat.mesh._views import Picture, Views
+from jax_splat.mesh._views import Maps, Picture, Views
 
 # At 8 bytes a voxel, these are 256 MB and 1 GB.
 USUAL_BLOCKS, MOST_BLOCKS = 2**16, 2**18
@@ -84,10 +84,10 @@ def _samples(views: Views, bar: Progress) -> Float[np.ndarray, "S 5"]:
 
 @jax.jit
 def _measured(picture: Picture) -> Float[Array, "H W 5"]:
-    widths = 1 / jnp.mean(picture.camera.focal)
+    maps, widths = picture.maps, 1 / jnp.mean(picture.camera.focal)
     if picture.camera.model != "orthographic":
-        widths *= picture.depth
-    return jnp.dstack([picture.points, picture.depth, jnp.full_like(picture.depth, widths)])
+        widths *= maps.depth
+    return jnp.dstack([maps.points, maps.depth, jnp.full_like(maps.depth, widths)])
 
 
 def _blocks(views: Views, grid: Grid, max_depth: float, limit: int, bar: Progress) -> Keys | None:
@@ -95,7 +95,7 @@ def _blocks(views: Views, grid: Grid, max_depth: float, limit: int, bar: Progres
     keys = np.zeros(0, np.int64)
     with contextlib.closing(views.drawn(bar, "Finding surfaces")) as pictures:
         for picture in pictures:
-            cells, is_near = map(np.asarray, _cells(picture, grid, max_depth))
+            cells, is_near = map(np.asarray, _cells(picture.maps, grid, max_depth))
             cells = cells_of(np.unique(keys_of(cells[is_near])))
             beside = cells[:, None] + 2 * cube(2).reshape(-1, 3) - 1
             keys = np.union1d(keys, keys_of(beside // (BLOCK // _MARGIN)))
@@ -105,8 +105,8 @@ def _blocks(views: Views, grid: Grid, max_depth: float, limit: int, bar: Progres
 
 
 @jax.jit
-def _cells(picture: Picture, grid: Grid, max_depth: float) -> tuple[Int[Array, "H W 3"], Array]:
+def _cells(maps: Maps, grid: Grid, max_depth: float) -> tuple[Int[Array, "H W 3"], Array]:
     """Each pixel's cell, of the margin's size, and whether it counts."""
-    positions = grid.from_world(picture.points)
-    is_near = (picture.depth <= max_depth) & jnp.isfinite(positions).all(axis=-1)
+    positions = grid.from_world(maps.points)
+    is_near = (maps.depth <= max_depth) & jnp.isfinite(positions).all(axis=-1)
     return jnp.floor(positions / _MARGIN).astype(jnp.int32), is_near

@@ -13,6 +13,7 @@ from rich.progress import Progress
 
 import jax_splat as js
 from jax_splat._base.checks import check_instance
+from jax_splat._base.vectors import dot
 from jax_splat._geometry.extent import extent_of, in_world_units
 from jax_splat._geometry.framing import FOV, Subject, all_around, reaching
 from jax_splat._geometry.padding import padded_with_masks
@@ -23,7 +24,7 @@ _ORBIT_VIEWS, _ORBIT_SIDE = 64, 640
 _LEAST_SIDE, _MOST_SIDE = 64, 4096
 
 
-class Picture(NamedTuple):
+class Maps(NamedTuple):
     """What one camera sees.
 
     Attributes:
@@ -32,12 +33,18 @@ class Picture(NamedTuple):
         rays: Along which each of those is seen, in the world, at any length.
     """
 
-    camera: js.Camera
-    options: js.Options
     depth: Float[Array, "H W"]
     points: Float[Array, "H W 3"]
     rays: Float[Array, "H W 3"]
     colors: Float[Array, "H W 3"]
+
+
+class Picture(NamedTuple):
+    """The maps stand apart, so that what needs only them compiles once for all lenses."""
+
+    camera: js.Camera
+    options: js.Options
+    maps: Maps
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,7 +125,7 @@ def _draw(
     is_used &= is_clear | (out.depth > 0)
     depth = jnp.where(is_used, jnp.where(is_clear, jnp.inf, out.depth), jnp.nan)
     turn = jnp.linalg.inv(camera.camera_from_world[:3, :3])
-    points, rays = (jnp.sum(turn * x[..., None, :], axis=-1) for x in (points, further - points))
+    points, rays = (dot(turn, x[..., None, :]) for x in (points, further - points))
     points = jnp.where(jnp.isfinite(depth)[..., None], points + camera.position, jnp.nan)
     colors = out.image / jnp.maximum(out.alpha, 0.5)[..., None]
-    return Picture(camera, options, depth, points, rays, colors.clip(0, 1))
+    return Picture(camera, options, Maps(depth, points, rays, colors.clip(0, 1)))

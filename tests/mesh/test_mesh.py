@@ -1,8 +1,10 @@
 """Meshes of scenes whose surfaces are known: flat Gaussians that lie on balls and on a floor."""
 
 import dataclasses
+import functools
 import importlib.util
 
+import compiling
 import numpy as np
 import pytest
 import tiny_capture
@@ -16,6 +18,9 @@ trimesh = pytest.importorskip("trimesh")
 
 pytestmark = pytest.mark.usefixtures("optimized")
 COUNT, SIDE = 6000, 64
+# The other footprints blur a disc by a pixel, which would thicken the ball.
+RAY = js.Options(footprint="ray")
+extract = functools.partial(js.mesh.extract, options=RAY)
 
 
 def spiral(count):
@@ -40,7 +45,7 @@ def ball(count=COUNT, radius=1.0, center=(0, 0, 0)):
 
 def around(distance=3.5, **lens):
     lens = {"fov_degrees": 45, "height": SIDE, "width": SIDE} | lens
-    return js.Camera.look_at(distance * spiral(16), (0, 0, 0), (0, 0, 1), **lens)
+    return js.Camera.look_at(distance * spiral(10), (0, 0, 0), (0, 0, 1), **lens)
 
 
 def capture_of(cameras, masks=None):
@@ -65,18 +70,20 @@ def errors(mesh):
 
 @pytest.fixture(scope="module")
 def made():
-    return js.mesh.extract(ball(), around())
+    with compiling.optimized():
+        return extract(ball(), around())
 
 
-def test_a_ball_s_mesh_is_closed_coloured_and_within_half_a_pixel(made):
+def test_a_ball_s_mesh_is_closed_coloured_and_within_a_quarter_of_a_pixel(made):
     pixel = 2.5 / float(around().focal[0, 0])  # At the nearest point, where it is least.
-    assert max(errors(made)) < pixel / 2
+    assert max(errors(made)) < pixel / 4
     assert pixel < made.voxel_size < 1.2 * pixel
     shape = shape_of(made)
     assert shape.is_watertight and shape.euler_number == 2
     # Positive only if the faces look outwards.
     assert shape.volume == pytest.approx(4 / 3 * np.pi, rel=0.04)
-    assert np.abs(made.colors - (0.5 + 0.4 * made.vertices)).max() < 0.04
+    misses = np.abs(made.colors - (0.5 + 0.4 * made.vertices))
+    assert misses.mean() < 0.015 and misses.max() < 0.1  # Grey would miss by over 0.2.
 
 
 @pytest.mark.parametrize(
@@ -90,15 +97,15 @@ def test_a_ball_s_mesh_is_closed_coloured_and_within_half_a_pixel(made):
     ],
 )
 def test_other_lenses_give_the_same_ball(lens, options):
-    mesh = js.mesh.extract(ball(), list(around(**lens)), options=js.Options(**options))
-    assert max(errors(mesh)) < 0.016
+    mesh = extract(ball(), list(around(**lens)), options=dataclasses.replace(RAY, **options))
+    assert max(errors(mesh)) < 0.008
     assert shape_of(mesh).is_watertight
 
 
 def test_one_panorama_gives_the_room_around_it():
     size = {"height": SIDE, "width": 2 * SIDE, "model": "equirectangular"}
     camera = js.Camera.look_at((0.2, 0, 0), (0, 1, 0), (0, 0, 1), fov_degrees=180, **size)
-    mesh = js.mesh.extract(ball(), camera)
+    mesh = extract(ball(), camera)
     assert max(errors(mesh)) < np.pi / SIDE / 2
     assert shape_of(mesh).volume == pytest.approx(-4 / 3 * np.pi, rel=0.05)
 
@@ -106,11 +113,11 @@ def test_one_panorama_gives_the_room_around_it():
 def test_an_endless_floor_is_whole_and_coarser_far_away():
     radii, angles = np.geomspace(0.05, 1e4, COUNT), np.arange(COUNT) * 2.399963
     means = np.stack([radii * np.cos(angles), radii * np.sin(angles), 0 * radii - 1], axis=1)
-    floor = discs(means, np.tile([0, 0, 1], (COUNT, 1)), 0.07 * radii, np.ones((COUNT, 3)))
-    turns = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+    floor = discs(means, np.tile([0.0, 0, 1], (COUNT, 1)), 0.07 * radii, np.ones((COUNT, 3)))
+    turns = np.linspace(0, 2 * np.pi, 10, endpoint=False)
     eyes = 2 * np.stack([np.cos(turns), np.sin(turns), 0 * turns], axis=1)
     cameras = js.Camera.look_at(eyes, (0, 0, -1), (0, 0, 1), fov_degrees=60, height=64, width=64)
-    shape = shape_of(js.mesh.extract(floor, cameras, max_depth=12))
+    shape = shape_of(extract(floor, cameras, max_depth=12))
     reach = np.linalg.norm(shape.triangles_center[:, :2], axis=1)
     assert 9 < reach.max() < 14
     inner, outer = (shape.area_faces[(low < reach) & (reach < low + 2)] for low in (0, 4))
@@ -122,23 +129,23 @@ def test_an_endless_floor_is_whole_and_coarser_far_away():
 
 def test_a_stray_piece_is_removed_unless_it_is_wanted():
     scene = js.concatenate([ball(COUNT - 100), ball(100, 0.08, (1.3, 0, 0))])
-    assert js.mesh.extract(scene, around(), min_piece=0.02).vertices[:, 0].max() < 1.05
-    assert js.mesh.extract(scene, around(), min_piece=0).vertices[:, 0].max() > 1.3
+    assert extract(scene, around(), min_piece=0.02).vertices[:, 0].max() < 1.05
+    assert extract(scene, around(), min_piece=0).vertices[:, 0].max() > 1.3
 
 
 def test_masked_pixels_add_no_surface():
-    camera, mask = around()[8], np.tile(np.arange(SIDE) < SIDE // 2, (SIDE, 1))
-    columns = camera.project(js.mesh.extract(ball(), capture_of([camera], [mask])).vertices)[:, 0]
+    camera, mask = around()[5], np.tile(np.arange(SIDE) < SIDE // 2, (SIDE, 1))
+    columns = camera.project(extract(ball(), capture_of([camera], [mask])).vertices)[:, 0]
     assert columns.min() < 12 and SIDE / 2 - 2 < columns.max() < SIDE / 2
 
 
 def test_too_many_voxels_coarsen_the_default_and_refuse_a_choice(made, monkeypatch):
     monkeypatch.setattr(_survey, "USUAL_BLOCKS", 150)
     monkeypatch.setattr(_survey, "MOST_BLOCKS", 150)
-    coarse = js.mesh.extract(ball(), around())
+    coarse = extract(ball(), around())
     assert coarse.voxel_size > 1.2 * made.voxel_size and shape_of(coarse).is_watertight
     with pytest.raises(ValueError, match="more than the limit of 76,800 voxels"):
-        js.mesh.extract(ball(), around(), voxel_size=made.voxel_size)
+        extract(ball(), around(), voxel_size=made.voxel_size)
 
 
 @pytest.mark.parametrize(
@@ -150,13 +157,13 @@ def test_too_many_voxels_coarsen_the_default_and_refuse_a_choice(made, monkeypat
         ({"max_depth": 1}, "surfaces begin at a depth of about 2.5"),
         ({"min_piece": 2}, "min_piece is 2"),
         ({"views": []}, "views is empty"),
-        ({"scene": ball(center=(0, 0, 1e4), radius=1e-3)}, "no view sees a surface"),
+        ({"scene": ball(center=(0, 0, 1e4))}, "no view sees a surface"),
         ({"scene": dataclasses.replace(ball(), colors=np.ones((COUNT, 5)))}, "5 channels"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
-        js.mesh.extract(**{"scene": ball(), "views": around()} | arguments)
+        extract(**{"scene": ball(), "views": around()} | arguments)
 
 
 @pytest.mark.parametrize("name", ["a.ply", "a.OBJ", "a.glb"])
@@ -175,13 +182,13 @@ def test_files_hold_the_mesh_and_only_gltf_is_turned(made, tmp_path, name):
 
 def test_the_command_meshes_from_an_orbit_or_a_capture_in_another_frame(tmp_path, capsys):
     scene, output = tmp_path / "scene.ply", tmp_path / "mesh.ply"
-    js.io.save(scene, ball(center=(-5, 0, 0)), offset=(5, 0, 0))
-    capture = tiny_capture.write(tmp_path / "capture", sizes=[(48, 48)] * 9)
-    for flags in (["--voxel-size", "0.05"], ["--capture", str(capture), "--overwrite"]):
+    js.io.save(scene, ball(center=(-5, 0, 0)), offset=(5, 0, 0), footprint="ray")
+    capture = tiny_capture.write(tmp_path / "capture", sizes=[(SIDE, SIDE)] * 9)
+    for flags in (["--voxel-size", "0.07"], ["--capture", str(capture), "--overwrite"]):
         assert cli.main(["mesh", str(scene), "-o", str(output), *flags]) == 0
         read = trimesh.load(output)
         radii = np.linalg.norm(read.vertices + np.array([5, 0, 0]), axis=1)
-        assert np.abs(radii - 1).mean() < 0.025 and read.area > 10
+        assert np.abs(radii - 1).mean() < 0.015 and read.area > 10
         out, error = capsys.readouterr()
         assert f"{len(read.faces):,} triangles" in out and "Add [5.0, 0.0, 0.0]" in error
     for flags, message in [
