@@ -32,4 +32,7 @@ def summary(scores: dict[str, Any], *, with_corrected: bool = False) -> str:
         return f"PSNR {scores[f'{prefix}psnr']:.2f} dB and SSIM {scores[f'{prefix}ssim']:.4f}"
 
     text = f"Raw {pair('')}, colour-corrected {pair('corrected_')}," if with_corrected else pair("")
-    return f"{text} on {count:,} {kind} photo{'s' * (count != 1)}"
+    depth = (
+        f", with a depth error of {scores['depth_error']:.2%}" if "depth_error" in scores else ""
+    )
+    return f"{text} on {count:,} {kind} photo{'s' * (count != 1)}{depth}"

@@ -14,6 +14,10 @@ Switch = tyro.conf.FlagCreatePairsOff[bool]
 Count = Annotated[int | None, tyro.conf.arg(metavar="INT")]
 Factor = Annotated[float | None, tyro.conf.arg(metavar="FACTOR")]
 Color = Annotated[str | None, tyro.conf.arg(metavar="COLOR")]
+DepthKind = Annotated[
+    Literal["metric", "relative", "disparity"] | None,
+    tyro.conf.arg(metavar="{metric,relative,disparity}"),
+]
 Lens = Annotated[
     Literal["pinhole", "fisheye", "equirectangular"] | None,
     tyro.conf.arg(metavar="{pinhole,fisheye,equirectangular}"),

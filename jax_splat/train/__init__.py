@@ -14,6 +14,7 @@ from jax_splat.train._drawing import refined_cameras
 from jax_splat.train._evaluate import Score, evaluate
 from jax_splat.train._export import register_types as _register_types
 from jax_splat.train._fit import Progress, TrainingError, fit
+from jax_splat.train._geometry_losses import depth_loss, depth_variance_loss, normal_loss
 from jax_splat.train._init import init
 from jax_splat.train._lenses import refined_lenses
 from jax_splat.train._losses import photometric_loss, psnr
@@ -54,10 +55,13 @@ __all__ = [
     "align",
     "check_memory",
     "compute_metrics",
+    "depth_loss",
+    "depth_variance_loss",
     "evaluate",
     "first_scene",
     "fit",
     "init",
+    "normal_loss",
     "photometric_loss",
     "prune",
     "psnr",

@@ -1,7 +1,7 @@
 """`align`: the pose from which a scene looks like a photo."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import equinox as eqx
@@ -11,9 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Shaped
 
 from jax_splat import Camera, Gaussians, Motion, Options, render
-from jax_splat._ffi.draw import Background
 from jax_splat._geometry.lenses import lens_of
-from jax_splat._options import DEFAULT_OPTIONS
 from jax_splat.train._normal_equations import Equations, damped_step, equations_by_level, strides_of
 from jax_splat.train._ranges import check_whole
 from jax_splat.train._slots import where_rows
@@ -54,8 +52,8 @@ def align(
     photo: Shaped[ArrayLike, "H W C"],
     *,
     mask: Bool[ArrayLike, "H W"] | None = None,
-    background: Background = None,
-    options: Options = DEFAULT_OPTIONS,
+    background: Float[ArrayLike, " C"] | Sequence[float] | None = None,
+    options: Options = Options(),  # noqa: B008  It is frozen.
     motion: Motion | None = None,
     max_steps: int = _MAX_STEPS,
 ) -> Alignment:
@@ -85,7 +83,7 @@ def _align(
     camera: Camera,
     photo: Shaped[Array, "H W C"],
     mask: Bool[Array, "H W"] | None,
-    background: Background,
+    background: Float[ArrayLike, " C"] | Sequence[float] | None,
     motion: Motion | None,
     options: Options,
     max_steps: int,

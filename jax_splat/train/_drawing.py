@@ -12,7 +12,7 @@ from jax_splat import Camera, Gaussians, Probe, Rendering, render, render_sharde
 from jax_splat._base.arrays import grown
 from jax_splat._base.constants import UNUSED_LOGIT
 from jax_splat.train._model import Model
-from jax_splat.train._recipe import Recipe, in_world_twists
+from jax_splat.train._recipe import Recipe, in_world_twists, outputs_of
 from jax_splat.train._slots import changed, channels_of, is_used
 from jax_splat.train._target import Target
 
@@ -35,9 +35,8 @@ def draw(
             target.camera,
             background=_widened(target.background, channels_of(scene)),
             probe=probe,
-            depth=recipe.depth,
-            normal=recipe.normal,
             options=recipe.render_options,
+            **outputs_of(recipe),
         )
 
     if model is None or type(model).before_render is Model.before_render:

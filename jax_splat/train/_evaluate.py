@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import math
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,15 +11,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Float32
+from jaxtyping import Array, Float32
 
-from jax_splat import Camera, Gaussians, shard, stack
+from jax_splat import Camera, Gaussians, Rendering, shard, stack
 from jax_splat.io import Capture, View
 from jax_splat.train._align import Alignment, aligned
 from jax_splat.train._appearance import check_appearance
+from jax_splat.train._data.depths import depth_as_drawn
 from jax_splat.train._data.photos import load_targets
 from jax_splat.train._data.split import scored_views, split_views
 from jax_splat.train._drawing import after_render, draw
+from jax_splat.train._geometry_losses import depth_loss
 from jax_splat.train._losses import color_corrected, psnr
 from jax_splat.train._model import Model, packed, padded_rows, unpacked, with_rows
 from jax_splat.train._recipe import Recipe
@@ -35,6 +39,8 @@ class Score:
         corrected_psnr, corrected_ssim: After the affine map of the image's colours that best fits
             the photo, which forgives a difference in exposure or white balance.
         alignment: Its camera drew the image, if the view was aligned.
+        depth_error: `depth_loss` against the view's depth map, which counts as metric unless the
+            recipe says otherwise. None if it has no map, or no known pixel.
     """
 
     view: View
@@ -45,6 +51,7 @@ class Score:
     corrected_psnr: float | None = None
     corrected_ssim: float | None = None
     alignment: Alignment | None = None
+    depth_error: float | None = None
 
 
 def evaluate(
@@ -69,6 +76,7 @@ def evaluate(
             mesh, every device needs room for the whole scene.
     """
     recipe, mesh = recipe.for_capture(capture), automatic(mesh)
+    recipe = dataclasses.replace(recipe, surface=False)  # No score needs its outputs.
     if views is None:
         views = scored_views(capture, recipe.test_every)[0]
     if not views:
@@ -83,13 +91,19 @@ def evaluate(
         jax.device_put((scene, arrays)) if mesh is None else (shard(scene, mesh), arrays)
     )
     steps = ([index] for index in range(len(views)))
-    targets = load_targets(views, steps, mesh=mesh, channels=channels_of(scene))
+    targets = load_targets(
+        views, steps, mesh=mesh, channels=channels_of(scene), options=recipe.options
+    )
+    if has_depth := any(view.has_depth for view in views):
+        recipe = dataclasses.replace(recipe, depth=recipe.depth or "surface")
     for view, target in zip(views, targets, strict=True):
         target = dataclasses.replace(target, index=indices.get(view))
+        if has_depth and target.depth is None:
+            target = dataclasses.replace(target, depth=_depth_map(view, target.camera, recipe))
         found = None
         if align:
             target, found = _align(scene, arrays, target, recipe, mesh)
-        found, (has_pixels, scores, image, photo) = jax.device_get(
+        found, (has_pixels, scores, error, image, photo) = jax.device_get(
             (found, _score(scene, arrays, target, recipe, mesh))
         )
         if found is not None:  # The target's camera is padded.
@@ -99,22 +113,35 @@ def evaluate(
         crop = np.s_[: view.camera.height, : view.camera.width]
         if has_pixels:
             raw, corrected = scores.tolist()
-            yield Score(view, raw[0], raw[1], image[crop], photo[crop], *corrected, alignment=found)
+            score = Score(view, raw[0], raw[1], image[crop], photo[crop], *corrected)
+            error = None if math.isnan(error) else float(error)
+            yield dataclasses.replace(score, alignment=found, depth_error=error)
+
+
+def _depth_map(view: View, padded: Camera, recipe: Recipe) -> Float32[np.ndarray, "1 H W"]:
+    """A map that cannot be read must not cost a run its other scores."""
+    result = np.zeros((1, padded.height, padded.width), np.float32)
+    try:
+        if (depth := depth_as_drawn(view, recipe.options)) is not None:
+            result[0, : view.camera.height, : view.camera.width] = depth
+    except (ValueError, OSError) as error:
+        warnings.warn(f"{view.name} gets no depth error, since {error}", stacklevel=3)
+    return result
 
 
 def _drawn(
     scene: Gaussians, arrays: Any, targets: Target, recipe: Recipe, mesh: Mesh | None
-) -> tuple[Float[Array, "H W C"], Float[Array, "H W C"], Any]:
-    """The image, photo and mask of a batch of one view."""
+) -> tuple[Rendering, Target]:
+    """Of a batch of one view, without that axis. The image has the photo's channels and range."""
     backgrounds = jnp.array([recipe.background], jnp.float32)
     model = unpacked(padded_rows(arrays, scene.count))
     targets = composited(targets, backgrounds, channels_of(scene))
     renderings, targets = draw(scene, model, targets, None, recipe, mesh)
-    images = after_render(model, renderings, targets).image
-    photo, mask = jax.tree.map(lambda leaf: leaf[0], (targets.photo, targets.mask))
-    image = jnp.clip(images[0, ..., : photo.shape[-1]], 0, 1)
-    check_pictures(image, photo, mask)
-    return image, photo, mask
+    renderings = after_render(model, renderings, targets)
+    rendering, target = jax.tree.map(lambda leaf: leaf[0], (renderings, targets))
+    image = jnp.clip(rendering.image[..., : target.photo.shape[-1]], 0, 1)
+    check_pictures(image, target.photo, target.mask)
+    return dataclasses.replace(rendering, image=image), target
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
@@ -126,8 +153,8 @@ def _align(
             return dataclasses.replace(targets, camera=stack([camera]))
 
         def compared(camera: Camera) -> tuple[Array, Any]:
-            image, photo, mask = _drawn(scene, arrays, seen_by(camera), recipe, None)
-            return image - photo, mask
+            rendering, target = _drawn(scene, arrays, seen_by(camera), recipe, None)
+            return rendering.image - target.photo, target.mask
 
         found = aligned(compared, targets.camera[0])
         return seen_by(found.camera), found
@@ -144,13 +171,17 @@ def _align(
 def _score(
     scene: Gaussians, arrays: Any, targets: Target, recipe: Recipe, mesh: Mesh | None
 ) -> Any:
-    image, photo, mask = _drawn(scene, arrays, targets, recipe, mesh)
+    rendering, target = _drawn(scene, arrays, targets, recipe, mesh)
+    image, photo, mask, error = rendering.image, target.photo, target.mask, jnp.nan
+    if target.depth is not None and rendering.depth is not None:
+        error = depth_loss(rendering, target, kind=recipe.depth_maps or "metric")
+        error = jnp.where(jnp.any(target.depth > 0, where=mask), error, jnp.nan)
     # A loop, so that the measures compile once.
     scores = jax.lax.map(
         lambda picture: jnp.stack([measure(picture, photo, mask) for measure in (psnr, ssim)]),
         jnp.stack([image, color_corrected(image, photo, mask)]),
     )
-    results = mask is None or jnp.any(mask), scores, image, photo
+    results = mask is None or jnp.any(mask), scores, error, image, photo
     if mesh is None:
         return results
     return jax.lax.with_sharding_constraint(results, jax.NamedSharding(mesh, jax.P()))

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 from jax_splat import Gaussians
 from jax_splat.io import Capture
 from jax_splat.train._appearance import check_appearance
+from jax_splat.train._data.depths import check_depth_maps
 from jax_splat.train._data.first_scene import first_scene
 from jax_splat.train._data.photos import load_targets, shuffled
 from jax_splat.train._data.split import split_views
@@ -22,7 +23,7 @@ from jax_splat.train._lenses import check_lenses, lens_count, lens_indices, read
 from jax_splat.train._memory import host_photo_bytes, spare_bytes
 from jax_splat.train._model import Model
 from jax_splat.train._ranges import check_seed
-from jax_splat.train._recipe import Recipe
+from jax_splat.train._recipe import Recipe, outputs_of
 from jax_splat.train._slots import channels_of
 from jax_splat.train._state import State, off_mesh, photo_count
 from jax_splat.train._step import step
@@ -99,6 +100,7 @@ def fit(
                 "start a new run from state.compact_scene()."
             )
     else:
+        check_depth_maps(capture, recipe)
         scene = first_scene(capture, recipe, seed=seed) if start is None else start
         counts = {"photos": len(views), "lenses": lens_count(views)}
         state = init(scene, recipe, seed=seed, mesh=mesh, model=model, **counts)
@@ -114,6 +116,8 @@ def fit(
         host_bytes=0 if platform == "cpu" and state.mesh is None else host_photo_bytes(),
         channels=channels_of(state.scene),
         lenses=None if state.parameters.lenses is None else lens_indices(views),
+        options=recipe.options,
+        reads_depth=outputs_of(recipe)["depth"] is not None,
     )
     # Placed as the step's own total is, or the second step would compile again.
     zero = jnp.zeros_like(state.step, jnp.float32)

@@ -23,6 +23,7 @@ from jax_splat.train._state import Parameters, State, automatic, placed, row_spe
 from jax_splat.train._update import first_model_optimizer_state, first_optimizer_state
 
 _LEAST_LOG_SCALE = -60
+_LOG_FLATNESS = -7.0  # About a thousandth.
 
 
 def init(
@@ -137,6 +138,8 @@ def first_state(
         grow = functools.partial(_in_slots, slots=slots // mesh.size, degree=recipe.degree)
         spec = row_spec(mesh)
         scene = shard_map(grow, mesh=mesh, in_specs=(spec,), out_specs=spec)(scene)
+    if recipe.options.footprint == "surfel":
+        scene = _flat(scene)
     parameters = Parameters(
         scene,
         jnp.zeros((photos, 6), jnp.float32) if recipe.refine_poses else None,
@@ -156,6 +159,13 @@ def first_state(
         first_model_optimizer_state(parameters, recipe),
     )
     return placed(state)
+
+
+def _flat(scene: Gaussians) -> Gaussians:
+    """A surfel's third scale is not drawn, but strategies and other programs read it."""
+    sides = scene.log_scales[:, :2]
+    third = jnp.min(sides, axis=1, keepdims=True) + _LOG_FLATNESS
+    return changed(scene, log_scales=jnp.hstack([sides, third]))
 
 
 def _in_slots(scene: Gaussians, slots: int, degree: int) -> Gaussians:

@@ -14,7 +14,7 @@ from jax_splat._base.constants import MAX_COUNT, rest_size
 from jax_splat._geometry.padding import padded_sizes
 from jax_splat.io import Capture, View
 from jax_splat.train._data.split import split_views
-from jax_splat.train._recipe import Recipe
+from jax_splat.train._recipe import Recipe, outputs_of
 
 # A row, Adam's two moments, and the copies that a gradient or a refinement makes.
 _ROW_COPIES = 5
@@ -33,11 +33,14 @@ def step_bytes(recipe: Recipe, slots: int, height: int, width: int, devices: int
     own_views = -(-views // devices)
     row_bytes = 4 * (14 + 3 * rest_size(recipe.degree))
     has_probe = recipe.strategy.statistics_size > 0
-    outputs = {"depth": recipe.depth, "normal": recipe.normal, "probe": has_probe}
+    outputs = dict(outputs_of(recipe), probe=has_probe)
     drawing = plan(slots, height, width, views=own_views, options=recipe.options, **outputs)
     probe_bytes = 40 * views * has_probe
-    is_sloped = recipe.depth in ("surface", "median")
-    splat_numbers = 10 + 2 * is_sloped + 3 * recipe.normal + 3 * has_probe
+    is_sloped = outputs["depth"] in ("surface", "median")
+    is_projected = recipe.options.footprint == "projected"
+    splat_numbers = (
+        10 + 2 * is_sloped + 3 * outputs["normal"] if is_projected else 14
+    ) + 3 * has_probe
     pictures = views if views % devices else own_views
     return (
         rows * (_ROW_COPIES * row_bytes + _STRATEGY_BYTES + probe_bytes)

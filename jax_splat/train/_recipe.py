@@ -3,18 +3,26 @@
 import dataclasses
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jax_splat import Options, Rendering
 from jax_splat._geometry.extent import extent_of, in_world_units
 from jax_splat.io import Capture
 from jax_splat.train._densify.relocation import Relocation
 from jax_splat.train._densify.strategy import Strategy
+from jax_splat.train._geometry_losses import (
+    DEPTH_KINDS,
+    check_depth_kind,
+    depth_loss,
+    depth_variance_loss,
+    normal_loss,
+)
 from jax_splat.train._losses import photometric_loss
-from jax_splat.train._ranges import check_fields, check_whole
+from jax_splat.train._ranges import check_fields, check_shares, check_whole
 from jax_splat.train._target import Target
 
 # Steps are counted in int32.
@@ -74,7 +82,13 @@ class Recipe:
         refine_lens: Learns the focal length, centre and distortion of each physical camera.
         refine_shutter: Learns how the camera moved while it read each photo.
         loss: Of one view.
-        depth, normal: As in `render`, for a loss that needs them.
+        depth, normal, depth_variance: As in `render`, for a loss that needs them.
+        depth_maps: Also trains on the views' depth maps, as this `kind` of `depth_loss`. The points
+            of "metric" ones join the first scene.
+        depth_weight: Of that loss.
+        surface: Adds `depth_variance_loss` and `normal_loss`, for a scene to take a mesh from.
+        variance_weight, normal_weight: Of those two.
+        surface_start: The share of the run after which they count.
         optimizer: Over `Parameters` less the model, in place of Adam with `rates`.
         model_optimizer: Over a `Model`'s float arrays, in place of Adam with `rates.model`.
     """
@@ -101,6 +115,13 @@ class Recipe:
     rates: Rates = Rates()
     optimizer: optax.GradientTransformation | None = None
     model_optimizer: optax.GradientTransformation | None = None
+    depth_maps: str | None = None
+    depth_weight: float = 1.0
+    depth_variance: bool = False
+    surface: bool = False
+    variance_weight: float = 1.0
+    normal_weight: float = 0.05
+    surface_start: float = 0.25
 
     def __post_init__(self) -> None:
         check_whole("steps", self.steps, 1, _MAX_STEPS)
@@ -109,6 +130,16 @@ class Recipe:
         check_whole("views_per_step", self.views_per_step, 1)
         check_whole("test_every", self.test_every, 0)
         check_fields(self, "pose_error", high=MAX_POSE_ERROR)
+        check_fields(self, "depth_weight", "variance_weight", "normal_weight")
+        check_shares(self, "surface_start")
+        if self.depth_maps is not None:
+            check_depth_kind("depth_maps", self.depth_maps)
+        if self.depth in DEPTH_KINDS:
+            raise ValueError(f"depth is {self.depth!r}, and says what to draw: pass depth_maps.")
+        if self.depth == "median" and (self.surface or self.depth_variance):
+            raise ValueError(
+                'a "median" depth has no variance: leave depth out, or pass "surface".'
+            )
         if self.test_every == 1:
             raise ValueError("test_every is 1, which holds out every photo: pass 0, or 2 or more.")
         if self.extent is not None and not 0 < self.extent < math.inf:
@@ -150,6 +181,30 @@ class Recipe:
     def render_options(self) -> Options:
         """`options`, with `near` and `far` in the units of the world."""
         return in_world_units(self.options, required_extent(self))
+
+
+def outputs_of(recipe: Recipe) -> dict[str, Any]:
+    """The keywords of `render` for what the losses need."""
+    variance = bool(recipe.depth_variance or recipe.surface)
+    depth = recipe.depth or ("surface" if recipe.depth_maps or variance else None)
+    return {
+        "depth": depth,
+        "normal": recipe.normal or bool(recipe.surface),
+        "depth_variance": variance,
+    }
+
+
+def view_loss(
+    rendering: Rendering, target: Target, step: Int[Array, ""], recipe: Recipe
+) -> Float[Array, ""]:
+    loss = recipe.loss(rendering, target)
+    if recipe.depth_maps is not None:
+        loss += recipe.depth_weight * depth_loss(rendering, target, kind=recipe.depth_maps)
+    if recipe.surface:
+        added = recipe.variance_weight * depth_variance_loss(rendering, target)
+        added += recipe.normal_weight * normal_loss(rendering, target, options=recipe.options)
+        loss += added * (step >= int(recipe.surface_start * recipe.steps))
+    return loss
 
 
 def in_world_twists(twists: Float[Array, "*V 6"], recipe: Recipe) -> Float[Array, "*V 6"]:

@@ -17,7 +17,7 @@ from jax_splat.train._init import check_state
 from jax_splat.train._lenses import refined_lens
 from jax_splat.train._model import map_per_gaussian
 from jax_splat.train._poses import stepped_twists
-from jax_splat.train._recipe import Recipe, required_extent
+from jax_splat.train._recipe import Recipe, required_extent, view_loss
 from jax_splat.train._slots import accepted, channels_of, is_used, where_rows
 from jax_splat.train._state import Parameters, State, photo_count, placed, row_spec
 from jax_splat.train._target import Target, alpha_of, check_targets, composited, has_alpha
@@ -100,13 +100,14 @@ def _objective(
         differences = exposures - jnp.mean(exposures, axis=0)
         rendering = exposed(rendering, differences[targets.index], backgrounds)
     rendering = after_render(model, rendering, targets)
-    losses = jax.vmap(recipe.loss)
+    losses = jax.vmap(functools.partial(view_loss, recipe=recipe))
     if mesh is not None and len(targets.photo) % mesh.size == 0:
         # XLA cannot split SSIM's kernel by itself, and would gather the pictures.
         # Unchecked, or a loop in a loss would need its carry marked as varying.
         spec = row_spec(mesh)
         losses = jax.shard_map(losses, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
-    loss = jnp.mean(losses(rendering, targets), dtype=jnp.float32)
+    steps = jnp.full(len(targets.photo), moment.step)
+    loss = jnp.mean(losses(rendering, targets, steps), dtype=jnp.float32)
     if model is not None:
         if jnp.ndim(penalty := model.penalty()):
             raise TypeError(f"{type(model).__name__}.penalty gave an array: return one number.")

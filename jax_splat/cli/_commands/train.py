@@ -15,7 +15,7 @@ import jax_splat as js
 from jax_splat._base.arguments import check_range
 from jax_splat._base.text import printable
 from jax_splat.cli._cluster import exiting_if_broken, join
-from jax_splat.cli._flags import Color, Count, Factor, Lens, Switch, either
+from jax_splat.cli._flags import Color, Count, DepthKind, Factor, Footprint, Lens, Switch, either
 from jax_splat.cli._signals import exiting_at_once
 
 _HOST, _PORT = "127.0.0.1", 8080
@@ -54,6 +54,10 @@ def train(
     no_appearance: Switch = False,
     undistort: Switch = False,
     no_undistort: Switch = False,
+    depth: DepthKind = None,
+    depth_unit: Factor = None,
+    surface: Switch = False,
+    footprint: Footprint = None,
     checkpoint_every: Annotated[float, tyro.conf.arg(metavar="SECONDS")] = 60.0,
     view: Switch = False,
     host: Annotated[str, tyro.conf.arg(metavar="ADDRESS")] = _HOST,
@@ -97,6 +101,12 @@ def train(
         no_appearance: Leaves that off for a video, where it is on by default.
         undistort: Resamples the photos to ideal lenses. By default only where that loses little.
         no_undistort: Trains on the photos as they are, through their true lenses.
+        depth: Trains on the depth maps too. They hold depth in the units of the poses (metric), or
+            depth (relative) or inverse depth (disparity) up to a scale and shift for each.
+        depth_unit: What 1 in a depth map is in the units of the poses. By default as the files say.
+        surface: Also trains for a thin, smooth surface, to take a mesh from.
+        footprint: How Gaussians are drawn, with which the scene is marked. By default projected,
+            or ray with --surface.
         checkpoint_every: The time from one checkpoint to the next.
         view: Shows the scene in the browser as it trains.
         host: The address that the viewer listens on. Whoever can reach it can see and pause.
@@ -135,6 +145,10 @@ def train(
         undistort=either("undistort", undistort, no_undistort),
         refine_lens=refine_lens or None,
         refine_shutter=refine_shutter or None,
+        depth=depth,
+        depth_unit=depth_unit,
+        surface=surface or None,
+        footprint=footprint,
     )
     is_shared = join(distributed, coordinator, processes, process_id)
     has_stepped = threading.Event()

@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float32, Shaped
 from jax_splat import Camera
 from jax_splat._base.checks import check_instance
 from jax_splat._geometry.distortion import Distortion
+from jax_splat.io._capture._depth_file import known_depths
 from jax_splat.io._capture._lens import Lens
 
 # Floats past this are taken to count to 255. A bright render or an HDR photo may pass 1.
@@ -42,7 +43,7 @@ class Arrays:
             mask = _frozen(_map("mask", mask, size, jnp.bool_, "such as mask > 0"))
         if depth is not None:
             depth = _map("depth", depth, size, jnp.floating, "in the units of the poses")
-            depth = _frozen(np.where(np.isfinite(depth) & (depth > 0), depth, 0), np.float32)
+            depth = _frozen(known_depths(depth))
         return cls(_levels(image, mask), mask, depth)
 
     def name(self, camera: Camera) -> str:

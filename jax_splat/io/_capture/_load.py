@@ -15,6 +15,7 @@ from jax_splat.io._capture._capture import Capture, View
 from jax_splat.io._capture._checks import checked_photos, report_unposed
 from jax_splat.io._capture._colmap import read_colmap
 from jax_splat.io._capture._colmap_layout import find_models
+from jax_splat.io._capture._depths import with_depths
 from jax_splat.io._capture._lens import Lens
 from jax_splat.io._capture._locate import locate
 from jax_splat.io._capture._masks import with_masks
@@ -32,7 +33,11 @@ _MOST_LOST = 0.02
 
 
 def load_capture(
-    path: str | os.PathLike[str], *, downscale: float = 1, undistort: bool | Literal["auto"] = True
+    path: str | os.PathLike[str],
+    *,
+    downscale: float = 1,
+    undistort: bool | Literal["auto"] = True,
+    depth_unit: float | None = None,
 ) -> Capture:
     """Reads a COLMAP model or a `transforms.json`, and the headers of its photos.
 
@@ -41,6 +46,7 @@ def load_capture(
         downscale: Divides the width and height of every photo.
         undistort: False gives the photos as they are, with their true cameras. "auto" does so if
             undistorting would lose part of them.
+        depth_unit: What 1 in a depth map is in the units of the poses, whatever the files say.
 
     Whatever was skipped or chosen on the way is reported with one `UserWarning` for each kind.
     """
@@ -48,9 +54,12 @@ def load_capture(
         raise ValueError(f"downscale is {downscale!r}: pass a number of 1 or more.")
     if undistort not in (True, False, "auto"):
         raise ValueError(f'undistort is {undistort!r}: pass True, False or "auto".')
+    is_length = isinstance(depth_unit, numbers.Real) and 0 < float(depth_unit) < math.inf
+    if depth_unit is not None and not is_length:
+        raise ValueError(f"depth_unit is {depth_unit!r}: pass a number above 0, such as 0.001.")
     # Path.expanduser raises for a folder whose name merely starts with a tilde.
     source = _read(locate(Path(os.path.expanduser(path))))
-    photos = with_masks(checked_photos(source), source)
+    photos = with_depths(with_masks(checked_photos(source), source), source, depth_unit)
     if not source.is_one_split:
         report_unposed(source)
     offset = _offset(np.stack([posed.pose.position for posed in photos]))
@@ -153,4 +162,5 @@ def _view(
         posed.camera_id,
         undistort,
         None if undistort else rim,
+        posed.depth,
     )

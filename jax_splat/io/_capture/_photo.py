@@ -85,6 +85,16 @@ class Photo:
         is_lossy = self.path.suffix.lower() in (".jpg", ".jpeg", ".webp")
         return levels > levels.max() // 2 if is_lossy else _is_bright(levels)
 
+    def grey(self) -> Num[np.ndarray, "H W"]:
+        """The levels as they are stored, and 0 where the image is transparent."""
+        image = self._decoded()
+        if image.mode.startswith(("I", "F")):
+            return np.asarray(image)
+        red, green, blue, alpha = map(np.asarray, image.convert("RGBA").split())
+        if not (np.array_equal(red, green) and np.array_equal(red, blue)):
+            raise ValueError(f"{self.path} is in colour: save its values as grey levels or .npy.")
+        return red * (alpha > 0)
+
     @property
     def _is_huge(self) -> bool:
         return self.size[0] * self.size[1] > _HUGE_PIXELS

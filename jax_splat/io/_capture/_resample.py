@@ -1,13 +1,15 @@
 """Shrinks photos, masks and other maps, and takes the distortion out of them."""
 
 import numpy as np
-from jaxtyping import Bool, Shaped, UInt8
+from jaxtyping import Bool, Float32, Shaped, UInt8
 from PIL import Image
 
 from jax_splat.io._capture._lens import Lens, Size, same_aspect
 
 # Bounds the coordinate arrays, which take far more memory than the pixels they address.
 _STRIP_PIXELS = 2**16
+# A blend that is further than this share from the nearest depth has crossed an edge.
+_DEPTH_EDGE = 0.01
 
 
 def resample_colors(image: Image.Image, lens: Lens, ideal: Lens) -> UInt8[np.ndarray, "H W C"]:
@@ -50,20 +52,40 @@ def resample_map(
     is_photo = array.dtype == np.uint8 and array.shape[2:] in ((3,), (4,))
 
     def resampled(plane: np.ndarray, order: int) -> np.ndarray:
-        image = Image.fromarray(plane) if turn is None else Image.fromarray(plane).transpose(turn)
-        if is_photo:
-            return resample_colors(image, lens, ideal)
-        how = Image.Resampling.BILINEAR if order else Image.Resampling.NEAREST
-        plane = np.asarray(image.resize(size, how))
-        return _warp(plane[..., None], lens, ideal, order)[..., 0] if lens != ideal else plane
+        return _resampled(_turned(plane, turn), lens, ideal, order)
 
     if is_photo:
-        return resampled(array, 1)
+        return resample_colors(_turned(array, turn), lens, ideal)
     rows = array.reshape(own[0] * own[1], *array.shape[2:])
     if array.dtype.kind != "f":
         return rows[resampled(np.arange(len(rows), dtype=np.int32).reshape(own[::-1]), 0)]
     planes = [resampled(plane, 1) for plane in np.moveaxis(np.atleast_3d(np.float32(array)), 2, 0)]
     return np.stack(planes, axis=2, dtype=array.dtype).reshape(size[::-1] + array.shape[2:])
+
+
+def resample_depth(
+    depth: Float32[np.ndarray, "h w"], turn: Image.Transpose | None, lens: Lens, ideal: Lens
+) -> Float32[np.ndarray, "H W"]:
+    """As `resample_map`, in any proportions. It blends neither across an edge nor with a 0."""
+    size, own = _size(lens), depth.shape[::-1]
+    is_stored = same_aspect(own[::-1], size) and not same_aspect(own, size)
+    image, known = (_turned(x, turn if is_stored else None) for x in (depth, np.sign(depth)))
+    nearest = _resampled(image, lens, ideal, 0)
+    blended = _resampled(image, lens, ideal, 1) / np.maximum(
+        _resampled(known, lens, ideal, 1), 1e-6
+    )
+    return np.where(np.abs(blended - nearest) < _DEPTH_EDGE * nearest, blended, nearest)
+
+
+def _turned(pixels: np.ndarray, turn: Image.Transpose | None) -> Image.Image:
+    return Image.fromarray(pixels) if turn is None else Image.fromarray(pixels).transpose(turn)
+
+
+def _resampled(image: Image.Image, lens: Lens, ideal: Lens, order: int) -> np.ndarray:
+    """One plane, by its nearest pixel or bilinearly."""
+    how = Image.Resampling.BILINEAR if order else Image.Resampling.NEAREST
+    plane = np.asarray(image.resize(_size(lens), how))
+    return _warp(plane[..., None], lens, ideal, order)[..., 0] if lens != ideal else plane
 
 
 def _size(lens: Lens) -> Size:

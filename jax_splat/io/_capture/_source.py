@@ -1,17 +1,21 @@
 """What the readers of both formats produce: a capture as its files state it, in float64."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
+from jax_splat.io._capture._depth_file import DepthFile
 from jax_splat.io._capture._folder import Folder, Match, leads_outside
 from jax_splat.io._capture._lens import Lens
 from jax_splat.io._capture._photo import Photo
 from jax_splat.io._capture._text import listing
 from jax_splat.io._messages import warn
+
+if TYPE_CHECKING:
+    from jax_splat.io._capture._transforms_frames import Frame
 
 Split = Literal["train", "val", "test"]
 
@@ -52,6 +56,7 @@ class PosedPhoto:
     mask: Mask | None = None
     split: Split | None = None
     camera_id: int | None = None
+    depth: DepthFile | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +68,7 @@ class Reconstruction:
         root: The folder that holds the photos, at any depth, and their masks.
         downscale: How far the photos are already shrunk, as in a folder named `images_4`.
         is_one_split: Whether the other photos' poses are in files that were not asked for.
+        frames: Those of a transforms.json, by the name of their photo.
     """
 
     path: Path
@@ -72,6 +78,7 @@ class Reconstruction:
     points: Points
     downscale: int = 1
     is_one_split: bool = False
+    frames: dict[str, "Frame"] = field(default_factory=dict)
 
 
 def report_search(source: Path, folder: Folder, names: list[str], found: dict[str, Match]) -> None:

@@ -73,6 +73,7 @@ def read_transforms(files: list[Path]) -> Reconstruction:
         points=points,
         downscale=downscale,
         is_one_split=len(files) == 1 and split_of_file(files[0]) in ("test", "val"),
+        frames={name: own[0] for name, own in uses.items()},
     )
 
 

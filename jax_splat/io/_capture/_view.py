@@ -9,9 +9,15 @@ from jaxtyping import ArrayLike, Bool, Float32, Shaped
 
 from jax_splat import Camera
 from jax_splat.io._capture._arrays import Arrays, checked_extra, lens_of_camera
+from jax_splat.io._capture._depth_file import DepthFile, known_depths
 from jax_splat.io._capture._lens import Lens
 from jax_splat.io._capture._photo import Photo
-from jax_splat.io._capture._resample import resample_colors, resample_map, resample_mask
+from jax_splat.io._capture._resample import (
+    resample_colors,
+    resample_depth,
+    resample_map,
+    resample_mask,
+)
 from jax_splat.io._capture._rim import Rim
 from jax_splat.io._capture._source import Mask, Split
 
@@ -40,6 +46,7 @@ class View:
     camera_id: int | None = field(default=None, repr=False)
     is_undistorted: bool = field(default=True, repr=False)
     _rim: Rim | None = field(default=None, repr=False)
+    _depth: DepthFile | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "extra", checked_extra(self.extra))
@@ -62,7 +69,7 @@ class View:
         Args:
             image: uint8, or floats from 0 to 1, with any number of channels. Four are RGBA.
             name: By default a checksum of the pose and the picture.
-            depth: As `render` measures it. Where it is 0 or less, or not finite, it is unknown.
+            depth: As `depth()` gives it. Where it is 0 or less, or not finite, it is unknown.
         """
         if split not in (None, "train", "val", "test"):
             raise ValueError(f'split is {split!r}: pass "train", "val", "test" or None.')
@@ -74,6 +81,11 @@ class View:
     def is_in_memory(self) -> bool:
         """Whether it is from arrays, so that `image()` costs nothing."""
         return isinstance(self._photo, Arrays)
+
+    @property
+    def has_depth(self) -> bool:
+        """Whether it has a depth map, without decoding that."""
+        return (self._photo.depth if isinstance(self._photo, Arrays) else self._depth) is not None
 
     def image(self) -> Shaped[np.ndarray, "H W C"]:
         """Decodes the photo, anew on each call: uint8 RGB, or RGBA with straight alpha.
@@ -94,8 +106,19 @@ class View:
         return np.logical_and.reduce(masks) if masks else None
 
     def depth(self) -> Float32[np.ndarray, "H W"] | None:
-        """0 where it is unknown. None if the view has no depth map."""
-        return self._photo.depth if isinstance(self._photo, Arrays) else None
+        """Camera z in the units of the poses, and 0 where it is unknown. None if there is no map.
+
+        For a panorama, or a fisheye that sees past 90°, it is the distance from the camera.
+        """
+        if isinstance(self._photo, Arrays):
+            return self._photo.depth
+        if self._depth is None:
+            return None
+        with self._photo.memory_slot():
+            depth = resample_depth(self._depth.depths(), self._photo.turn, self._lens, self._ideal)
+        if self._lens.fisheye and self.is_undistorted and self._is_wide():
+            return known_depths(depth * np.cos(np.hypot(*self._ideal.places())))
+        return depth
 
     def undistort(self, array: Shaped[ArrayLike, "h w *C"]) -> Shaped[np.ndarray, "H W *C"]:
         """Brings a map of the original photo, at any resolution, into line with `image()`.
@@ -107,7 +130,11 @@ class View:
         return resample_map(np.asarray(array), turn, self._lens, self._ideal)
 
     def _sees_behind(self) -> bool:
-        if self.is_undistorted or (ahead := self._lens.within(math.pi / 2)) is None:
+        return not self.is_undistorted and self._is_wide()
+
+    def _is_wide(self) -> bool:
+        """Whether the original photo of a fisheye reaches past 90°."""
+        if (ahead := self._lens.within(math.pi / 2)) is None:
             return False
         # Not by the masks of files, which would all have to be decoded.
         used = self.mask() if self.is_in_memory else self._lens.within(math.pi)

@@ -15,6 +15,7 @@ from jax_splat._base.constants import FIRST_HARMONIC
 from jax_splat._geometry.extent import outliers, poses_of
 from jax_splat._geometry.lenses import lens_of
 from jax_splat.io import Capture, View
+from jax_splat.train._data.depths import points_of_maps
 from jax_splat.train._data.split import split_views
 from jax_splat.train._recipe import Recipe, required_extent
 
@@ -23,30 +24,32 @@ _FEWEST_POINTS = 20
 _OPACITY = 0.3
 _SCALE = 0.7  # As a share of the distance to the neighbours.
 _SCALE_RANGE = (1e-5, 0.1)  # In extents. Points may coincide, or stand alone.
-_MAX_RANDOM_POINTS = 100_000
+_MAX_ADDED_POINTS = 100_000
 _RANDOM_DEPTHS = (0.5, 1.5)  # As shares of the distance to what the cameras face.
 
 
 def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians:
     """A small round Gaussian at each of the capture's points, and at random ones if it has too few.
 
-    Points past the recipe's budget are left out at random. For photos that are not RGB or RGBA,
-    the colours are plain and grey, with as many channels.
+    If the recipe trains on metric depth maps, points of theirs join those. Points past the recipe's
+    budget are left out at random. For photos that are not RGB or RGBA, the colours are plain and
+    grey, with as many channels.
     """
     random = np.random.default_rng(seed)
     recipe = recipe.for_capture(capture)
     extent = required_extent(recipe)
     points, colors = capture.points, capture.point_colors
+    count = min(-(-recipe.max_gaussians // 2), _MAX_ADDED_POINTS)
+    if recipe.depth_maps == "metric":
+        added, own = points_of_maps(_sources(capture, recipe), count, recipe.options, random)
+        points, colors = np.vstack([points, added]), np.vstack([colors, own])
     if len(points) < min(_FEWEST_POINTS, recipe.max_gaussians):
         if len(points):
             warnings.warn(
                 f"the capture has only {len(points)} point(s), so random ones join them.",
                 stacklevel=2,
             )
-        count = min(-(-recipe.max_gaussians // 2), _MAX_RANDOM_POINTS)
-        views = split_views(capture, recipe.test_every)[0]
-        is_outlier = outliers([view.camera for view in views], points)
-        added = _points_in_view(list(itertools.compress(views, ~is_outlier)), count, recipe, random)
+        added = _points_in_view(_sources(capture, recipe), count, recipe, random)
         points, colors = np.vstack([points, added]), np.vstack([colors, np.full((count, 3), 0.5)])
     if len(points) > recipe.max_gaussians:
         kept = np.sort(random.choice(len(points), recipe.max_gaussians, replace=False))
@@ -69,6 +72,13 @@ def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians
     channels = next((view.image().shape[2] for view in capture.views if view.is_in_memory), 3)
     own = Harmonics(base, rest) if channels in (3, 4) else np.full((count, channels), 0.5, "f4")
     return Gaussians(means, log_scales, quats, logits, own)
+
+
+def _sources(capture: Capture, recipe: Recipe) -> list[View]:
+    """The training views, less outliers."""
+    views = split_views(capture, recipe.test_every)[0]
+    is_outlier = outliers([view.camera for view in views], capture.points)
+    return list(itertools.compress(views, ~is_outlier))
 
 
 def _spacing(points: Float[np.ndarray, "P 3"]) -> Float[np.ndarray, " P"]:

@@ -7,8 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from jax_splat import Options
 from jax_splat._geometry.padding import PaddedSize
 from jax_splat.io import View
+from jax_splat.train._data.depths import depth_as_drawn
 from jax_splat.train._target import Target
 
 
@@ -18,15 +20,20 @@ class Layout:
 
     Attributes:
         maps: For each leaf of `extra`, whether it has the picture's size and is padded with it.
+        options: Say how depth is measured.
     """
 
     dtype: np.dtype
     channels: int
     has_depth: bool
     maps: tuple[bool, ...]
+    options: Options
 
     @classmethod
-    def of(cls, views: Sequence[View], scene_channels: int) -> "Layout":
+    def of(
+        cls, views: Sequence[View], scene_channels: int, options: Options, reads_depth: bool
+    ) -> "Layout":
+        """Depth maps in memory are always passed on, and those in files if `reads_depth`."""
         # Files are not decoded for this: they give uint8 RGB or RGBA.
         images = [view.image() for view in views if view.is_in_memory]
         counts = {image.shape[2] for image in images} | ({3} if len(images) < len(views) else set())
@@ -37,8 +44,8 @@ class Layout:
                 f"the photos have {sorted(counts)} channels: give all the same number."
             )
         dtype = np.result_type(np.uint8, *{image.dtype for image in images})
-        has_depth = any(view.depth() is not None for view in views)
-        return cls(dtype, counts.pop(), has_depth, _maps(views))
+        has_depth = any(view.has_depth and (reads_depth or view.is_in_memory) for view in views)
+        return cls(dtype, counts.pop(), has_depth, _maps(views), options)
 
     def bytes(self, view: View, size: PaddedSize) -> int:
         pixel = self.dtype.itemsize * self.channels + 1 + 4 * self.has_depth
@@ -65,7 +72,8 @@ class Layout:
             image if image.dtype == self.dtype else image / 255
         )
         used = padded(np.ones((height, width), bool) if mask is None else mask)
-        if (depth := view.depth()) is None and self.has_depth:
+        depth = depth_as_drawn(view, self.options) if self.has_depth else None
+        if depth is None and self.has_depth:
             depth = np.zeros((height, width), np.float32)
         leaves, structure = jax.tree.flatten(view.extra)
         extra = [padded(x) if is_map else x for x, is_map in zip(leaves, self.maps, strict=True)]

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jax_splat import Options
 from jax_splat._geometry.padding import padded_size_of_each, padded_sizes
 from jax_splat.io import View
 from jax_splat.train._data.layout import Layout
@@ -42,6 +43,8 @@ def load_targets(
     host_bytes: int = 0,
     channels: int = 3,
     lenses: Sequence[int] | None = None,
+    options: Options = Options(),  # noqa: B008  It is frozen.
+    reads_depth: bool = False,
 ) -> Generator[Target, None, None]:
     """The targets for each list of indices, decoded ahead by threads.
 
@@ -49,7 +52,7 @@ def load_targets(
     `channels` are the scene's, and `lenses` has each view's `Target.lens`.
     """
     sizes = padded_size_of_each([view.camera for view in views])
-    layout = Layout.of(views, channels)
+    layout = Layout.of(views, channels, options, reads_depth)
     threads = min(_MAX_THREADS, os.cpu_count() or 1)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="jax-splat-photos")
     kept: dict[int, Future[Target]] = {}

@@ -12,7 +12,7 @@ from jax.sharding import Mesh
 import jax_splat as js
 from jax_splat.train._memory import check_memory
 from jax_splat.train._recipe import Recipe
-from jax_splat.train._run.settings import DEFAULTS, Settings, given
+from jax_splat.train._run.settings import DEFAULTS, Settings, given, values
 
 _ON_CPU = {"steps": 2000, "max_gaussians": 20_000}
 # Photos are shrunk to the first of each pair if they are past the second.
@@ -30,7 +30,7 @@ def chosen_settings(
     header = None if wanted.init is None or not is_scene else js.io.info(wanted.init)
     chosen: dict[str, Any] = DEFAULTS | (_ON_CPU if is_cpu else {})
     chosen["views_per_step"] = 1 if mesh is None else mesh.size
-    chosen["antialias"] = header is not None and header.antialias
+    chosen |= _drawing(wanted, header)
     # A video's exposure drifts.
     chosen["appearance"] = isinstance(source, Path) and js.io.is_from_video(source)
     chosen |= given(wanted)
@@ -38,7 +38,7 @@ def chosen_settings(
     learns_lenses = chosen["refine_lens"] or chosen["refine_shutter"]
     usual = False if learns_lenses else "auto"
     undistort = usual if wanted.undistort is None else wanted.undistort
-    capture = capture_at(source, chosen["downscale"], undistort)
+    capture = capture_at(source, chosen["downscale"], undistort, wanted.depth_unit)
     if wanted.undistort is None or not isinstance(source, Path):
         chosen["undistort"] = all(view.is_undistorted for view in capture.views)
     may_shrink = wanted.downscale is None and isinstance(source, Path)
@@ -46,7 +46,9 @@ def chosen_settings(
     while may_shrink and (excess := _excess(capture, is_cpu)) > 1:
         chosen["downscale"] = round(chosen["downscale"] * excess, 1)
         with warnings.catch_warnings(action="ignore"):  # They have been shown once.
-            capture = capture_at(source, chosen["downscale"], chosen["undistort"])
+            capture = capture_at(
+                source, chosen["downscale"], chosen["undistort"], wanted.depth_unit
+            )
 
     if wanted.max_gaussians is None:
         budget = _budget(capture, dataclasses.replace(wanted, **chosen).recipe(capture), mesh)
@@ -54,12 +56,25 @@ def chosen_settings(
     return dataclasses.replace(wanted, **chosen), capture
 
 
+def _drawing(wanted: Settings, header: js.io.SceneInfo | None) -> dict[str, Any]:
+    """As the starting scene is marked, unless a setting rules that out."""
+    if header is None or wanted.antialias:
+        return {"footprint": values(wanted)["footprint"]}
+    footprint = wanted.footprint or header.footprint
+    return {"footprint": footprint, "antialias": header.antialias and footprint == "projected"}
+
+
 def capture_at(
-    source: Path | js.io.Capture, downscale: float | None, undistort: bool | Literal["auto"]
+    source: Path | js.io.Capture,
+    downscale: float | None,
+    undistort: bool | Literal["auto"],
+    depth_unit: float | None,
 ) -> js.io.Capture:
     """A capture that is loaded already keeps its size and its lenses."""
     if isinstance(source, Path):
-        return js.io.load_capture(source, downscale=downscale or 1, undistort=undistort)
+        return js.io.load_capture(
+            source, downscale=downscale or 1, undistort=undistort, depth_unit=depth_unit
+        )
     return source
 
 

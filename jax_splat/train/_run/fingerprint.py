@@ -4,7 +4,9 @@ import base64
 import dataclasses
 import hashlib
 import json
+import math
 from collections.abc import Set
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -20,6 +22,8 @@ _THUMBNAIL_SIDE = 8
 _CAMERA_TOLERANCE = 1e-5
 _LEVEL_TOLERANCE = 0.5
 _THUMBNAIL_TOLERANCE = 1
+_DEPTH_TOLERANCE = 1e-3
+_MAX_THREADS = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,15 +36,17 @@ class Fingerprint:
             distortions and shutters if there are any.
         levels: The mean colours of a few photos.
         thumbnails: Of each photo and its mask, by name, in base 64. Format version 1 has none.
+        depths: The mean of each depth map, by name, if the run trains on them.
     """
 
     photos: str
     cameras: list[list[float]]
     levels: list[float]
     thumbnails: dict[str, str] = dataclasses.field(default_factory=dict)
+    depths: dict[str, float] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def of(cls, capture: "js.io.Capture") -> "Fingerprint":
+    def of(cls, capture: "js.io.Capture", *, with_depths: bool = False) -> "Fingerprint":
         views = capture.views
         cameras = jax.device_get([view.camera for view in views])
         poses = np.array([camera.camera_from_world for camera in cameras], np.float64)
@@ -57,7 +63,13 @@ class Fingerprint:
             thumbnails[views[number].name] = _thumbnail(image, mask)
             if number % stride == 0:
                 levels += image[..., :3].mean(axis=(0, 1)).tolist()
-        return cls(listing_hash(capture), means, levels, thumbnails)
+        return cls(
+            listing_hash(capture),
+            means,
+            levels,
+            thumbnails,
+            _mean_depths(capture) if with_depths else {},
+        )
 
     def difference(self, other: "Fingerprint", rims: Set[str] = frozenset()) -> str | None:
         """Of the photos that `rims` names, only what the mask keeps is compared."""
@@ -71,6 +83,10 @@ class Fingerprint:
         for name, thumbnail in self.thumbnails.items():
             if not _are_alike(thumbnail, other.thumbnails.get(name, ""), name in rims):
                 return f"other photos or masks, such as {name}"
+        for name in sorted(self.depths | other.depths):
+            means = (each.depths.get(name, math.nan) for each in (self, other))
+            if not math.isclose(*means, rel_tol=_DEPTH_TOLERANCE):
+                return f"other depth maps, such as that of {name}"
         if not rims and not np.allclose(self.levels, other.levels, rtol=0, atol=_LEVEL_TOLERANCE):
             return "other photos"
         return None
@@ -80,6 +96,15 @@ def with_rims(capture: "js.io.Capture") -> set[str]:
     """The undistorted fisheyes, which release 0.1.0 filled otherwise where they are masked."""
     fisheyes = [v for v in capture.views if v.camera.model == "fisheye" and v.is_undistorted]
     return {view.name for view in fisheyes if view.mask() is not None}
+
+
+def _mean_depths(capture: "js.io.Capture") -> dict[str, float]:
+    def mean(view: js.io.View) -> float:
+        return float(np.mean(np.asarray(view.depth()), dtype=np.float64))
+
+    views = {view.name: view for view in capture.views if view.has_depth}
+    with ThreadPoolExecutor(_MAX_THREADS) as pool:
+        return dict(zip(views, pool.map(mean, views.values()), strict=True))
 
 
 def _distortion_and_shutter(camera: js.Camera) -> list[float]:

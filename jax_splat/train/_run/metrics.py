@@ -81,6 +81,8 @@ def scores_of(
         for score in bar.track(scores, len(views), description="Scoring"):
             name = score.view.name
             photos.append({"name": name} | {key: getattr(score, key) for key in MEASURES})
+            if score.depth_error is not None:
+                photos[-1]["depth_error"] = score.depth_error
             if score.alignment is not None:
                 photos[-1]["converged"] = bool(score.alignment.converged)
             if folder is not None:
@@ -93,6 +95,8 @@ def scores_of(
     if not photos:
         raise ValueError("the masks hide every photo that would be scored: check the masks.")
     means = {key: fmean(photo[key] for photo in photos) for key in MEASURES}
+    if errors := [photo["depth_error"] for photo in photos if "depth_error" in photo]:
+        means["depth_error"] = fmean(errors)
     return means | {"held_out": held_out, "aligned": align, "photos": photos}, pictures
 
 

@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 import jax_splat as js
 from jax_splat._base.arguments import argument
 from jax_splat._base.output import check_parent
+from jax_splat.train._data.depths import check_depth_maps
 from jax_splat.train._data.first_scene import first_scene
 from jax_splat.train._data.split import split_views
 from jax_splat.train._lenses import check_learnable
@@ -59,7 +60,8 @@ class Plan:
         if js.io.is_point_cloud(path):
             if not len((cloud := self.capture.with_points(path)).points):
                 raise ValueError(f"{path} holds no points: pass another file.")
-            return first_scene(cloud, self.recipe, seed=self.seed)
+            recipe = dataclasses.replace(self.recipe, depth_maps=None)  # These points alone.
+            return first_scene(cloud, recipe, seed=self.seed)
         scene = js.io.load_in_frame(path, self.capture, spz_ply_axes=ply_axes)
         if scene.count > self.recipe.max_gaussians:
             raise ValueError(
@@ -75,14 +77,16 @@ class Plan:
         count = 1 if self.mesh is None else self.mesh.size
         own = values(self.record.settings)
         names = "steps", "max_gaussians", "downscale", "views_per_step", "strategy"
-        names += "antialias", "appearance", "refine_lens", "refine_shutter"
+        names += "antialias", "appearance", "refine_lens", "refine_shutter", "depth", "surface"
+        names += ("footprint",) * (own["surface"] or own["footprint"] != "projected")
         shown = [argument(name, own[name]).removesuffix(".0") for name in names if own[name]]
         if not own["undistort"] and not all(view.is_in_memory for view in training):
             shown.append(argument("undistort", False))
+        maps = f" and {sum(view.has_depth for view in training):,} depth maps"
         return [
             f"Training on {len(training):,} photos of {'up to ' * (len(sizes) > 1)}"
-            f"{width}×{height}, with {len(held_out):,} held out, on "
-            f"{f'{count} × ' * (count > 1)}{jax.devices()[0].device_kind}.",
+            f"{width}×{height}{maps * bool(self.recipe.depth_maps)}, with {len(held_out):,} held "
+            f"out, on {f'{count} × ' * (count > 1)}{jax.devices()[0].device_kind}.",
             f"Using {' '.join(shown)}",
         ]
 
@@ -120,7 +124,9 @@ def _plan_for(request: Request, folder: Folder, mesh: Mesh | None) -> Plan:
         # A subclass's recipe may lack the extent.
         recipe = settings.recipe(capture).for_capture(capture)
         extent = float(required_extent(recipe))
-        record = Record(settings, path, Fingerprint.of(capture), extent=extent)
+        check_depth_maps(capture, recipe)
+        fingerprint = Fingerprint.of(capture, with_depths=bool(settings.depth))
+        record = Record(settings, path, fingerprint, extent=extent)
         plan = Plan(folder, record, capture, recipe, mesh, is_new=True)
     if plan.recipe.refine_lens:
         check_learnable(split_views(plan.capture, plan.recipe.test_every)[0])
@@ -133,13 +139,14 @@ def _continued(request: Request, folder: Folder, record: Record, mesh: Mesh | No
     if started := conflict(record.settings, request.settings):
         problem = f"was started {started}: leave that setting out to resume it"
     else:
-        undistort = bool(record.settings.undistort)
-        capture = capture_at(request.capture, record.settings.downscale, undistort)
+        own, undistort = record.settings, bool(record.settings.undistort)
+        capture = capture_at(request.capture, own.downscale, undistort, own.depth_unit)
         if undistort:
             capture = arrays_as_started(capture)
         if record.extent is None:
             capture = capture_as_started(capture, record.fingerprint)
-        difference = record.fingerprint.difference(Fingerprint.of(capture), with_rims(capture))
+        fingerprint = Fingerprint.of(capture, with_depths=bool(own.depth))
+        difference = record.fingerprint.difference(fingerprint, with_rims(capture))
         if difference is None:
             # The caller's class, which may have a recipe of its own.
             settings = dataclasses.replace(request.settings, **values(record.settings))

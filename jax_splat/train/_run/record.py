@@ -10,8 +10,8 @@ from jax_splat.train._run.fingerprint import Fingerprint
 from jax_splat.train._run.settings import Settings, values
 
 FORMAT_VERSION = 3
-# What runs of format versions 1 and 2 did, and did not record.
-_EARLIER_SETTINGS = {"undistort": True, "pose_error": 0}
+# What earlier runs did, and did not record.
+_EARLIER_SETTINGS = {"undistort": True, "pose_error": 0, "footprint": "projected"}
 
 
 @dataclasses.dataclass(frozen=True)

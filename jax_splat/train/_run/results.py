@@ -120,5 +120,5 @@ class Results:
 def _write_scene(path: Path, scene: js.Gaussians, plan: Plan) -> None:
     views = [view for view in plan.capture.views if view not in plan.capture.outliers]
     up = nearest_axis(upright([view.camera for view in views]))
-    antialias = plan.recipe.options.antialias
-    js.io.save(path, scene, antialias=antialias, offset=plan.capture.offset, up=up)
+    marks = {name: getattr(plan.recipe.options, name) for name in ("antialias", "footprint")}
+    js.io.save(path, scene, offset=plan.capture.offset, up=up, **marks)

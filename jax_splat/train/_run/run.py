@@ -118,6 +118,10 @@ def _check_arguments(capture: object, settings: object, viewer: object, report: 
         raise ValueError(
             "downscale cannot shrink a capture that is loaded: pass it to load_capture instead."
         )
+    if isinstance(capture, Capture) and settings.depth_unit is not None:
+        raise ValueError(
+            "depth_unit cannot change a capture that is loaded: pass it to load_capture instead."
+        )
     loaded = (
         [v for v in capture.views if not v.is_in_memory] if isinstance(capture, Capture) else []
     )

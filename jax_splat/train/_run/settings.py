@@ -10,6 +10,7 @@ from jax_splat._base.colors import color_code, levels
 from jax_splat.io import Capture
 from jax_splat.train._densify.clone_and_split import CloneAndSplit
 from jax_splat.train._densify.relocation import Relocation
+from jax_splat.train._geometry_losses import check_depth_kind
 from jax_splat.train._ranges import check_whole
 from jax_splat.train._recipe import MAX_POSE_ERROR, Recipe
 
@@ -35,7 +36,12 @@ DEFAULTS: dict[str, Any] = {
     "refine_lens": False,
     "refine_shutter": False,
     "pose_error": 0.5,
+    "depth": None,
+    "depth_unit": None,
+    "surface": False,
+    "footprint": "projected",
 }
+_SURFACE_FOOTPRINT = "ray"
 _RANGES = {
     "steps": (1, 10**9),
     "max_gaussians": (1, 10**12),
@@ -45,6 +51,7 @@ _RANGES = {
     "degree": (0, 3),
     "test_every": (0, 10**9),
     "pose_error": (0, MAX_POSE_ERROR),
+    "depth_unit": (1e-12, 1e12),
 }
 _STRATEGIES = {"mcmc": Relocation, "clone-split": CloneAndSplit}
 
@@ -65,6 +72,10 @@ class Settings:
         appearance: Learns an `Appearance` as the run's model. By default only for a video.
         undistort: False trains on the photos as they are. A new run does so if undistorting would
             lose part of them, or if it learns lenses or shutters.
+        depth: Trains on the depth maps too, as "metric", "relative" or "disparity" ones.
+        depth_unit: As for `jax_splat.io.load_capture`.
+        surface: Also trains for a surface to take a mesh from.
+        footprint: As in `Options`. By default that of `init`, or else the one that suits `surface`.
     """
 
     steps: int | None = None
@@ -87,6 +98,10 @@ class Settings:
     refine_lens: bool | None = None
     refine_shutter: bool | None = None
     pose_error: float | None = None
+    depth: str | None = None
+    depth_unit: float | None = None
+    surface: bool | None = None
+    footprint: str | None = None
 
     def __post_init__(self) -> None:
         for name, value in given(self).items():
@@ -95,9 +110,18 @@ class Settings:
             raise ValueError(
                 f"{argument('test_every')} is 1, which holds out every photo: pass 0, or 2 or more."
             )
+        if self.depth is not None:
+            check_depth_kind(argument("depth"), self.depth)
         if self.strategy not in (None, *_STRATEGIES):
             raise ValueError(
                 f"{argument('strategy')} is {self.strategy!r}: pass {' or '.join(_STRATEGIES)}."
+            )
+        if self.footprint is not None:
+            Options(footprint=self.footprint)  # Which checks it.
+        if self.antialias and self.footprint not in (None, "projected"):
+            raise ValueError(
+                f"the {self.footprint} footprint has no antialiasing: leave "
+                f"{argument('antialias')} out, or pass {argument('footprint', 'projected')}."
             )
 
     def recipe(self, capture: Capture) -> Recipe:
@@ -116,7 +140,11 @@ class Settings:
             refine_exposure=own["refine_exposure"],
             refine_lens=own["refine_lens"],
             refine_shutter=own["refine_shutter"],
-            options=Options(antialias=own["antialias"], deterministic=own["deterministic"]),
+            depth_maps=own["depth"],
+            surface=own["surface"],
+            options=Options(
+                **{name: own[name] for name in ("antialias", "deterministic", "footprint")}
+            ),
         ).for_capture(capture)
 
 
@@ -127,7 +155,8 @@ def given(settings: Settings) -> dict[str, Any]:
 
 def values(settings: Settings) -> dict[str, Any]:
     """All fields, with defaults for those that are left open."""
-    return DEFAULTS | given(settings)
+    is_traced = settings.surface and not settings.antialias
+    return DEFAULTS | ({"footprint": _SURFACE_FOOTPRINT} if is_traced else {}) | given(settings)
 
 
 def conflict(started: Settings, wanted: Settings) -> str | None:
@@ -143,6 +172,8 @@ def _plain(name: str, value: Any) -> Any:
     """The one spelling of a value that JSON holds, and that a resumed run is compared with."""
     if name in _RANGES:
         check_range(name, value, *_RANGES[name])
-        return float(value) if name in ("downscale", "pose_error") else check_whole(name, value, 0)
-    convert = {"init": os.path.abspath, "strategy": str, "background": color_code}.get(name, bool)
-    return convert(value)
+        is_whole = name not in ("downscale", "pose_error", "depth_unit")
+        return check_whole(name, value, 0) if is_whole else float(value)
+    converters = {"init": os.path.abspath, "background": color_code}
+    converters |= dict.fromkeys(("strategy", "depth", "footprint"), str)
+    return converters.get(name, bool)(value)
