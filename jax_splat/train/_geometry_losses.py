@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jax_splat import Options, Rendering
+from jax_splat import Gaussians, Options, Rendering
 from jax_splat._geometry.unprojection import points_at
+from jax_splat.train._slots import is_used
 from jax_splat.train._ssim import masked_mean
 from jax_splat.train._target import Target
 
@@ -93,6 +94,12 @@ def normal_loss(
     cosines = jnp.sum(normals * facing, -1) * jax.lax.rsqrt(jnp.sum(facing**2, -1) + _TINY)
     errors = jnp.where(is_used, alpha[1:-1, 1:-1] * (1 - cosines), 0)
     return jnp.sum(errors) / jnp.maximum(jnp.sum(_unmasked(target, jnp.ones_like(has_point))), 1)
+
+
+def mean_thickness(scene: Gaussians) -> Float[Array, ""]:
+    """Of the used slots: the least of each one's scales."""
+    least = jnp.exp(jnp.min(scene.log_scales, axis=1))
+    return _mean(least[None], is_used(scene)[None])
 
 
 def check_depth_kind(name: str, kind: object) -> None:

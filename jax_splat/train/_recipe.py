@@ -89,6 +89,7 @@ class Recipe:
         surface: Adds `depth_variance_loss` and `normal_loss`, for a scene to take a mesh from.
         variance_weight, normal_weight: Of those two.
         surface_start: The share of the run after which they count.
+        thickness_weight: Of the Gaussians' mean least scale, in extents, which `surface` adds too.
         optimizer: Over `Parameters` less the model, in place of Adam with `rates`.
         model_optimizer: Over a `Model`'s float arrays, in place of Adam with `rates.model`.
     """
@@ -121,6 +122,7 @@ class Recipe:
     surface: bool = False
     variance_weight: float = 1.0
     normal_weight: float = 0.05
+    thickness_weight: float = 100.0
     surface_start: float = 0.25
 
     def __post_init__(self) -> None:
@@ -130,7 +132,7 @@ class Recipe:
         check_whole("views_per_step", self.views_per_step, 1)
         check_whole("test_every", self.test_every, 0)
         check_fields(self, "pose_error", high=MAX_POSE_ERROR)
-        check_fields(self, "depth_weight", "variance_weight", "normal_weight")
+        check_fields(self, "depth_weight", "variance_weight", "normal_weight", "thickness_weight")
         check_shares(self, "surface_start")
         if self.depth_maps is not None:
             check_depth_kind("depth_maps", self.depth_maps)

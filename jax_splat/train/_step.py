@@ -13,6 +13,7 @@ from jax_splat import Camera, Probe
 from jax_splat.train._densify.refinement import refined
 from jax_splat.train._densify.strategy import Moment
 from jax_splat.train._drawing import after_render, draw, exposed, refined_cameras
+from jax_splat.train._geometry_losses import mean_thickness
 from jax_splat.train._init import check_state
 from jax_splat.train._lenses import refined_lens
 from jax_splat.train._model import map_per_gaussian
@@ -116,7 +117,10 @@ def _objective(
         loss += _nan_unless_within(targets.index, photos)
     if targets.lens is not None and parameters.lenses is not None:
         loss += _nan_unless_within(targets.lens, len(parameters.lenses))
-    return loss + recipe.strategy.penalty(parameters.scene, moment), loss
+    penalty = recipe.strategy.penalty(parameters.scene, moment)
+    if recipe.surface:
+        penalty += recipe.thickness_weight / moment.extent * mean_thickness(parameters.scene)
+    return loss + penalty, loss
 
 
 def _cameras(parameters: Parameters, targets: Target, recipe: Recipe) -> Camera:
