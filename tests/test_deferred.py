@@ -209,4 +209,11 @@ def test_a_window_far_outside_the_image_gives_the_scene_no_gradient(top):
 def test_traced_rays_and_the_variance_alone_equal_vmaps():
     view = VIEW._replace(model="fisheye", normal=False, variance=True).having(footprint="ray")
     variance = {"surface_variance": scenes.cotangents(view, batch=[3])["surface_variance"]}
-    assert_same(in_patches(16), with_views(view), view, variance)
+    # XLA works out the rays, and may round them another way in each program.
+    got, wanted = (
+        jax.jit(run, static_argnums=(0, 2))(render, with_views(view), view, variance)
+        for render in in_patches(16)
+    )
+    pictures = (scenes.pictures(rendering, view.depth) for rendering, _ in (got, wanted))
+    scenes.assert_close(*pictures, scenes.OUTPUT_ERROR)
+    scenes.assert_close(got[1], wanted[1], scenes.SUMMATION_ERROR)

@@ -45,4 +45,4 @@ _reverse_only_p.def_abstract_eval(lambda tangent, function: tangent)
 _reverse_only_p.def_impl(_refuse)
 mlir.register_lowering(_reverse_only_p, _refuse)
 ad.deflinear2(_reverse_only_p, lambda cotangent, _, function: [cotangent])
-batching.primitive_batchers[_reverse_only_p] = _refuse
+batching.defvectorized(_reverse_only_p)

@@ -58,6 +58,13 @@ class Distortion(NamedTuple):
         """A radius a little beyond `fold`, which takes a single reduction to find."""
         return xp.min(xp.where(self._is_folded(xp.asarray(_RADII)), _RADII, xp.inf))
 
+    def past_reach(self, distance: Any, xp: Any = np) -> Any:
+        """A radius beyond all those inside the fold that land within `distance` of the centre."""
+        radii = xp.asarray(_RADII)
+        nearest = radii * (self.gain(radii * radii) - 3 * xp.hypot(*self.tangential) * radii)
+        is_within = (nearest <= distance) & (radii < self.past_fold(xp))
+        return xp.max(xp.where(is_within, np.append(_RADII[1:], np.inf), 0))
+
     @np.errstate(all="ignore")
     def _is_folded(self, radii: Any) -> Any:
         squared = radii * radii

@@ -25,7 +25,8 @@ def _pinhole_place(points: Points) -> tuple[Places, Holds]:
 
 
 def _pinhole_ray(places: Places) -> tuple[Points, Holds]:
-    return jnp.insert(places, 2, 1, axis=-1), jnp.ones(places.shape[:-1], bool)
+    ahead = jnp.ones_like(places[..., :1])
+    return jnp.concatenate([places, ahead], axis=-1), jnp.ones(places.shape[:-1], bool)
 
 
 def _orthographic_place(points: Points) -> tuple[Places, Holds]:

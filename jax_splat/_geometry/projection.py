@@ -1,7 +1,6 @@
 """From points to a camera's pixels, and from its pixels to rays."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -26,7 +25,7 @@ _HALVINGS, _NEWTON_STEPS = 10, 10
 _TOLERANCE = 1e-5
 _MARGIN = 4  # In pixels. A surfel's filter reaches no further.
 
-# The coordinates of places are kept apart, so that XLA fuses all the steps of a solver.
+# The coordinates of places are kept apart, so that XLA fuses the whole step of a solver.
 Pair = tuple[Array, Array]
 
 
@@ -67,7 +66,13 @@ def rays_of(
 ) -> Float[Array, "H W 3"]:
     """From a top and left corner on. Zero where a pixel has none."""
     rows, columns = jnp.indices(size, jnp.float32) + 0.5
-    return _rays_at(camera, jnp.stack([columns + corner[1], rows + corner[0]], axis=-1))
+    pixels = jnp.stack([columns + corner[1], rows + corner[0]], axis=-1)
+    places, is_reached = (pixels - camera.center) / camera.focal, True
+    if (distortion := _distortion(camera)) is not None:
+        farthest = math.pi if camera.model == "fisheye" else math.inf
+        places, is_reached = _undistorted(distortion, places, farthest)
+    rays, holds = lens_of(camera.model).ray(places)
+    return jnp.where((holds & is_reached)[..., None], poses.normalized(rays), 0)
 
 
 @jax.jit
@@ -75,21 +80,13 @@ def cone_of(camera: "Camera") -> Float[Array, " 2"]:
     """The cosine and sine of an angle from the axis that no ray near the picture exceeds."""
     if camera.model not in ("pinhole", "fisheye"):
         return jnp.array([-1, 0], jnp.float32)
-    sides = ((-_MARGIN, size + _MARGIN) for size in (camera.width, camera.height))
-    x, y, z = _rays_at(camera, jnp.array(list(itertools.product(*sides)), jnp.float32)).T
-    angles = jnp.where((x != 0) | (y != 0) | (z != 0), jnp.arctan2(jnp.hypot(x, y), z), math.pi)
-    # With tangential distortion, a corner need not be quite the widest.
-    widest = jnp.minimum(angles.max() * (1 if camera.distortion is None else 1.05), math.pi)
-    return jnp.stack([jnp.cos(widest), jnp.sin(widest)])
-
-
-def _rays_at(camera: "Camera", pixels: Places) -> Points:
-    places, is_reached = (pixels - camera.center) / camera.focal, True
+    size = jnp.array([camera.width, camera.height])
+    corner = (jnp.maximum(camera.center, size - camera.center) + _MARGIN) / camera.focal
+    radius = jnp.linalg.norm(corner)
     if (distortion := _distortion(camera)) is not None:
-        farthest = math.pi if camera.model == "fisheye" else math.inf
-        places, is_reached = _undistorted(distortion, places, farthest)
-    rays, holds = lens_of(camera.model).ray(places)
-    return jnp.where((holds & is_reached)[..., None], poses.normalized(rays), 0)
+        radius = distortion.past_reach(radius, jnp)
+    widest = jnp.arctan(radius) if camera.model == "pinhole" else jnp.minimum(radius, math.pi)
+    return jnp.stack([jnp.cos(widest), jnp.sin(widest)])
 
 
 def _distortion(camera: "Camera") -> Distortion | None:
@@ -150,9 +147,12 @@ def _undistorted(distortion: Distortion, targets: Places, farthest: float) -> tu
         shrink = jnp.where(radius < limit, 1, (_length(place) + limit) / (2 * radius))
         return moved[0] * shrink, moved[1] * shrink
 
-    low, _ = _repeat(_HALVINGS, bisected, (jnp.zeros_like(length), 0.5 / (1 + 1 / limit)))
+    # Each turn of a loop is a pass over memory. Unrolled further, XLA compiles for minutes.
+    start = jnp.zeros_like(length), 0.5 / (1 + 1 / limit)
+    low, _ = jax.lax.fori_loop(0, _HALVINGS, bisected, start, unroll=5)
     scale = low / (1 - low) / jnp.where(length > 0, length, 1)
-    place = _repeat(_NEWTON_STEPS, improved, (goal[0] * scale, goal[1] * scale))
+    start = goal[0] * scale, goal[1] * scale
+    place = jax.lax.fori_loop(0, _NEWTON_STEPS, improved, start, unroll=2)
     is_reached = _length(miss(place)) <= _TOLERANCE * length
     # The others are sent to the centre, where the derivatives are finite.
     target, place = jax.tree.map(lambda x: jnp.where(is_reached, x, 0), (_pair(targets), place))
@@ -168,14 +168,6 @@ def _pair(places: Places) -> Pair:
 
 def _length(pair: Pair) -> Array:
     return jnp.sqrt(pair[0] ** 2 + pair[1] ** 2)
-
-
-def _repeat(count: int, step: Callable[[int, Pair], Pair], start: Pair) -> Pair:
-    """Unrolled on a GPU, where each turn of a loop is a kernel and a pass over memory."""
-    loop = functools.partial(jax.lax.fori_loop, 0, count, step)
-    return jax.lax.platform_dependent(
-        start, cuda=functools.partial(loop, unroll=True), default=loop
-    )
 
 
 def _solved(linear: Callable[[Pair], Pair], wanted: Pair) -> Pair:

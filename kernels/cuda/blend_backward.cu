@@ -35,10 +35,12 @@ SPLAT_DEVICE MomentSums<P, float> sum_rows(const Drawable<P>& drawable,
   const auto four = [](const void* address) { return *static_cast<const Quad*>(address); };
   const auto& splat = drawable.splat;
   using Shared = Storage<P>;
+  constexpr bool kIsPlainTraced = P::kIsTraced && !P::kHasRays;
   MomentSums<P, float> sums{};
   SPLAT_UNROLL
   for (int down = 0; down < kRowsPerLane; ++down) {
     float g = 0, gu = 0, guu = 0;
+    OnlyIf<kIsPlainTraced, PlainRowSums<typename P::Footprint>> plain{};
     SPLAT_UNROLL
     for (int first = 0; first < kTileWidth; first += 4) {
       const int pixel = down * kTileWidth + first;
@@ -61,8 +63,10 @@ SPLAT_DEVICE MomentSums<P, float> sum_rows(const Drawable<P>& drawable,
         const float weighted = d.log_alpha * at.u;
         g += d.log_alpha, gu += weighted, guu = fma(weighted, at.u, guu);
         sums.add(d, at, splat.whitening, drawable.values, shared, rules);
+        if constexpr (kIsPlainTraced) plain.add(d.log_alpha, at);
       }
     }
+    if constexpr (kIsPlainTraced) plain.add_to(sums.shape, sums.trace);
     if constexpr (!P::kIsTraced) sums.add_row(g, gu, guu, splat.v_at(anchor_row + down));
   }
   return sums;

@@ -125,7 +125,6 @@ struct Hit : Offset<Real> {
   SPLAT_INLINE Real unless_filtered(Real x, Real other = Real{}) const {
     return F::kMayFilter ? is_filtered ? other : x : x;
   }
-  SPLAT_INLINE Real times_ahead(Real x) const { return F::kIsPlain ? x : x * ahead; }
 
   // The share of the mean's depth that the pixel gets.
   SPLAT_INLINE Real share() const {
@@ -165,13 +164,12 @@ struct Hit : Offset<Real> {
   // `shape` is the first six of `Moments`.
   SPLAT_INLINE void add_moments(Real g, const Gradient& d, Real* shape, TraceSums<Real>& to) const {
     const Real gu = d.squared * u, gv = d.squared * v;
-    shape[0] += g, shape[1] += times_ahead(gu), shape[2] += times_ahead(gv);
+    shape[0] += g, shape[1] += gu * ahead, shape[2] += gv * ahead;
     shape[3] = fma(gu, u, shape[3]), shape[4] = fma(gu, v, shape[4]);
     shape[5] = fma(gv, v, shape[5]);
-    to.w = to.w + Vector3<Real>{times_ahead(d.w), d.w * u, d.w * v};
-    if (F::kIsThick) to.thickness += d.thickness;
-    if (F::kMayFilter) to.filter = to.filter + d.filter * offset;
-    if (F::kIsPlain) return;
+    to.w = to.w + Vector3<Real>{d.w * ahead, d.w * u, d.w * v};
+    to.thickness += d.thickness;
+    to.filter = to.filter + d.filter * offset;
     to.filter_depth += d.filter_depth;
     to.filter_turns = fma(d.filter * offset.x, this->turns, to.filter_turns);
   }
@@ -212,6 +210,32 @@ struct Hit : Offset<Real> {
     result.depth = values[0] * (forward * t_t + (is_radial ? Real{} : t * t_ray.z)) +
                    if_filtered(broadcast<Real>(c.filter_depth));
     return result;
+  }
+};
+
+// `Hit::add_moments` for the pixels of one row, in a pass with no rays, depth or probe. What those
+// pixels share is multiplied in once, at the end.
+template <class F>
+struct PlainRowSums {
+  float total, squared, squared_u, squared_uu, w, w_u, thickness, filter, filter_x, v, offset_y;
+
+  SPLAT_INLINE void add(float g, const Hit<F, float>& at) {
+    const float gt = g * at.t, d_squared = gt * at.t, d_w = gt * at.squared, du = d_squared * at.u;
+    total += g, squared += d_squared, squared_u += du, squared_uu = fma(du, at.u, squared_uu);
+    w += d_w, w_u = fma(d_w, at.u, w_u), v = at.v;
+    if (F::kIsThick) thickness = fma(g * at.squared, at.squared, thickness);
+    if (!F::kMayFilter) return;
+    const float d_filter = at.if_filtered(g);
+    filter += d_filter, filter_x = fma(d_filter, at.offset.x, filter_x), offset_y = at.offset.y;
+  }
+
+  SPLAT_INLINE void add_to(float* shape, TraceSums<float>& to) const {
+    const float squared_v = squared * v;
+    shape[0] += total, shape[1] += squared_u, shape[2] += squared_v, shape[3] += squared_uu;
+    shape[4] = fma(squared_u, v, shape[4]), shape[5] = fma(squared_v, v, shape[5]);
+    to.w = to.w + (2 * kLn2) * Vec3{w, w_u, w * v};
+    to.thickness = fma(kLn2, thickness, to.thickness);
+    to.filter = to.filter + Vec2{filter_x, filter * offset_y};
   }
 };
 

@@ -31,8 +31,8 @@ struct PixelTangents {
 
   Real transmittance, final_transmittance;  // As a Pixel's.
   Tangent tangents[P::kTangents];
-  [[no_unique_address]] OnlyIf<P::kHasVariance, Real> pivot;  // Its mean depth.
-  [[no_unique_address]] OnlyIf<P::kHasRays, Vector3<Real>> t_ray;
+  OnlyIf<P::kHasVariance, Real> pivot;  // Its mean depth.
+  OnlyIf<P::kHasRays, Vector3<Real>> t_ray;
 
   // `splat` has one for each of the pixel's tangents.
   template <class At>

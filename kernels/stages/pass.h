@@ -68,7 +68,7 @@ struct Probed : P {
   static constexpr bool kIsProbed = true;
 };
 
-// A member that takes no room in a pass that has no use for it.
+// A member that is empty in a pass that has no use for it.
 template <class T>
 struct Absent {};
 

@@ -10,7 +10,7 @@ struct Pixel {
   Real transmittance;        // Starts at 0 for a pixel that is not drawn, and otherwise at 1.
   Real final_transmittance;  // Where the pixel stopped.
   Real sums[P::kChannels];
-  [[no_unique_address]] OnlyIf<P::kHasVariance, Real> pivot;  // The depth of its first splat.
+  OnlyIf<P::kHasVariance, Real> pivot;  // The depth of its first splat.
 
   template <class At>
   SPLAT_INLINE void blend(Real raw_alpha, At at, const Values<P>& values, BlendRules rules) {
@@ -64,8 +64,8 @@ struct PixelGradient {
   Real transmittance;
   Real behind;  // The part of the loss that comes from the splats and background still ahead.
   Real d_sums[P::kChannels];
-  [[no_unique_address]] OnlyIf<P::kHasVariance, Real> pivot;  // Its mean depth.
-  [[no_unique_address]] OnlyIf<P::kHasRays, Vector3<Real>> d_ray;
+  OnlyIf<P::kHasVariance, Real> pivot;  // Its mean depth.
+  OnlyIf<P::kHasRays, Vector3<Real>> d_ray;
 
   // It gives `at` its pivot.
   template <class At>
@@ -105,20 +105,20 @@ struct MomentSums {
   // Only if the pass is probed. See `absolute_mean_gradient`. The third is signed, and for a
   // period.
   Real absolute[3];
-  [[no_unique_address]] OnlyIf<P::kIsTraced, TraceSums<Real>> trace;
+  OnlyIf<P::kIsTraced, TraceSums<Real>> trace;
 
-  // One pixel's part of all but `shape`, and of that too if the pass is traced.
+  // One pixel's part, but for what is summed by rows: `shape` and `trace`, unless there are rays.
   template <class At>
   SPLAT_INLINE void add(const LayerGradient<P, Real>& d, const At& at, Whitening whitening,
                         const Values<P>& own, const Real* d_sums, BlendRules rules) {
     P::for_each_output([&](auto output, int value, int channel) SPLAT_LAMBDA {
       output.at_backward(d.layer(), own.at + value, at, rules, d_sums + channel, values + value);
     });
-    if constexpr (P::kIsTraced) {
+    if constexpr (P::kHasRays) {
       const auto d_hit = hit_gradient(d, at, own, d_sums, rules);
       at.add_moments(d.log_alpha, d_hit, shape, trace);
       const Vector2<Real> d_mean = at.mean_gradient(d_hit);
-      if (P::kIsProbed) absolute[0] += abs(d_mean.x), absolute[1] += abs(d_mean.y);
+      absolute[0] += abs(d_mean.x), absolute[1] += abs(d_mean.y);
     } else if constexpr (P::kIsProbed) {
       add_absolute(d, at, whitening, own, depth_gradient(d, at, own, d_sums, rules));
     }

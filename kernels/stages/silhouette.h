@@ -96,9 +96,7 @@ SPLAT_INLINE Outline outline_of(const Flattened& flat, const Ellipsoid& ellipsoi
   if (is_outside(bounds.cone, direction, sigmas * axes)) return {false, mean, flat.shape};
 
   if (options.has_rays) {
-    const Vec3 other = cross(direction, fabsf(direction.y) < 0.7f ? Vec3{0, 1, 0} : Vec3{1, 0, 0});
-    const Vec3 first = inverse_length(other) * other;
-    const Mat23 across{first, cross(direction, first)};
+    const Mat23 across = plane_across(direction);
     Silhouette s({axes * across.x, axes * across.y}, axes * direction, sigmas_squared);
     const Projected::Shape shape(s.axes, {}, 1e-14f);
     const float angle =
