@@ -1,33 +1,24 @@
 """A clear error for forward mode through a function that has a `jax.custom_vjp` of its own."""
 
 import functools
-from collections.abc import Sequence
 from typing import Any, NoReturn, TypeVar
 
 import equinox as eqx
 import jax
-from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
-from jaxtyping import Array
 
 _Tree = TypeVar("_Tree")
 
 
 def reverse_only(function: str, inputs: _Tree) -> _Tree:
     """`inputs` as they are."""
-    return jax.tree.map(lambda x: _marked(function, x) if eqx.is_inexact_array(x) else x, inputs)
+    marked = functools.partial(_mark_p.bind, function=function)
+    return jax.tree.map(lambda x: marked(x) if eqx.is_inexact_array(x) else x, inputs)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _marked(function: str, value: Array) -> Array:
+def _same(value: Any, *, function: str) -> Any:
     return value
-
-
-def _mark(function: str, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[Array, Any]:
-    if isinstance(tangents[0], SymbolicZero):
-        return primals[0], tangents[0]
-    return primals[0], _reverse_only_p.bind(tangents[0], function=function)
 
 
 def _refuse(*_: Any, function: str) -> NoReturn:
@@ -37,12 +28,18 @@ def _refuse(*_: Any, function: str) -> NoReturn:
     )
 
 
-_marked.defjvp(_mark, symbolic_zeros=True)
-
 # The identity on tangents. Reverse mode only transposes it, so it runs in forward mode alone.
 _reverse_only_p = Primitive("jax_splat_reverse_only")
-_reverse_only_p.def_abstract_eval(lambda tangent, function: tangent)
+_reverse_only_p.def_abstract_eval(_same)
 _reverse_only_p.def_impl(_refuse)
 mlir.register_lowering(_reverse_only_p, _refuse)
 ad.deflinear2(_reverse_only_p, lambda cotangent, _, function: [cotangent])
-batching.defvectorized(_reverse_only_p)
+batching.primitive_batchers[_reverse_only_p] = _refuse
+
+# Not a `jax.custom_jvp`, whose rule a `vmap` inside `grad` would map as forward mode does.
+_mark_p = Primitive("jax_splat_mark")
+_mark_p.def_abstract_eval(_same)
+_mark_p.def_impl(_same)
+mlir.register_lowering(_mark_p, lambda _, value, function: [value])
+ad.defjvp(_mark_p, lambda tangent, _, function: _reverse_only_p.bind(tangent, function=function))
+batching.defvectorized(_mark_p)
