@@ -9,6 +9,7 @@ import os
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import dataclasses
+from collections.abc import Iterator
 
 import jax
 import tyro
@@ -18,9 +19,8 @@ from workloads import DISTORTION, Workload, playbot, ring
 import jax_splat as js
 
 
-def main(gsplat: bool = True) -> None:
-    print(jax.devices()[0].device_kind)
-    rows, first = [], None
+def _rows(gsplat: bool) -> Iterator[tuple[str, list[str]]]:
+    first = None
     for lens, distortion in {"pinhole": None, "distorted": DISTORTION}.items():
         cameras = [dataclasses.replace(camera, distortion=distortion) for camera in ring()]
         for footprint in ("projected", "ray", "surfel"):
@@ -42,8 +42,13 @@ def main(gsplat: bool = True) -> None:
                 cells.append("")
             stages = sorted(ours.stage_milliseconds().items(), key=lambda item: -item[1])
             cells.append(", ".join(f"{name} {1e3 * ms:.0f}" for name, ms in stages if ms > 0.005))
-            rows.append((f"{footprint}, {lens}", cells))
-    print_table(["ms, forward / both", "over the first", "gsplat, ms both", "stages, µs"], rows)
+            yield f"{footprint}, {lens}", cells
+
+
+def main(gsplat: bool = True) -> None:
+    print(jax.devices()[0].device_kind)
+    names = ["ms, forward / both", "over the first", "gsplat, ms both", "stages, µs"]
+    print_table(names, _rows(gsplat))
 
 
 if __name__ == "__main__":
