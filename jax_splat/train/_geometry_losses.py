@@ -16,6 +16,8 @@ DEPTH_KINDS = "metric", "relative", "disparity"
 _TINY = 1e-12
 # As a share of the depth. Below it the root of a variance is rounded off, to keep its slope finite.
 _LEAST_SPREAD = 1e-4
+# A wider spread is mostly an outline before a far background, which must not be walled over.
+_WIDE_SPREAD = 0.01
 
 
 def depth_loss(rendering: Rendering, target: Target, *, kind: str = "metric") -> Float[Array, ""]:
@@ -49,16 +51,17 @@ def depth_loss(rendering: Rendering, target: Target, *, kind: str = "metric") ->
 
 
 def depth_variance_loss(rendering: Rendering, target: Target) -> Float[Array, ""]:
-    """The mean of `alpha·√depth_variance / depth` over one view's unmasked pixels.
+    """Draws the Gaussians on each ray together: a mean over one view's unmasked pixels.
 
-    It draws the Gaussians on each ray together. Neither alpha nor depth gets a gradient from it
-    directly, so it neither fades the scene nor pushes it away.
+    With `s = √depth_variance / depth`, a pixel counts `alpha·0.01·log(1 + s/0.01)`. Neither alpha
+    nor depth gets a gradient from it directly, so it neither fades the scene nor pushes it away.
     """
     variance = _output(rendering, "depth_variance", "depth_variance=True")
     depth = _output(rendering, "depth", 'depth="surface"')
     alpha, depth = jax.lax.stop_gradient((rendering.alpha, depth))
     shares = jnp.maximum(variance, 0) / jnp.where(depth > 0, depth, jnp.inf) ** 2
-    return _mean(alpha * (jnp.sqrt(shares + _LEAST_SPREAD**2) - _LEAST_SPREAD), target.mask)
+    spreads = jnp.sqrt(shares + _LEAST_SPREAD**2) - _LEAST_SPREAD
+    return _mean(alpha * _WIDE_SPREAD * jnp.log1p(spreads / _WIDE_SPREAD), target.mask)
 
 
 def normal_loss(

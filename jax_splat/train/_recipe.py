@@ -120,7 +120,7 @@ class Recipe:
     depth_weight: float = 1.0
     depth_variance: bool = False
     surface: bool = False
-    variance_weight: float = 1.0
+    variance_weight: float = 0.5
     normal_weight: float = 0.05
     thickness_weight: float = 100.0
     surface_start: float = 0.25

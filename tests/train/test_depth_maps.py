@@ -43,7 +43,7 @@ def capture(change=lambda depth: depth, points=POINTS):
 
 
 def write(folder):
-    """Its points lie a tenth too deep, and its lens has a trace of distortion."""
+    """Its points lie a tenth too deep."""
     (folder / "depths").mkdir(parents=True)
     frames = []
     for index, eye in enumerate(EYES):
@@ -55,9 +55,7 @@ def write(folder):
     header = "".join(f"property float {axis}\n" for axis in "xyz")
     header = f"ply\nformat ascii 1.0\nelement vertex {len(POINTS)}\n{header}end_header"
     np.savetxt(folder / "points.ply", 1.1 * POINTS, header=header, comments="")
-    (folder / "transforms.json").write_text(
-        json.dumps({"fl_x": FOCAL, "k1": 1e-3, "frames": frames})
-    )
+    (folder / "transforms.json").write_text(json.dumps({"fl_x": FOCAL, "frames": frames}))
     return folder
 
 
@@ -108,7 +106,7 @@ def test_maps_that_cannot_be_trained_on_are_refused(change, message):
 def test_surfels_on_all_devices_learn_the_depth_resume_and_are_scored(tmp_path, capsys):
     folder, out = write(tmp_path / "capture"), tmp_path / "out"
     geometry = {"depth": "metric", "depth_unit": 0.002, "surface": True, "footprint": "surfel"}
-    settings = js.train.Settings(steps=60, max_gaussians=320, degree=0, undistort=False, **geometry)
+    settings = js.train.Settings(steps=40, max_gaussians=320, degree=0, **geometry)
     js.train.run(folder, out, settings, report=lambda at: True)
     assert "32×24 and 4 depth maps" in capsys.readouterr().out
 

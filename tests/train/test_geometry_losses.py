@@ -65,7 +65,7 @@ def test_empty_and_flat_pictures_have_finite_gradients(kind):
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
-def test_the_variance_loss_is_the_spread_as_a_share_of_the_depth(unit):
+def test_the_variance_loss_is_the_logarithm_of_the_spread_as_a_share_of_the_depth(unit):
     depth, variance, mask = unit * DEPTH, (0.1 * unit * DEPTH) ** 2, np.ones(SIZE, bool)
     depth[0], variance[:2], mask[2], variance[2] = 0, 0, False, 9e12
 
@@ -74,7 +74,7 @@ def test_the_variance_loss_is_the_spread_as_a_share_of_the_depth(unit):
 
     out = dataclasses.replace(rendering(depth, alpha=0.5), depth_variance=variance)
     value, slope = jax.jit(jax.value_and_grad(loss))(out)
-    assert value == pytest.approx(0.5 * 0.1 * 9 / 11, rel=2e-3)
+    assert value == pytest.approx(0.5 * 0.01 * np.log(1 + 0.1 / 0.01) * 9 / 11, rel=2e-3)
     assert np.isfinite(slope.depth_variance).all() and (slope.depth_variance[3:] > 0).all()
     assert not (slope.alpha.any() or slope.depth.any() or slope.depth_variance[2].any())
 
