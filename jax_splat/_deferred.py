@@ -76,9 +76,9 @@ def render_deferred(
         patch_size = static_int("patch_size", patch_size, 1)
     if isinstance(window, Window):
         window = Window(*window_corner(window), window.height, window.width)
-    background, outputs = as_leaf(background), Outputs(depth, normal, depth_variance)
-    check_views(gaussians, cameras, motion, background, outputs, window, None, options)
-    inputs = _Inputs(gaussians, cameras, background, window, *split_motion(motion))
+    behind, outputs = as_leaf(background), Outputs(depth, normal, depth_variance)
+    check_views(gaussians, cameras, motion, behind, outputs, window, None, options)
+    inputs = _Inputs(gaussians, cameras, behind, window, *split_motion(motion))
     return _compiled(
         _Settings(patch_size, outputs, options), reverse_only("render_deferred", inputs)
     )
