@@ -72,9 +72,10 @@ def test_the_kernels_fit_in_the_buffers_of_an_export_of_any_shape():
         views = {"window": (1,)} if window else {}
         views |= {"d_focal": (old.views,), "d_center": (1,), "d_camera_from_world": (1,)}
         sums = {"d_colors": (1,)} | ({"d_probe.absolute_means": (1,)} if old.is_probed else {})
+        drawn = views | {"image": (old.views,)}
         needed = {
-            "forward": ("render_forward", views | {"residuals": (old.views,)}),
-            "forward_alone": ("render_forward", views),
+            "forward": ("render_forward", drawn | {"residuals": (old.views,)}),
+            "forward_alone": ("render_forward", drawn),
             "backward": ("render_backward", views | sums),
             "project_backward": ("project_backward", views),
         }
