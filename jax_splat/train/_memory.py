@@ -19,7 +19,7 @@ from jax_splat.train._recipe import Recipe, outputs_of
 # A row, Adam's two moments, and the copies that a gradient or a refinement makes.
 _ROW_COPIES = 5
 _STRATEGY_BYTES = 100  # For each slot: statistics, random draws and indices.
-_LOSS_BYTES = 180  # For each pixel.
+_LOSS_BYTES, _GEOMETRY_LOSS_BYTES = 180, 40  # For each pixel.
 _EXCHANGE_BYTES = 20  # For each number of a splat that is sent or received, with its gradient.
 _FIXED_BYTES = 2**26
 # The rest is lost between allocations.
@@ -42,12 +42,13 @@ def step_bytes(recipe: Recipe, slots: int, height: int, width: int, devices: int
         10 + 2 * is_sloped + 3 * outputs["normal"] if is_projected else 14
     ) + 3 * has_probe
     pictures = views if views % devices else own_views
+    pixel_bytes = _LOSS_BYTES + _GEOMETRY_LOSS_BYTES * bool(recipe.surface or recipe.depth_maps)
     return (
         rows * (_ROW_COPIES * row_bytes + _STRATEGY_BYTES + probe_bytes)
         + (_EXCHANGE_BYTES * splat_numbers * own_views * slots if devices > 1 else 0)
         + drawing.residual_bytes
         + drawing.scratch_bytes
-        + _LOSS_BYTES * pictures * height * width
+        + pixel_bytes * pictures * height * width
         + _FIXED_BYTES
     )
 
