@@ -24,6 +24,9 @@ jax.config.update("jax_num_cpu_devices", 4)
 # Most tests spend their time compiling, here and in programs started here. See `optimized`.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"
 jax.config.update("jax_disable_most_optimizations", True)
+# The older emitters compile three times as fast. XLA aborts on a flag that it no longer has.
+if jax.__version_info__ < (0, 11):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 # The command line must leave the user's compilation cache alone, here and in programs started here.
 os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
 jax.config.update("jax_enable_compilation_cache", False)
