@@ -86,6 +86,11 @@ def test_a_ball_s_mesh_is_closed_coloured_and_within_a_quarter_of_a_pixel(made):
     assert misses.mean() < 0.015 and misses.max() < 0.1  # Grey would miss by over 0.2.
 
 
+def test_clear_pixels_beside_an_outline_do_not_shrink_the_ball(made):
+    # No disc reaches inside the unit sphere.
+    assert np.linalg.norm(made.vertices, axis=1).mean() > 1
+
+
 @pytest.mark.parametrize(
     ("lens", "options"),
     [
