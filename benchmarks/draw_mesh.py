@@ -1,11 +1,12 @@
 """The manual's picture of a mesh: its colours, its shape and its normals, from a capture's camera.
 
-python benchmarks/draw_mesh.py mesh.ply CAPTURE docs/images/mesh.jpg
+python benchmarks/draw_mesh.py mesh.ply CAPTURE docs/images/mesh.jpg --view 11
 
 It owes nothing to the renderer: each pixel shows the nearest of many points on the triangles.
 """
 
 import argparse
+import dataclasses
 
 import numpy as np
 import trimesh
@@ -14,7 +15,7 @@ from PIL import Image
 
 import jax_splat as js
 
-_ROUNDS, _POINTS = 12, 1_000_000
+_ROUNDS, _POINTS = 4, 1_000_000
 
 
 def panels(mesh: trimesh.Trimesh, camera: js.Camera) -> Float[np.ndarray, "3 H W 3"]:
@@ -46,6 +47,9 @@ def main() -> None:
     parser.add_argument("--view", type=int, default=0)
     flags = parser.parse_args()
     camera = js.io.load_capture(flags.capture).views[flags.view].camera
+    side = min(camera.height, camera.width)  # The middle square is drawn.
+    center = camera.center - np.array([camera.width - side, camera.height - side]) / 2
+    camera = dataclasses.replace(camera, center=center, height=side, width=side)
     picture = np.hstack(panels(trimesh.load(flags.mesh, process=False), camera))
     Image.fromarray(np.uint8(np.rint(255 * picture))).save(flags.picture, quality=88)
 
