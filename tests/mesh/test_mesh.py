@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 import jax_splat as js
 from jax_splat import cli
-from jax_splat.mesh import _survey
+from jax_splat.mesh import _survey, _views
 
 trimesh = pytest.importorskip("trimesh")
 
@@ -185,7 +185,10 @@ def test_files_hold_the_mesh_and_only_gltf_is_turned(made, tmp_path, name):
     np.testing.assert_allclose(read.visual.vertex_colors[:, :3] / 255, colors, atol=0.012)
 
 
-def test_the_command_meshes_from_an_orbit_or_a_capture_in_another_frame(tmp_path, capsys):
+def test_the_command_meshes_from_an_orbit_or_a_capture_in_another_frame(
+    tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(_views, "_ORBIT_VIEWS", 10)
     scene, output = tmp_path / "scene.ply", tmp_path / "mesh.ply"
     js.io.save(scene, ball(center=(-5, 0, 0)), offset=(5, 0, 0), footprint="ray")
     capture = tiny_capture.write(tmp_path / "capture", sizes=[(SIDE, SIDE)] * 9)
