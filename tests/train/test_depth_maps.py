@@ -106,7 +106,9 @@ def test_maps_that_cannot_be_trained_on_are_refused(change, message):
 def test_surfels_on_all_devices_learn_the_depth_resume_and_are_scored(tmp_path, capsys):
     folder, out = write(tmp_path / "capture"), tmp_path / "out"
     geometry = {"depth": "metric", "depth_unit": 0.002, "surface": True, "footprint": "surfel"}
-    settings = js.train.Settings(steps=40, max_gaussians=320, degree=0, views_per_step=4, **geometry)
+    settings = js.train.Settings(
+        steps=40, max_gaussians=320, degree=0, views_per_step=4, **geometry
+    )
     js.train.run(folder, out, settings, report=lambda at: True)
     assert "32×24 and 4 depth maps" in capsys.readouterr().out
 
