@@ -155,14 +155,14 @@ class Checkpoints:
 
     def _open(self) -> None:
         options = self._orbax.CheckpointManagerOptions(
-            max_to_keep=_KEPT,
+            preservation_policy=self._orbax.checkpoint_managers.LatestN(_KEPT),
             cleanup_tmp_directories=not self._has_failed,  # Its threads may be writing there.
             # Or its writers would wait minutes for a folder that could not be made.
             async_options=self._orbax.AsyncOptions(create_directories_asynchronously=False),
         )
         try:
             self._manager = self._orbax.CheckpointManager(self._folder, options=options)
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, AssertionError) as error:  # The last from orbax 0.11.
             raise ValueError(
                 f"a checkpoint in {self._folder} has a damaged _CHECKPOINT_METADATA: copy that "
                 "file again, or delete it."
