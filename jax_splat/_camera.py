@@ -28,6 +28,8 @@ class Camera(eqx.Module):
     symmetric camera is `(width / 2, height / 2)`.
 
     Attributes:
+        camera_from_world: The view matrix. The camera's x points right, y down and z forward.
+        focal, center: The focal lengths and the principal point, as `(x, y)` in pixels.
         model: "pinhole", "orthographic", "fisheye" or "equirectangular".
         distortion: In OpenCV's order: the first 4, 5 or 8 of `k1 k2 p1 p2 k3 k4 k5 k6` for a
             pinhole, and `k1 k2 k3 k4` for a fisheye.
@@ -158,7 +160,7 @@ class Camera(eqx.Module):
 
     @property
     def position(self) -> Float[Array, "*batch 3"]:
-        """In the world."""
+        """Where the camera stands in the world."""
         return poses.inverse(jnp.asarray(self.camera_from_world))[..., :3, 3]
 
     @property
@@ -172,7 +174,7 @@ class Camera(eqx.Module):
         return jnp.concatenate([top, bottom], axis=-2)
 
     def __getitem__(self, index: Any) -> "Camera":
-        """Indexes the batch axes."""
+        """`cameras[i]` indexes the batch axes."""
         if not (batch := self._batch_shape()):
             raise TypeError("this is one camera, with no axis to index: see jax_splat.stack.")
         members = (batch_member(leaf, batch, axes, index) for leaf, axes in self._own_axes())

@@ -30,7 +30,7 @@ def select(
     gaussians: Gaussians,
     rows: Bool[ArrayLike, " N"] | Integer[ArrayLike, " M"] | Sequence[int] | slice,
 ) -> Gaussians:
-    """The rows that a mask, a slice or indices name.
+    """Gives the scene of the Gaussians that a mask, a slice or indices name.
 
     A mask decides the result's size, so it cannot be traced. Indices can; one that is then out of
     range gives a row of NaN, which is never drawn.
@@ -40,7 +40,7 @@ def select(
 
 
 def concatenate(scenes: Iterable[Gaussians]) -> Gaussians:
-    """One scene with the rows of all.
+    """Joins scenes into one that has the Gaussians of all.
 
     If any has `Harmonics`, the others' colours become harmonics of the highest degree present.
     """

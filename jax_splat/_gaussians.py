@@ -55,13 +55,19 @@ class Harmonics(eqx.Module):
 
     @property
     def degree(self) -> int:
+        """The highest degree of the spherical harmonics, from 0 to 3."""
         return REST_SIZES.index(self.rest.shape[-2])
 
 
 class Gaussians(eqx.Module):
-    """N Gaussians, in the unconstrained form that an optimiser updates.
+    """A scene of N 3D Gaussians, in the unconstrained form that an optimiser updates.
 
-    `quats` are `wxyz` and may have any norm. `colors` is an array, used as it is, or `Harmonics`.
+    Attributes:
+        means: The centres, in the world.
+        log_scales: Logarithms of the standard deviations along each Gaussian's own axes.
+        quats: Rotations, as `wxyz` quaternions of any norm.
+        opacity_logits: The opacities are their sigmoids.
+        colors: An array of 1 to 512 channels, which are blended as they are, or `Harmonics`.
     """
 
     means: Float[Array, "*batch N 3"]
@@ -102,11 +108,11 @@ class Gaussians(eqx.Module):
         opacities: Float[ArrayLike, "*batch N"],
         colors: Float[ArrayLike, "*batch N C"] | Harmonics,
     ) -> "Gaussians":
-        """From standard deviations, and opacities in [0, 1].
+        """Makes a scene from standard deviations, and opacities in [0, 1].
 
         A scale of 0 and an opacity of 0 or 1 are moved just inside their range, so that values
         and gradients stay finite. `log_scales` and `opacity_logits` come out as float32.
-        Values that are further out get a warning, unless they are traced.
+        Values that look like logarithms or logits get a warning, unless they are traced.
         """
         _warn_outside("scales", scales, np.inf, "logarithms")
         _warn_outside("opacities", opacities, 1, "logits")
@@ -120,6 +126,7 @@ class Gaussians(eqx.Module):
 
     @property
     def count(self) -> int:
+        """The number of Gaussians, N."""
         return self.means.shape[-2]
 
     @property
@@ -129,10 +136,14 @@ class Gaussians(eqx.Module):
 
     @property
     def opacities(self) -> Float[Array, "*batch N"]:
+        """The opacities, from 0 to 1."""
         return jax.nn.sigmoid(self.opacity_logits)
 
     def __getitem__(self, index: Any) -> "Gaussians":
-        """Rows as in `select`, where one number gives a scene of one. Of a batch, its scenes."""
+        """`scene[rows]` takes rows as `select` does, and one number gives a scene of one row.
+
+        On a batch of scenes it indexes the batch, so `scenes[i]` is one scene.
+        """
         rows = self.means.shape[:-1]
         if any(leaf.shape[: len(rows)] != rows for leaf in jax.tree.leaves(self)):
             raise ValueError("the scene's fields have different batch axes: index each field.")
@@ -147,7 +158,7 @@ class Gaussians(eqx.Module):
     __iter__ = None
 
     def scaled(self, factor: Float[ArrayLike, ""]) -> "Gaussians":
-        """Every Gaussian `factor` times as large, about its own mean: 3DGS's scale modifier."""
+        """Resizes each Gaussian about its own mean, as 3DGS's scale modifier does."""
         if np.ndim(factor) != 0:
             raise ValueError(
                 f"factor has shape {list(np.shape(factor))}: pass one number, and use jax.vmap "

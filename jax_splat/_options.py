@@ -22,7 +22,8 @@ class Options(eqx.Module):
         blur: Variance, in pixels², that is added to every footprint.
         antialias: Lowers opacity by as much as `blur` widened the footprint.
         max_alpha: The most that one Gaussian can cover a pixel.
-        capacity: List entries to reserve per view. It changes speed and memory, never the result.
+        capacity: How many entries to reserve for each view's sorted lists of Gaussians. It changes
+            speed and memory, never the result.
         deterministic: Bit-identical gradients from run to run, for a slower backward pass.
         radial: Depth is the distance from the camera, not camera z, in `near`, `far`, the order and
             the outputs. A fisheye then sees past 90°. An equirectangular camera is always radial.

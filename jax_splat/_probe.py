@@ -9,7 +9,9 @@ from jax_splat._base.constants import MAX_COUNT
 
 
 class Probe(eqx.Module):
-    """An input to `render` or `rasterize` whose values do nothing. Its gradient holds:
+    """A dummy input to `render` or `rasterize`, whose gradient holds densification statistics.
+
+    Its values do nothing. The attributes below describe its gradient.
 
     Attributes:
         means: The gradient of each Gaussian's 2D mean, in pixels.

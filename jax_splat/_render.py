@@ -30,11 +30,12 @@ def render(
 
     Args:
         background: One value for each channel. Zero by default.
-        depth: Also gives camera z: the weighted mean of the Gaussians' `"center"` or of their
-            densest points along the ray (`"surface"`), or that point of the `"median"` Gaussian.
+        depth: Also gives a depth map. `"center"` is the weighted mean of the depths of the
+            Gaussians' centres, and `"surface"` that of their densest points along the pixel's ray.
+            `"median"` is that point of the Gaussian at which the pixel becomes half opaque.
         normal: Also gives unit normals in the camera's frame.
         depth_variance: Also gives the weighted variance of the depths that `depth` is the mean of.
-        window: Draws only this part of the picture.
+        window: Draws only this part of the image.
         probe: Changes nothing, but its gradient holds statistics for densification. See `Probe`.
         motion: Moves parts of the scene as they are drawn.
     """

@@ -15,12 +15,14 @@ from jax_splat._motion import Motion
 class Splats(eqx.Module):
     """Gaussians as one camera sees them, in pixels. A row that is not drawn is zero throughout.
 
-    The ray and surfel footprints are no ellipses in the picture. For them `means`, `conics`,
+    The ray and surfel footprints are not ellipses in the image. For them `means`, `conics`,
     `depths`, `depth_slopes`, `normals` and `period` are None, and the last five fields are set.
 
     Attributes:
+        means: The projected centres, as `(x, y)`.
         conics: `(a, b, c)` of the inverse covariance `[[a, b], [b, c]]`, blur included.
         opacities: Between 0 and 1, antialiasing included.
+        colors: As this camera sees them, with spherical harmonics evaluated.
         depths: Camera z, or the distance if depth is radial. It sets the order of blending.
         radii: Half the width and height of the footprint, rounded up. `rasterize` skips a row whose
             radius is 0, and takes the others' extents from `conics` and `opacities`.
@@ -73,7 +75,15 @@ class Stats(eqx.Module):
 
 
 class Rendering(eqx.Module):
-    """A picture, with the background already behind it, and how much of each pixel is covered."""
+    """The outputs of a render. A notebook shows the image, or a grid of a batch's first 16.
+
+    Attributes:
+        image: The blended colours, with the background already behind them.
+        alpha: How much of each pixel the Gaussians cover, from 0 to 1.
+        depth, normal, depth_variance: None unless they were asked for, and 0 where nothing is
+            drawn.
+        stats: How many Gaussians were visible or invalid.
+    """
 
     image: Float[Array, "*batch H W C"]
     alpha: Float[Array, "*batch H W"]

@@ -21,7 +21,9 @@ _MAX_PICKS = 256
 
 
 class Contributions(eqx.Module):
-    """Of each Gaussian, with `w` its weight at a pixel. All are 0 for one that is not drawn.
+    """What each Gaussian adds to an image, where `w` is its blending weight at a pixel.
+
+    All three are 0 for a Gaussian that is not drawn.
 
     Attributes:
         total: The sum of `w·mask` over the pixels.
@@ -77,7 +79,11 @@ def pick(
     options: Options = DEFAULT_OPTIONS,
     motion: Motion | None = None,
 ) -> Picks:
-    """The `count` Gaussians that weigh most at each pixel of a render. It has no derivative."""
+    """Finds the Gaussians that weigh most at each pixel of a render. It has no derivative.
+
+    Args:
+        count: How many to give for each pixel, up to 256.
+    """
     request, operands = scene_request(gaussians, camera, motion, Outputs(), window, options)
     request = dataclasses.replace(request, picks=static_int("count", count, 1, _MAX_PICKS))
     operation = dataclasses.replace(request.operation("pick"), has_derivatives=False)

@@ -13,7 +13,7 @@ from jax_splat.io._scene import info, load
 def load_in_frame(
     path: str | os.PathLike[str], capture: Capture, *, spz_ply_axes: bool = False
 ) -> Gaussians:
-    """The scene where the capture's cameras see it, whatever offsets the two have."""
+    """Loads a scene into the capture's coordinates, whatever offsets the two have."""
     scene = load(path, spz_ply_axes=spz_ply_axes)
     if scene.count == 0:
         raise ValueError(f"{path} holds no Gaussians: pass another scene.")

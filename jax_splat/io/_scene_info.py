@@ -16,7 +16,7 @@ class SceneInfo:
     Attributes:
         format: "ply", "compressed-ply", "splat", "spz", "sog" or "glb".
         count: Rows in the file, bad ones included.
-        degree: Of the harmonics in the file. `load` keeps at most degree 3.
+        degree: The degree of the file's spherical harmonics. `load` keeps at most degree 3.
         antialias: Whether the scene is meant to be drawn with `Options(antialias=True)`.
         offset: Add it to the loaded means to get the original coordinates. Normally zero.
         up: The axis of the loaded scene that points up, such as "z" or "-y", if the file says.

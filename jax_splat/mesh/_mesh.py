@@ -23,7 +23,7 @@ class Mesh:
     Attributes:
         faces: Rows of `vertices`, anticlockwise as seen from the cameras' side.
         colors: RGB from 0 to 1.
-        voxel_size, max_depth: Those that `extract` used.
+        voxel_size, max_depth: The two lengths that `extract` used, in the scene's units.
     """
 
     vertices: Float32[np.ndarray, "V 3"]

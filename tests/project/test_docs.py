@@ -13,6 +13,7 @@ import textwrap
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import jax
 import numpy as np
 import pytest
 import runs
@@ -22,7 +23,11 @@ import jax_splat as js
 from jax_splat import cli
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
+PAGES = [
+    "README.md",
+    "CHANGELOG.md",
+    *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md")),
+]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 
 
@@ -86,6 +91,14 @@ def test_the_readme_example_does_what_its_comments_say(run):
     np.testing.assert_allclose(along_colors, image.mean(), rtol=1e-4)
 
 
+def test_the_tutorial_fits_a_view_that_it_has_not_seen(run):
+    names = run("docs/tutorial.md")[-1]
+    photo = np.asarray(names["photo"])
+    assert names["gradient"].means.shape == (100, 3)
+    assert np.abs(names["eyes"] - np.asarray(names["camera"].position)).sum(axis=1).min() > 0.5
+    assert np.mean((names["fitted"] - photo) ** 2) < 0.02 * np.mean(photo**2)
+
+
 def test_the_additive_page_does_what_its_comments_say(run):
     names = run("docs/additive.md")[0]
     image = np.asarray(names["image"])
@@ -96,7 +109,9 @@ def test_the_additive_page_does_what_its_comments_say(run):
 
 def test_the_parts_page_does_what_its_comments_say(run):
     names = run("docs/parts.md")[-1]
-    images, still = np.asarray(names["images"]), np.asarray(names["still"])
+    images = np.asarray(names["images"])
+    cameras = js.stack([names["fixed"], names["wrist"]])
+    still = np.asarray(jax.vmap(js.render, in_axes=(None, 0))(names["scene"], cameras).image)
     assert images.shape == (8, 2, 48, 64, 3)
     np.testing.assert_allclose(images[0], still, atol=1e-5)
     assert np.abs(images[-1] - still).max(axis=(1, 2, 3)).min() > 0.1
@@ -188,7 +203,7 @@ def anchors(path):
 
 
 def broken_links(path):
-    for link in re.findall(r"\]\(([^)\s]+)[^)]*\)", re.sub(r"`[^`\n]*`", "", prose(path))):
+    for link in re.findall(r'(?:\]\(|<img src=")([^)"\s]+)', re.sub(r"`[^`\n]*`", "", prose(path))):
         parts = urlsplit(link)
         if parts.scheme:
             continue

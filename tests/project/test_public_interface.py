@@ -1,5 +1,8 @@
 """Programs and scripts that were written against a release keep working."""
 
+import ast
+import functools
+import inspect
 import pkgutil
 import re
 from pathlib import Path
@@ -11,6 +14,7 @@ from public_interface import (
     arguments_of,
     broken,
     current,
+    is_ours,
     printed,
     promises_of,
     python_promises,
@@ -54,22 +58,31 @@ def test_every_other_module_is_private():
     assert public == {"cli", "io", "mesh", "train", "viewer"}
 
 
-def test_the_reference_names_everything_public():
-    """Each name opens a table row, and its members and parameters are in the rows that it opens."""
-    rows = re.findall(r"^\| `(js[\w.]+)(.*)", REFERENCE.read_text("utf-8"), re.MULTILINE)
-    promises, missing = dict(python_promises()), []
-    public = [f"{prefix}.{name}" for prefix, module in MODULES.items() for name in module.__all__]
-    for name in public:
-        own = [head + rest for head, rest in rows if f"{head}.".startswith(f"{name}.")]
-        # What a class inherits is told once, with its base.
-        for base in re.findall(rf"{re.escape(name)}\[(\w+)\]", " ".join(promises)):
-            own += [head + rest for head, rest in rows if base in head.split(".")]
-        told = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", "`" + " `".join(own)))))
-        for path in promises:
-            if re.fullmatch(rf"{re.escape(name)}([.(][a-z].*)?", path):
-                missing += [] if told >= set(re.findall(r"\w+", path)) else [path]
+def test_the_reference_shows_everything_public():
+    """It shows docstrings and signatures, so any other member must be named in a text."""
+    page, promises = REFERENCE.read_text("utf-8"), dict(python_promises())
+    listed = re.findall(r"^::: jax_splat(\S+)$", page, re.MULTILINE)
+    public = {f"{p}.{name}": getattr(m, name) for p, m in MODULES.items() for name in m.__all__}
+    assert sorted(f"js{name}" for name in listed) == sorted([*public, "js.cli.main"])
+
+    @functools.cache
+    def documented(item):
+        """The names in its source that have a docstring."""
+        tree = ast.parse(inspect.getsource(item))
+        nodes = [n for n in ast.walk(tree) if isinstance(n, ast.ClassDef | ast.FunctionDef)]
+        return {node.name for node in nodes if ast.get_docstring(node)}
+
+    missing = [name for name, item in public.items() if item.__name__ not in documented(item)]
+    for path in promises:
+        owner, _, member = path.rpartition(".")
+        if owner in public and re.fullmatch(r"[a-z]\w*", member) and f"`{member}" not in page:
+            # What a class inherits is told once, with its base.
+            bases = [base for base in public[owner].__mro__ if is_ours(base)]
+            texts = " ".join(base.__doc__ or "" for base in bases)
+            is_told = f"{owner}({member})" in promises or re.search(rf"\b{member}[:,`]", texts)
+            if not (is_told or any(member in documented(base) for base in bases)):
+                missing.append(path)
     assert missing == []
-    assert [head for head, _ in rows if head not in promises] == []
 
 
 def draw(scene, size=1, *, fast=False): ...

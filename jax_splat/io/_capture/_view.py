@@ -31,7 +31,8 @@ class View:
         camera: The camera that matches `image()` pixel for pixel.
         split: "train", "val" or "test", or None where the capture does not say.
         extra: A pytree of arrays, which training hands on as `Target.extra`.
-        camera_id: Tells apart physical cameras whose intrinsics are equal, as COLMAP's number does.
+        camera_id: COLMAP's number for the physical camera, or None. It tells apart cameras whose
+            intrinsics are equal.
         is_undistorted: Whether distortion is taken out of `image()`, and a fisheye ends at 90°.
     """
 
