@@ -5,7 +5,8 @@
 namespace jax_splat {
 namespace {
 
-constexpr float kTwoTilesFrom = 2;  // Patches that a splat reaches on average.
+template <class P>
+constexpr float kTwoTilesFrom = P::kIsTraced ? 4 : 2;  // Patches that a splat reaches on average.
 
 // Many small splats give a tile nothing: they fall between its pixels, or on those that have
 // stopped. A kernel that prunes takes them out of the tile's list, so that the backward pass is
@@ -54,13 +55,14 @@ SPLAT_DEVICE void blend_tiles(const BlendArguments& a, const WarpPlace& place, T
 }
 
 template <class P, bool kKeepsTransmittance, bool kMayPrune>
-__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 && !P::kHasRays ? 6 : 4)
+__global__ void __launch_bounds__(kBlendThreads,
+                                  P::kValues > 4 || P::kMayFollowRays ? 4 : 6 - P::kHasRays)
     blend_kernel(const __grid_constant__ BlendArguments a) {
   await_previous_kernel();
   __shared__ WalkStorage<P, kMayPrune> storage[kBlendWarps];
   const WarpPlace place(a);
   WalkStorage<P, kMayPrune>& own = warp_element(storage);
-  with_tiles<P>(place, kTwoTilesFrom,
+  with_tiles<P>(place, kTwoTilesFrom<P>,
                 [&](auto tiles) { blend_tiles<kKeepsTransmittance>(a, place, tiles, own); });
 }
 
@@ -83,7 +85,7 @@ void blend(Device& device, const BlendArguments& a) {
                               : blend_kernel<P, kAlways, false>);
     launch(device, kernel, blend_blocks(a.job), kBlendThreads, a);
   };
-  if (!a.with_plain_traced_pass(run)) a.with_pass(run);
+  if (!a.with_quick_traced_pass(run)) a.with_pass(run);
 }
 
 }  // namespace jax_splat

@@ -240,15 +240,20 @@ SPLAT_DEVICE void blend_tiles(const BlendBackwardArguments& a, const WarpPlace& 
 
 // One kernel makes both deterministic walks, so that they round their terms alike.
 template <class P, bool kIsDeterministic>
-__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 && !P::kHasRays ? 4 : 3)
+__global__ void __launch_bounds__(kBlendThreads, P::kValues <= 4 && !P::kMayFollowRays ? 4 : 3)
     blend_backward_kernel(const __grid_constant__ BlendBackwardArguments a) {
   await_previous_kernel();
   __shared__ Storage<P> storage[kBlendWarps];
   const WarpPlace place(a);
   if (place.patch.begin == place.patch.end) return;
   Storage<P>& own = warp_element(storage);
-  with_tiles<P>(place, kTwoTilesFrom,
-                [&](auto tiles) { blend_tiles<kIsDeterministic>(a, place, tiles, own); });
+  const auto run = [&](auto tiles) { blend_tiles<kIsDeterministic>(a, place, tiles, own); };
+  // A traced pixel costs so much that a second tile loses more than it shares.
+  if constexpr (P::kIsTraced) {
+    run(TileStack<1>(place));
+  } else {
+    with_tiles<P>(place, kTwoTilesFrom, run);
+  }
 }
 
 }  // namespace
@@ -261,7 +266,7 @@ void blend_backward(Device& device, const BlendBackwardArguments& a) {
                                                    : blend_backward_kernel<P, true>,
            blend_blocks(a.job), kBlendThreads, a);
   };
-  if (a.is_probed || !a.with_plain_traced_pass(run)) a.with_backward_pass(run);
+  if (a.is_probed || !a.with_quick_traced_pass(run)) a.with_backward_pass(run);
 }
 
 }  // namespace jax_splat

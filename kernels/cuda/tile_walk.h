@@ -75,7 +75,7 @@ struct TileStack {
 // Other passes lack the registers for two tiles.
 template <class P>
 constexpr int kMostTiles =
-    P::kValues <= 4 && !P::kIsWide && !P::kWraps && P::Footprint::kOccludes ? 2 : 1;
+    P::kValues <= 4 && !P::kIsWide && !P::kWraps && !P::kHasRays && P::Footprint::kOccludes ? 2 : 1;
 
 // Calls run(tiles). Where splats reach at least that many patches on average, half of the warps
 // take two tiles each, since a splat is then read once for both. The result is the same.
@@ -184,8 +184,10 @@ class TileWalk {
   SPLAT_DEVICE bool next(uint32_t live_lanes, Blend blend) {
     if (fetched_ == 0 || !live_lanes) return false;
     // Few splats are opaque enough to be clamped. The margin is for the rounding of exp2 and log2.
-    const bool may_clamp =
-        kMostTiles<P> == 1 || ballot(record_.splat.log2_opacity > log2(rules_.max_alpha) - 1e-5f);
+    const float log2_opacity = record_.splat.log2_opacity;
+    bool is_special = log2_opacity > log2(rules_.max_alpha) - 1e-5f;
+    if constexpr (P::kIsTraced) is_special |= record_.trace.may_reach_camera_plane(log2_opacity);
+    const bool may_clamp = kMostTiles<P> == 1 || ballot(is_special);
     const int count = stage(live_lanes);
     fetch();
     BlendRules unclamped = rules_;

@@ -112,7 +112,7 @@ struct alignas(16) AdditiveRecord {
 static_assert(offsetof(AdditiveRecord, color) == offsetof(Record, values));
 
 struct Additive {
-  static constexpr bool kOccludes = false, kWraps = false, kIsTraced = false;
+  static constexpr bool kOccludes = false, kWraps = false, kIsTraced = false, kHasRays = false;
 
   struct InTile : CenteredSplat {
     uint32_t pixels;  // Those inside the splat's box.

@@ -8,6 +8,7 @@
 //   kWraps        Whether they may repeat across the picture.
 //   kIsTraced     Whether they depend on a pixel's ray. If so, its `at` gives a pixel's place in a
 //                 splat, and `InTile` has no rows.
+//   kHasRays      Whether it reads those rays from an array.
 //   InTile        One splat as one tile sees it, all floats or bits, with these members:
 //     of(record, corner of the tile, period)
 //     row_at(row)               Its `Row`. Rows and columns count from the anchor.
@@ -125,8 +126,9 @@ SPLAT_INLINE Sample<Real> sample(const InTile& splat, Real column, Real row) {
 struct BlendRules {
   float max_alpha;
   bool is_median, is_sloped, is_radial, has_variance;
-  bool follows_rays;      // They have a gradient or a tangent.
-  bool may_clamp = true;  // False for splats that are known not to reach `max_alpha`.
+  bool follows_rays;  // They have a gradient or a tangent.
+  // False for splats that are known not to reach `max_alpha`, nor if traced the camera's plane.
+  bool may_clamp = true;
 };
 
 // One splat's share of one pixel.
@@ -142,7 +144,7 @@ struct Layer {
 // Alpha compositing, front to back. `transmittance` is as if blending never stopped. It only falls,
 // so a pixel has stopped for good once it is at kMinTransmittance or below, and needs no flag.
 struct Occluding {
-  static constexpr bool kOccludes = true, kWraps = false, kIsTraced = false;
+  static constexpr bool kOccludes = true, kWraps = false, kIsTraced = false, kHasRays = false;
 
   template <class Real>
   SPLAT_INLINE static Layer<Real> composite(Real& transmittance, Real raw_alpha, BlendRules rules) {

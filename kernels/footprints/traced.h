@@ -26,6 +26,11 @@ struct alignas(16) Trace {
   Mat3 frame;  // From a ray to the pinhole's homogeneous coordinates. Only if there are rays.
 
   SPLAT_INLINE static int quads(bool has_rays) { return has_rays ? 5 : 2; }
+
+  // Without rays. If not, α is below kMinAlpha wherever w is 0 or less.
+  SPLAT_INLINE bool may_reach_camera_plane(float log2_opacity) const {
+    return reach_squared(log2_opacity) * (dot(tilt, tilt) + thickness) > 0.5f;
+  }
 };
 
 struct TracedRecord : Record {
@@ -53,9 +58,9 @@ struct TracedSplat {
   Vec2 to_v;  // From a ray's y and z.
   Vec2 tilt;
   float thickness;
-  Vec2 offset;  // From the mean to the anchor's first pixel.
   float x_to_v;
   Vec3 to_ahead;
+  Vec2 offset;  // From the mean to the anchor's first pixel.
   float period, frequency;
   Whitening whitening;
 
@@ -72,9 +77,9 @@ struct TracedSplat {
             {v.y, v.z},
             trace.tilt,
             trace.thickness,
-            {offset.x, record.is_filtered ? offset.y : kTooFarToWin},
             v.x,
             record.has_rays ? trace.frame.z : Vec3{0, 0, 1},
+            {offset.x, record.is_filtered ? offset.y : kTooFarToWin},
             period,
             period == 0 ? 0 : 1 / period,
             w};
@@ -239,11 +244,12 @@ struct PlainRowSums {
   }
 };
 
-// `Traced` draws both footprints under any lens. The other two are the same with fewer cases.
-template <bool kPlain, bool kThick, bool kFilter>
+// `Traced` draws both footprints under any lens. The others are the same with fewer cases: one
+// footprint, no wrapping, and no derivative of the rays.
+template <bool kRays, bool kThick, bool kFilter>
 struct TracedAs : Occluding {
-  static constexpr bool kIsTraced = true, kWraps = !kPlain;
-  static constexpr bool kIsPlain = kPlain, kIsThick = kThick, kMayFilter = kFilter;
+  static constexpr bool kIsTraced = true, kHasRays = kRays, kWraps = kThick && kFilter;
+  static constexpr bool kIsThick = kThick, kMayFilter = kFilter;
 
   using InTile = TracedSplat;
 
@@ -255,17 +261,18 @@ struct TracedAs : Occluding {
     Hit<TracedAs, Real> hit{};
     hit.splat = &splat, hit.is_sloped = rules.is_sloped, hit.is_radial = rules.is_radial;
     const Vector3<Real> own =
-        kIsPlain ? Vector3<Real>{fma(all(splat.to_u.x), column,
-                                     fma(all(splat.to_u.y), row, all(splat.to_u.z))),
-                                 fma(all(splat.to_v.x), row, all(splat.to_v.y)), all(1)}
-                 : splat.whiten(ray);
+        !kHasRays ? Vector3<Real>{fma(all(splat.to_u.x), column,
+                                      fma(all(splat.to_u.y), row, all(splat.to_u.z))),
+                                  fma(all(splat.to_v.x), row, all(splat.to_v.y)), all(1)}
+                  : splat.whiten(ray);
     hit.u = own.x, hit.v = own.y, hit.ahead = own.z, hit.forward = rules.is_radial ? all(1) : ray.z;
     const Real w = fma(all(-splat.tilt.x), own.x, fma(all(-splat.tilt.y), own.y, own.z));
     const Real r2 = fma(own.x, own.x, own.y * own.y);
     // The constant keeps all that follows finite for a ray along a flat Gaussian.
     const Real flat = fma(w, w, all(1e-14f));
     Real inverse = reciprocal(kIsThick ? fma(all(splat.thickness), r2, flat) : flat);
-    hit.log2_alpha = w > 0 ? fma(-r2, inverse, all(splat.log2_opacity)) : all(-INFINITY);
+    hit.log2_alpha = fma(-r2, inverse, all(splat.log2_opacity));
+    if (kHasRays || rules.may_clamp) hit.log2_alpha = w > 0 ? hit.log2_alpha : all(-INFINITY);
 
     if constexpr (kMayFilter) {
       Vector2<Real>& offset = hit.offset = {column + splat.offset.x, row + splat.offset.y};
@@ -277,7 +284,7 @@ struct TracedAs : Occluding {
       const Real filtered =
           fma(fall * offset.x, offset.x, fma(fall * offset.y, offset.y, all(splat.log2_opacity)));
       hit.is_filtered = filtered > hit.log2_alpha;
-      if constexpr (!kIsPlain) hit.is_filtered &= (ray.x != 0) | (ray.y != 0) | (ray.z != 0);
+      if constexpr (kHasRays) hit.is_filtered &= (ray.x != 0) | (ray.y != 0) | (ray.z != 0);
       hit.log2_alpha = hit.unless_filtered(hit.log2_alpha, filtered);
       inverse = hit.unless_filtered(inverse);
     }
@@ -286,8 +293,10 @@ struct TracedAs : Occluding {
   }
 };
 
-using Traced = TracedAs<false, true, true>;
-using PlainRay = TracedAs<true, true, false>;
-using PlainSurfel = TracedAs<true, false, true>;
+using Traced = TracedAs<true, true, true>;
+template <bool kRays>
+using OnlyRay = TracedAs<kRays, true, false>;
+template <bool kRays>
+using OnlySurfel = TracedAs<kRays, false, true>;
 
 }  // namespace jax_splat

@@ -74,15 +74,18 @@ struct PassArguments {
     });
   }
 
-  // The same for traced colours that need no rays, and otherwise false. These passes give the same
-  // picture faster, and only CUDA compiles them.
+  // The same for the common traced cases, and otherwise false. These passes give the same picture
+  // faster, and only CUDA compiles them.
   template <class Run>
-  bool with_plain_traced_pass(Run run) const {
+  bool with_quick_traced_pass(Run run) const {
     const Options& o = job.options;
-    if (!o.is_traced() || o.has_rays || is_wide || o.depth != Depth::kNone || o.extras)
+    if (!o.is_traced() || o.wraps || job.d_rays || is_wide || o.depth != Depth::kNone || o.extras)
       return false;
-    o.drawing == Drawing::kRay ? run(Pass<PlainRay, Colors<3>>{})
-                               : run(Pass<PlainSurfel, Colors<3>>{});
+    const auto run_with = [&](auto rays) {
+      o.drawing == Drawing::kRay ? run(Pass<OnlyRay<decltype(rays)::value>, Colors<3>>{})
+                                 : run(Pass<OnlySurfel<decltype(rays)::value>, Colors<3>>{});
+    };
+    o.has_rays ? run_with(std::true_type{}) : run_with(std::false_type{});
     return true;
   }
 
@@ -134,10 +137,10 @@ class SplatReader {
     if constexpr (P::kIsTraced) {
       using F = typename P::Footprint;
       const Options& options = a_.job.options;
-      const bool has_rays = P::kHasRays && options.has_rays;
+      const bool has_rays = P::kWraps ? options.has_rays : P::kHasRays;
       return TracedRecord{record(index), load_quads<Trace>(traces_, index, Trace::quads(has_rays)),
                           has_rays,
-                          F::kIsPlain ? F::kMayFilter : options.drawing == Drawing::kSurfel};
+                          P::kWraps ? options.drawing == Drawing::kSurfel : F::kMayFilter};
     } else {
       return record(index);
     }
@@ -269,7 +272,7 @@ struct BlendBackwardArguments : PassArguments {
   template <class P>
   SPLAT_INLINE void store_pixel(uint32_t view, const Viewport& viewport, int column, int row,
                                 const PixelGradient<P, float>& pixel) const {
-    if constexpr (P::kHasRays) {
+    if constexpr (P::kMayFollowRays) {
       if (!job.d_rays || accumulation == Accumulation::kBounds || !viewport.draws(column, row))
         return;
       Vec3& sum = reinterpret_cast<Vec3*>(job.d_rays[view])[pixel_index(viewport, column, row)];

@@ -22,7 +22,7 @@ struct Pass {
   static constexpr bool kIsSloped = (kHasVariance || ... || std::is_same_v<Others, SlopedDepth>);
   static constexpr bool kHasExtras = sizeof...(Others) > 1;
   static constexpr bool kWraps = Footprint::kWraps, kIsTraced = Footprint::kIsTraced;
-  static constexpr bool kHasRays = std::is_same_v<Footprint, Traced>;
+  static constexpr bool kHasRays = Footprint::kHasRays, kMayFollowRays = kHasRays && kWraps;
   // The gradient of a period is found as a probe's sums are, and kept with them.
   static constexpr bool kIsProbed = kWraps;
 

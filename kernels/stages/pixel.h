@@ -65,7 +65,7 @@ struct PixelGradient {
   Real behind;  // The part of the loss that comes from the splats and background still ahead.
   Real d_sums[P::kChannels];
   OnlyIf<P::kHasVariance, Real> pivot;  // Its mean depth.
-  OnlyIf<P::kHasRays, Vector3<Real>> d_ray;
+  OnlyIf<P::kMayFollowRays, Vector3<Real>> d_ray;
 
   // It gives `at` its pivot.
   template <class At>
@@ -89,7 +89,7 @@ struct PixelGradient {
     auto has_gradient = layer.is_live;
     if (rules.may_clamp) has_gradient &= raw_alpha <= rules.max_alpha;
     const LayerGradient<P, Real> d{has_gradient ? log_alpha : Real{}, weight};
-    if constexpr (P::kHasRays) {
+    if constexpr (P::kMayFollowRays) {
       if (rules.follows_rays)
         d_ray = d_ray + at.ray_gradient(hit_gradient(d, at, values, d_sums, rules));
     }

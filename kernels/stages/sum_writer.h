@@ -5,6 +5,11 @@
 
 namespace jax_splat {
 
+template <class Footprint>
+constexpr int kTraceNumbers = 0;
+template <bool kRays, bool kThick, bool kFilter>
+constexpr int kTraceNumbers<TracedAs<kRays, kThick, kFilter>> = !kFilter ? 4 : (kThick ? 8 : 6);
+
 // For one view. A splat's sums are handled as quads, in the order of `Moments`, and then its extras
 // or its wide colours, its `TraceMoments`, and a probe's sums if `Moments` has no room for them.
 template <class P>
@@ -13,12 +18,8 @@ class SumWriter {
   static constexpr int kFirstValue = P::kIsWide ? 8 : kShapeMoments;
   static constexpr int kValuesEnd = kFirstValue + P::kValues;
   static constexpr int kFirstTrace = 4 * divide_up(kValuesEnd, 4);
-  // A plain pass leaves the last ones zero.
-  static constexpr int kTraceEnd =
-      kFirstTrace + (P::kHasRays                                          ? 8
-                     : std::is_same_v<typename P::Footprint, PlainSurfel> ? 6
-                                                                          : 4) *
-                        P::kIsTraced;
+  // A pass for one footprint leaves the last ones zero.
+  static constexpr int kTraceEnd = kFirstTrace + kTraceNumbers<typename P::Footprint>;
   static constexpr bool kHasAbsoluteQuad = P::kIsProbed && (P::kIsSloped || P::kWraps);
   static constexpr int kFirstAbsolute = kHasAbsoluteQuad ? kTraceEnd : kFirstValue + P::kDepth + 1;
   static constexpr int kNumbers = P::kIsProbed   ? kFirstAbsolute + 2 + P::kWraps

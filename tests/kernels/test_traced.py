@@ -89,6 +89,20 @@ def test_a_picture_is_the_same_with_any_outputs_capacity_and_window(footprint):
 
 
 @pytest.mark.sanitizer
+@TRACED
+def test_a_lens_that_is_held_fixed_gives_the_same_picture_and_gradients(footprint):
+    view = VIEW._replace(model="fisheye").having(footprint=footprint)
+    inputs, seeds = inputs_for(view), scenes.cotangents(view)
+    rows = {name: x for name, x in inputs.items() if name in scenes.ROW_FIELDS}
+    got = jax.jit(
+        lambda x, lens: scenes.with_gradients(lambda x: scenes.draw(lens | x, view), x, seeds)
+    )(rows, inputs)
+    outputs, gradients = scenes.draw_with_gradients(inputs, view, seeds)
+    scenes.assert_close(got[0], outputs, scenes.OUTPUT_ERROR)
+    scenes.assert_close(got[1], {name: gradients[name] for name in rows}, scenes.GRADIENT_ERROR)
+
+
+@pytest.mark.sanitizer
 def test_cameras_that_share_a_lens_add_up_its_gradient():
     view = VIEW.having(footprint="ray")
     inputs = inputs_for(view, {"distortion": scenes.RATIONAL})
