@@ -38,8 +38,8 @@ _STAGES = {
     "blend_kernel": "blend",
     "AdditivePackArguments": "pack",
     "additive_backward_kernel": "gather",
-    "AdamArguments": "Adam",
-    "blur_kernel": "SSIM's blur",
+    "adam_kernel": "Adam",
+    "window_kernel": "SSIM",
     "ClearMoments": "clear",
     "emset": "clear",
 }

@@ -9,10 +9,6 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from jax_splat._ffi import native
 
 _Rows = Float[Array, "N *row"]
-_NAMES = {
-    "operands": "values firsts seconds gradient is_used step",
-    "results": "new_values new_firsts new_seconds",
-}
 
 
 class AdamStep(NamedTuple):
@@ -26,24 +22,45 @@ class AdamStep(NamedTuple):
     columns: ArrayLike = jnp.inf
 
 
+class RestGradient(NamedTuple):
+    """One view's gradient of `Harmonics.rest`, which the kernel finds from that of `base`."""
+
+    d_base: Float[Array, "N 3"]
+    means: Float[Array, "N 3"]
+    camera_from_world: Float[Array, "4 4"]
+
+
 def adam_rows(
     values: _Rows,
     firsts: _Rows,
     seconds: _Rows,
-    gradient: _Rows,
+    gradient: _Rows | RestGradient,
     is_used: Bool[Array, " N"],
     step: AdamStep,
 ) -> tuple[_Rows, _Rows, _Rows]:
-    """The new values and moments, all float32. A number that would stop being finite is kept."""
+    """The new values and moments, all float32. A number that would stop being finite is kept.
+
+    If the moments are empty arrays, the values move by the rate times the gradient.
+    """
     rate, first_decay, second_decay, epsilon, number, columns = map(jnp.float32, step)
-    # The corrections for starting from zero, moved onto the two constants.
-    spread = jnp.sqrt(1 - second_decay**number)
-    rate, epsilon = rate * spread / (1 - first_decay**number), epsilon * spread
+    updated = {"values": values}
+    if firsts.size:
+        updated |= {"firsts": firsts, "seconds": seconds}
+        # The corrections for starting from zero, moved onto the two constants.
+        spread = jnp.sqrt(1 - second_decay**number)
+        rate, epsilon = rate * spread / (1 - first_decay**number), epsilon * spread
     numbers = jnp.stack([rate, first_decay, second_decay, epsilon, columns])
-    values, firsts, seconds = jax.ffi.ffi_call(
+    read = gradient._asdict() if isinstance(gradient, RestGradient) else {"gradient": gradient}
+    operands = updated | read | {"is_used": is_used, "step": numbers}
+    values, *moments = jax.ffi.ffi_call(
         native.versioned("adam"),
-        [jax.typeof(values)] * 3,
-        input_output_aliases={0: 0, 1: 1, 2: 2},
+        [jax.typeof(values)] * len(updated),
+        input_output_aliases={i: i for i in range(len(updated))},
         vmap_method="sequential",
-    )(values, firsts, seconds, gradient, is_used, numbers, **_NAMES)
+    )(
+        *operands.values(),
+        operands=" ".join(operands),
+        results=" ".join(f"new_{name}" for name in updated),
+    )
+    firsts, seconds = moments or (firsts, seconds)
     return values, firsts, seconds

@@ -3,11 +3,13 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
@@ -26,11 +28,12 @@ from jax_splat.train._ranges import check_seed
 from jax_splat.train._recipe import Recipe, outputs_of
 from jax_splat.train._slots import channels_of
 from jax_splat.train._state import State, off_mesh, photo_count
-from jax_splat.train._step import step
-from jax_splat.train._target import Target
+from jax_splat.train._step import optimized, refined_if_due
+from jax_splat.train._target import Target, check_targets
 
 # Steps between reports, which wait for the device: about a tenth of a second or more.
 _REPORT_STEPS = {"cpu": 5, "gpu": 100}
+_PLANNED_STEPS = 4096
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,12 +124,17 @@ def fit(
     )
     # Placed as the step's own total is, or the second step would compile again.
     zero = jnp.zeros_like(state.step, jnp.float32)
-    advance, total, reported = _compiled_step(recipe), zero, first
+    programs, total, reported = _programs(recipe), zero, first
+    is_due = _due_steps(programs.are_due, first)
     with contextlib.closing(targets):
         for done in range(first + 1, recipe.steps + 1):
-            state, total, count = advance(state, total, _next_targets(targets, state))
+            target = _next_targets(targets, state)
+            # Before the first step too, so that all is compiled and checked when the run begins.
+            if next(is_due) or done == first + 1:
+                state = programs.refine(state)
+            state, total = programs.optimize(state, total, target)
             if done in (first + 1, recipe.steps) or done % _REPORT_STEPS[platform] == 0:
-                progress = _checked(state, total, count, done - reported)
+                progress = _checked(state, total, done - reported)
                 total, reported = zero, done
                 if report is not None and report(progress):
                     break
@@ -157,19 +165,42 @@ def _unhalted(state: State) -> State:
     return dataclasses.replace(state, halted=state.halted & False)
 
 
+class _Programs(NamedTuple):
+    """`step` in parts, so that the host need not wait to hear whether a refinement is due."""
+
+    are_due: Any
+    refine: Any
+    optimize: Any
+
+
 @functools.lru_cache(maxsize=4)
-def _compiled_step(recipe: Recipe) -> Callable[..., Any]:
-    def advance(state: State, total: Float[Array, ""], targets: Target) -> Any:
-        state, loss = step(state, targets, recipe)
-        return state, total + loss, state.visible_count
+def _programs(recipe: Recipe) -> _Programs:
+    def optimize(state: State, total: Float[Array, ""], targets: Target) -> Any:
+        check_targets(targets)
+        state, loss = optimized(state, targets, recipe)
+        return state, total + loss
 
     # XLA would otherwise choose among ways to sum by timing them, anew in each process.
     repeatable = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
     options = repeatable if recipe.options.deterministic else None
-    return jax.jit(advance, donate_argnums=0, compiler_options=options)
+    compiled = functools.partial(jax.jit, donate_argnums=0, compiler_options=options)
+    return _Programs(
+        jax.jit(jax.vmap(lambda step: recipe.strategy.is_due(step, recipe.steps))),
+        compiled(lambda state: refined_if_due(state, recipe)),
+        compiled(optimize),
+    )
 
 
-def _checked(state: State, total: Any, count: Any, steps: int) -> Progress:
+def _due_steps(are_due: Callable[[np.ndarray], Array], first: int) -> Iterator[bool]:
+    for start in itertools.count(first, _PLANNED_STEPS):
+        yield from are_due(np.arange(start, start + _PLANNED_STEPS, dtype=np.int32)).tolist()
+
+
+_visible_count = jax.jit(lambda state: state.visible_count)
+
+
+def _checked(state: State, total: Any, steps: int) -> Progress:
+    count = _visible_count(state)
     done, halted, total, count = jax.device_get((state.step, state.halted, total, count))
     if halted:
         raise TrainingError(

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Int
 
 from jax_splat import Harmonics
 from jax_splat._base.constants import rest_size
-from jax_splat._ffi.adam import AdamStep, adam_rows
+from jax_splat._ffi.adam import AdamStep, RestGradient, adam_rows
 from jax_splat.train._model import trained
 from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._slots import accepted, changed, every_field, is_used, map_rows
@@ -124,9 +124,10 @@ def _by_adam(
     rows = is_used(state.scene) & is_good
     on_slots, on_photos = (_adam_kernel(state.mesh, is_split) for is_split in (True, False))
     steps = _adam_steps(state, moments.count + 1, rest_rows, recipe)
-    trees = state.parameters, moments.mu, moments.nu, gradient
+    slopes = jax.tree.leaves(gradient, is_leaf=lambda node: isinstance(node, RestGradient))
+    leaves = *map(jax.tree.leaves, (state.parameters, moments.mu, moments.nu)), slopes
     results = []
-    for i, (step, *arrays) in enumerate(zip(steps, *map(jax.tree.leaves, trees), strict=True)):
+    for i, (step, *arrays) in enumerate(zip(steps, *leaves, strict=True)):
         if not arrays[0].size:
             results.append(arrays[:3])
         elif i < len(jax.tree.leaves(state.scene)):
@@ -134,7 +135,7 @@ def _by_adam(
         else:
             results.append(on_photos(*arrays, jnp.full(len(arrays[0]), is_good), step))
     parameters, firsts, seconds = map(
-        jax.tree.structure(gradient).unflatten, zip(*results, strict=True)
+        jax.tree.structure(state.parameters).unflatten, zip(*results, strict=True)
     )
     return parameters, optax.ScaleByAdamState(moments.count + is_good, firsts, seconds)
 

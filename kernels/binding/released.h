@@ -40,7 +40,7 @@ constexpr ReleasedTarget kReleasedTargets[] = {
     {"additive_forward_v3", &kAdditiveForward, "window " FLAT(""), DRAWN},
     {"additive_backward_v3", &kAdditiveBackward, "window " FLAT("") PICTURE("d_"),
      "d_window " FLAT("d_")},
-    {"blur_v3", &kBlurForward, "planes", "blurred"},
+    {"blur_v3", &kBlur, "planes", "blurred"},
     {"adam_v3", &kAdam, "values firsts seconds gradient is_used step",
      "new_values new_firsts new_seconds"},
 };

@@ -22,7 +22,7 @@ struct Target {
 extern const Target kRenderForward, kRenderBackward, kProjectForward, kProjectBackward,
     kRasterizeForward, kRasterizeBackward, kAdditiveForward, kAdditiveBackward, kRenderTangent,
     kProjectTangent, kRasterizeTangent, kAdditiveTangent, kContributionsForward, kPickForward,
-    kBlurForward, kBlurBackward, kAdam;
+    kSsim, kBlur, kAdam;
 
 struct NamedTarget {
   const char* name;
@@ -44,8 +44,7 @@ constexpr NamedTarget kTargets[] = {
     {"additive_tangent", &kAdditiveTangent},
     {"contributions_forward", &kContributionsForward},
     {"pick_forward", &kPickForward},
-    {"blur_forward", &kBlurForward},
-    {"blur_backward", &kBlurBackward},
+    {"ssim", &kSsim},
     {"adam", &kAdam},
 };
 

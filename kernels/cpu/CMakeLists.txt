@@ -1,5 +1,6 @@
 nanobind_add_module(_jax_splat_cpu NOMINSIZE
-  module.cc device.cc project.cc project_tangent.cc bin.cc sort.cc blend.cc blur.cc)
+  module.cc device.cc project.cc project_tangent.cc bin.cc sort.cc blend.cc
+  window.cc adam.cc)
 target_link_libraries(_jax_splat_cpu PRIVATE binding)
 
 # Blending is compiled once per vector width, and the width is chosen at run time.

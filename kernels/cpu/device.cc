@@ -84,6 +84,5 @@ template void for_each_row(Device&, const AdditivePackArguments&);
 template void for_each_row(Device&, const MarkListedArguments&);
 template void for_each_row(Device&, const PackTangentArguments<FromSplatTangents>&);
 template void for_each_row(Device&, const PackTangentArguments<FromAdditiveTangents>&);
-template void for_each_row(Device&, const AdamArguments&);
 
 }  // namespace jax_splat

@@ -1,6 +1,6 @@
 nanobind_add_module(_jax_splat_cuda NOMINSIZE
   module.cc device.cu project.cu project_backward.cu project_tangent.cu bin.cu split.cu sort.cu
-  blend.cu blend_backward.cu blend_tangent.cu weights.cu additive_backward.cu blur.cu)
+  blend.cu blend_backward.cu blend_tangent.cu weights.cu additive_backward.cu window.cu adam.cu)
 target_link_libraries(_jax_splat_cuda PRIVATE binding)
 target_include_directories(_jax_splat_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 

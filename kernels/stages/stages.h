@@ -9,8 +9,6 @@
 #include "stages/projecting.h"
 #include "stages/sum_writer.h"
 #include "stages/weights.h"
-#include "training/adam.h"
-#include "training/blur.h"
 
 namespace jax_splat {
 
@@ -36,8 +34,8 @@ void project_backward(Device& device, const ProjectBackwardArguments<Source>& ar
 
 void project_tangent(Device& device, const ProjectTangentArguments& arguments);
 
-// For the kinds of work in packing.h, tangents.h, probing.h, deterministic.h, additive.h and
-// adam.h: calls them for each group and row.
+// For the kinds of work in packing.h, tangents.h, probing.h, deterministic.h and additive.h: calls
+// them for each group and row.
 template <class Work>
 void for_each_row(Device& device, const Work& work);
 
@@ -61,7 +59,5 @@ void pick(Device& device, const PickArguments& arguments);
 
 // The derivative of all passes of the additive footprint.
 void sum_additive_backward(Device& device, const AdditiveBackwardArguments& arguments);
-
-void blur(Device& device, const BlurArguments& arguments);
 
 }  // namespace jax_splat

@@ -4,79 +4,76 @@
 // use.
 #pragma once
 
-#include "stages/floats.h"
+#include "math/affine.h"
+#include "math/harmonics.h"
 
 namespace jax_splat {
+
+struct Device;
 
 // In the order of jax_splat/_ffi/adam.py, which folds the corrections for bias into rate and
 // epsilon.
 struct AdamStep {
   float rate, first_decay, second_decay, epsilon;
   float columns;  // Only this many numbers at the start of each row are updated.
+
+  // A number that would stop being finite is kept.
+  SPLAT_INLINE void apply(float gradient, float& value, float& first, float& second) const {
+    const float m = first_decay * first + (1 - first_decay) * gradient;
+    const float v = second_decay * second + (1 - second_decay) * gradient * gradient;
+    const float moved = value - rate * m / (sqrtf(v) + epsilon);
+    // By bits, since a compiler would make a branch of three choices, and not vectorise.
+    const uint32_t is_good = -uint32_t(is_finite(v) & is_finite(moved));
+    const auto accept = [&](float& old, float given) SPLAT_LAMBDA {
+      old = bit_cast<float>((bit_cast<uint32_t>(given) & is_good) |
+                            (bit_cast<uint32_t>(old) & ~is_good));
+    };
+    accept(value, moved), accept(first, m), accept(second, v);
+  }
+
+  // With no moments: plain gradient descent.
+  SPLAT_INLINE void apply(float gradient, float& value) const {
+    const float moved = value - rate * gradient;
+    value = is_finite(moved) ? moved : value;
+  }
 };
 
-// For `for_each_row`, whose groups are chunks of rows here, and whose rows are quads of numbers.
-struct AdamArguments {
-  // A multiple of four, so that every chunk starts on a quad.
-  static constexpr uint32_t kChunkRows = 4096;
+// One view's gradient of the higher harmonics is that of the first, times a ratio of polynomials in
+// the direction of sight. So it is never stored, which would take 180 bytes a Gaussian.
+struct RestGradient {
+  static constexpr int kMaxColumns = rest_floats(16);
 
-  float *values, *firsts, *seconds;
-  const float* gradient;
+  const Vec3 *d_base, *means;
+  const float* camera_from_world;
+
+  SPLAT_INLINE Vec3 eye() const {
+    const float* m = camera_from_world;
+    return Affine<float>{{{m[0], m[1], m[2]}, {m[4], m[5], m[6]}, {m[8], m[9], m[10]}},
+                         {m[3], m[7], m[11]}}
+        .origin();
+  }
+
+  SPLAT_INLINE void write(int64_t row, Vec3 eye, int columns, float* to) const {
+    const Vec3 sight = means[row] - eye, d_color = (1 / kY0) * d_base[row];
+    const Vec3 direction = is_zero(d_color) ? Vec3{} : inverse_length(sight) * sight;
+    for_each_harmonic<16>(direction, [&](int k, float value, Vec3) SPLAT_LAMBDA {
+      if (3 * k > columns) return;
+      const Vec3 d = value * d_color;
+      to[3 * k - 3] = d.x, to[3 * k - 2] = d.y, to[3 * k - 1] = d.z;
+    });
+  }
+};
+
+struct AdamArguments {
+  float *values, *firsts, *seconds;  // The moments may be null.
+  const float* gradient;             // Null if `rest` gives it.
+  RestGradient rest;
   const bool* is_used;
   const AdamStep* step;
-  int64_t row_count;
+  int64_t rows;
   uint32_t columns;
-
-  SPLAT_INLINE uint32_t groups() const { return divide_up<int64_t>(row_count, kChunkRows); }
-  SPLAT_INLINE int64_t rows() const { return kChunkRows / 4 * columns; }
-
-  SPLAT_INLINE void operator()(uint32_t chunk, uint32_t quad) const {
-    const AdamStep s = *step;
-    int64_t row = int64_t{chunk} * kChunkRows + 4 * quad / columns;
-    uint32_t column = 4 * quad % columns;
-    const int64_t first = row * columns + column;
-    const int present = min<int64_t>(row_count * columns - first, 4);
-    bool is_wanted[4], is_any_wanted = false;
-    SPLAT_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      is_any_wanted |= is_wanted[i] = i < present && is_used[row] && column < s.columns;
-      if (++column == columns) column = 0, ++row;
-    }
-    if (!is_any_wanted) return;
-
-    const Quad g = load(gradient + first, present);
-    Quad value = load(values + first, present), m = load(firsts + first, present),
-         v = load(seconds + first, present);
-    SPLAT_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const float new_m = s.first_decay * m.at[i] + (1 - s.first_decay) * g.at[i];
-      const float new_v = s.second_decay * v.at[i] + (1 - s.second_decay) * g.at[i] * g.at[i];
-      const float moved = value.at[i] - s.rate * new_m / (sqrtf(new_v) + s.epsilon);
-      if (is_wanted[i] & is_finite(new_v) & is_finite(moved)) {
-        value.at[i] = moved, m.at[i] = new_m, v.at[i] = new_v;
-      }
-    }
-    store(values + first, present, value);
-    store(firsts + first, present, m);
-    store(seconds + first, present, v);
-  }
-
- private:
-  SPLAT_INLINE static Quad load(const float* from, int present) {
-    if (present == 4) return *reinterpret_cast<const Quad*>(from);
-    return {from[0], present > 1 ? from[1] : 0, present > 2 ? from[2] : 0, 0};
-  }
-
-  SPLAT_INLINE static void store(float* to, int present, Quad quad) {
-    if (present == 4) {
-      *reinterpret_cast<Quad*>(to) = quad;
-      return;
-    }
-    SPLAT_UNROLL
-    for (int i = 0; i < 3; ++i) {
-      if (i < present) to[i] = quad.at[i];
-    }
-  }
 };
+
+void adam(Device& device, const AdamArguments& arguments);
 
 }  // namespace jax_splat

@@ -52,7 +52,7 @@ BELOW = {
 SHARED = (
     "_base.",
     "_ffi.adam.",
-    "_ffi.blur.",
+    "_ffi.ssim.",
     "_ffi.export.",
     "_geometry.framing.",
     "_geometry.harmonics_rotation.",

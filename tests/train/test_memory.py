@@ -61,6 +61,8 @@ def test_the_memory_estimate_covers_the_compiled_step_closely(slots, side, views
     state = jax.eval_shape(lambda: js.train.init(staged.blobs(), recipe))
     photos, masks = np.zeros((views, side, side, 4), np.uint8), np.ones((views, side, side), bool)
     targets = js.train.Target(staged.ring(views, height=side, width=side), photos, masks)
-    memory = _fit._compiled_step(recipe).lower(state, 0.0, targets).compile().memory_analysis()
-    held = memory.argument_size_in_bytes + memory.temp_size_in_bytes
+    programs = _fit._programs(recipe)
+    lowered = programs.optimize.lower(state, 0.0, targets), programs.refine.lower(state)
+    memories = [program.compile().memory_analysis() for program in lowered]
+    held = max(memory.argument_size_in_bytes + memory.temp_size_in_bytes for memory in memories)
     assert held <= _memory.step_bytes(recipe, slots, side, side) < 1.8 * held

@@ -1,12 +1,14 @@
-// SSIM's Gaussian window, run over planes whose rows hold interleaved channels.
+// SSIM's Gaussian window, slid over pictures whose rows hold interleaved channels.
 #pragma once
 
-#include "math/portable.h"
+#include "math/vector.h"
 
 namespace jax_splat {
 
-// As in jax_splat/_ffi/blur.py.
-constexpr int kTaps = 11, kMaxBlurChannels = 512;
+struct Device;
+
+// As in jax_splat/_ffi/ssim.py.
+constexpr int kTaps = 11, kMaxWindowChannels = 512;
 
 // Σ weight·value_at(tap), for a standard deviation of 1.5 taps.
 template <class ValueAt>
@@ -23,26 +25,24 @@ SPLAT_INLINE float under_window(ValueAt value_at) {
 
 // The input counts as surrounded by `margin` pixels of zeros. With none, the output has the windows
 // that fit inside. With kTaps − 1 it is the transpose of that, since the window is symmetric.
-struct BlurArguments {
-  const float* input;
-  float* output;
-  int64_t planes;
+struct Windows {
+  int64_t pictures;
   int32_t rows, columns;  // Of the input. A column is one number.
   int32_t channels, margin;
 
   SPLAT_INLINE int32_t growth() const { return 2 * margin - (kTaps - 1); }
   SPLAT_INLINE int32_t output_rows() const { return rows + growth(); }
   SPLAT_INLINE int32_t output_columns() const { return columns + growth() * channels; }
-
-  // Null for a row of the margin. `row` counts from the margin's top.
-  SPLAT_INLINE const float* input_row(int64_t plane, int32_t row) const {
-    row -= margin;
-    return row >= 0 && row < rows ? input + (plane * rows + row) * columns : nullptr;
-  }
-
-  SPLAT_INLINE float* output_row(int64_t plane, int32_t row) const {
-    return output + (plane * output_rows() + row) * output_columns();
+  SPLAT_INLINE int64_t input_size() const { return int64_t{rows} * columns; }
+  SPLAT_INLINE int64_t output_size() const { return int64_t{output_rows()} * output_columns(); }
+  SPLAT_INLINE Windows transposed() const {
+    return {pictures, output_rows(), output_columns(), channels, kTaps - 1 - margin};
   }
 };
+
+// `work.load(picture, place)` gives `Work::kMaps` numbers at a place of the input, and
+// `work.store(picture, place, means)` gets their means under each window. For the work in ssim.h.
+template <class Work>
+void slide_window(Device& device, const Windows& windows, const Work& work);
 
 }  // namespace jax_splat
