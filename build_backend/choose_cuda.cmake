@@ -10,6 +10,8 @@ execute_process(
           "JAX_SPLAT_CUDA=${JAX_SPLAT_CUDA}"
           "CMAKE_CUDA_COMPILER=${CMAKE_CUDA_COMPILER}"
           "CMAKE_CUDA_ARCHITECTURES=${CMAKE_CUDA_ARCHITECTURES}"
+          "CMAKE_CUDA_HOST_COMPILER=${CMAKE_CUDA_HOST_COMPILER}"
+          "CMAKE_CUDA_FLAGS=${CMAKE_CUDA_FLAGS}"
   OUTPUT_VARIABLE cuda_choice ERROR_VARIABLE cuda_problem RESULT_VARIABLE cuda_status)
 if(NOT cuda_status EQUAL 0)
   message(FATAL_ERROR "${cuda_problem}")

@@ -7,7 +7,8 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 Version = tuple[int, int]
@@ -77,6 +78,19 @@ def examine(program: str) -> Nvcc | None:
     architectures = map(int, re.findall(r"compute_(\d+)", _output(path, "--list-gpu-arch")))
     version = (int(release[1]), int(release[2]))
     return Nvcc(Path(path).absolute(), version, tuple(sorted(set(architectures))))
+
+
+def complaint(nvcc: Nvcc, flags: Sequence[str]) -> str:
+    """Why nvcc fails on an empty file, as it does with a glibc or a GCC newer than it knows."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "empty.cu")
+        source.touch()
+        command = [nvcc.path, *flags, "-c", source, "-o", source.with_suffix(".o")]
+        result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if result.returncode == 0:
+        return ""
+    lines = result.stderr.strip().splitlines() or [f"exit status {result.returncode}"]
+    return next((line for line in lines if re.search("error|fatal", line)), lines[0]).strip()
 
 
 def _output(*command: str) -> str:

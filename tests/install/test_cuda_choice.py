@@ -14,13 +14,14 @@ import splat_backend
 from cuda_choice import CannotBuild, cmake_settings
 
 KNOWN = {"11.8": "60 75 80 86 90", "12.4": "60 75 80 86 89 90", "13.0": "75 80 86 89 90 100 120"}
+KNOWN |= dict.fromkeys(("12.0", "12.1"), KNOWN["12.4"])
 LOAD_LIBRARY = ctypes.CDLL
 
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     """Starts with no driver and no nvcc."""
-    for name in ("JAX_SPLAT_CUDA", "CUDACXX", "CUDAARCHS", "CUDA_HOME", "CUDA_PATH"):
+    for name in (*cuda_choice._ENVIRONMENT.values(), "CUDA_HOME", "CUDA_PATH"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", str(tmp_path / "path/bin"))
     monkeypatch.setattr(cuda_machine, "_USUAL_HOME", str(tmp_path / "usual"))
@@ -52,12 +53,18 @@ def machine(tmp_path, monkeypatch):
             cuDeviceGetAttribute=answering(lambda key, id: divmod(cards[id - 1000], 10)[key - 75]),
         )
 
-    def nvcc(version, home="path"):
+    def nvcc(version, home="path", needs=""):
+        """It compiles only if its arguments hold `needs`."""
         path = tmp_path / home / "bin/nvcc"
         path.parent.mkdir(parents=True)
         path.write_text(
-            f'#!/bin/sh\n[ "$1" = --version ] && echo "tools, release {version}, V{version}.1" '
-            f"|| printf 'compute_%s\\n' {KNOWN[version]}\n"
+            f"""#!/bin/sh
+            case "$*" in
+              --version) echo "tools, release {version}, V{version}.1" ;;
+              --list-gpu-arch) printf 'compute_%s\\n' {KNOWN[version]} ;;
+              *"{needs}"*) ;;
+              *) printf 'In file included from a.h\\nb.h: error: too new\\n' >&2; exit 1 ;;
+            esac"""
         )
         path.chmod(0o755)
         return str(path)
@@ -140,6 +147,44 @@ def test_a_driver_too_old_for_pypi_is_told_which_toolkit_to_install(machine):
         takes_nvcc_from_pypi()
     assert not takes_nvcc_from_pypi({"cmake.define.JAX_SPLAT_CUDA": "OFF"})
     compiler = machine.nvcc("12.4", "usual")
+    assert cmake_settings({})["compiler"] == compiler
+
+
+def test_an_nvcc_without_atomics_on_vectors_is_passed_over(machine, monkeypatch):
+    machine.driver(12000, 90)
+    too_old = machine.nvcc("12.0")
+    with pytest.raises(CannotBuild, match=r"(?s)Toolkit 12\.1 .*nvcc is older than CUDA 12\.1"):
+        cmake_settings({})
+    compiler = machine.nvcc("12.1", "usual")
+    assert cmake_settings({})["compiler"] == compiler
+    with pytest.raises(CannotBuild, match=r"CUDACXX .* older than CUDA 12\.1"):
+        cmake_settings({"CMAKE_CUDA_COMPILER": too_old})
+
+
+def test_an_nvcc_that_fails_on_an_empty_file_is_passed_over(machine):
+    machine.driver(13000, 90)
+    broken = machine.nvcc("13.0", needs="another glibc")
+    assert takes_nvcc_from_pypi()
+    for defines in ({}, {"CMAKE_CUDA_COMPILER": broken}):
+        with pytest.raises(CannotBuild, match=r"empty file \(b\.h: error: too new\)"):
+            cmake_settings(defines)
+    compiler = machine.nvcc("12.4", "usual")
+    assert cmake_settings({})["compiler"] == compiler
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "needs"),
+    [
+        ("CUDAHOSTCXX", "/my tools/g++-13", "-ccbin /my tools/g++-13"),
+        ("CUDAFLAGS", "-O1 '-allow-unsupported-compiler'", "-O1 -allow-unsupported-compiler"),
+    ],
+)
+def test_the_empty_file_is_compiled_with_the_users_settings(
+    machine, monkeypatch, name, value, needs
+):
+    machine.driver(13000, 90)
+    compiler = machine.nvcc("13.0", needs=needs)
+    monkeypatch.setenv(name, value)
     assert cmake_settings({})["compiler"] == compiler
 
 
