@@ -1,4 +1,4 @@
-nanobind_add_module(_jax_splat_cpu NOMINSIZE
+nanobind_add_module(_jax_splat_cpu NOMINSIZE STABLE_ABI
   module.cc device.cc project.cc project_tangent.cc bin.cc sort.cc blend.cc
   window.cc adam.cc)
 target_link_libraries(_jax_splat_cpu PRIVATE binding)

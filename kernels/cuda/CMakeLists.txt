@@ -1,4 +1,4 @@
-nanobind_add_module(_jax_splat_cuda NOMINSIZE
+nanobind_add_module(_jax_splat_cuda NOMINSIZE STABLE_ABI
   module.cc device.cu project.cu project_backward.cu project_tangent.cu bin.cu split.cu sort.cu
   blend.cu blend_backward.cu blend_tangent.cu weights.cu additive_backward.cu window.cu adam.cu)
 target_link_libraries(_jax_splat_cuda PRIVATE binding)

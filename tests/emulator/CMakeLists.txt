@@ -2,7 +2,7 @@
 file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu")
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 
-nanobind_add_module(_jax_splat_emulator NOMINSIZE module.cc fibers.cc ${kernels})
+nanobind_add_module(_jax_splat_emulator NOMINSIZE STABLE_ABI module.cc fibers.cc ${kernels})
 target_link_libraries(_jax_splat_emulator PRIVATE binding)
 target_include_directories(_jax_splat_emulator BEFORE PRIVATE include)
 # A fortified _longjmp refuses to jump between stacks. Forced inlining would take minutes to compile.

@@ -1,7 +1,9 @@
 """What a user is told when the compiled modules do not suit the machine."""
 
+import re
 import sys
 import types
+from pathlib import Path
 
 import jax
 import pytest
@@ -49,6 +51,14 @@ def test_a_module_for_another_card_says_how_to_rebuild(install, card, suitable, 
     wanted = card.replace(".", "")
     with pytest.raises(ImportError, match=f"X9.* for {unsuitable}.*CUDAARCHS='{wanted}' pip inst"):
         native.require("cuda")
+
+
+def test_the_release_wheels_suit_every_card_for_x86_from_turing_on(install):
+    script = (Path(__file__).resolve().parents[2] / ".ci/wheels").read_text("utf-8")
+    (architectures,) = re.findall(r"CUDAARCHS:-(.*?)}", script)
+    cards = ["7.5", "8.0", "8.6", "8.9", "9.0", "10.0", "10.3", "12.0", "12.1", "13.0"]
+    install(cards, architectures)
+    native.require("cuda")
 
 
 @pytest.mark.parametrize(
