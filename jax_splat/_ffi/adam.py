@@ -32,19 +32,19 @@ class RestGradient(NamedTuple):
 
 def adam_rows(
     values: _Rows,
-    firsts: _Rows,
-    seconds: _Rows,
+    firsts: _Rows | None,
+    seconds: _Rows | None,
     gradient: _Rows | RestGradient,
     is_used: Bool[Array, " N"],
     step: AdamStep,
-) -> tuple[_Rows, _Rows, _Rows]:
+) -> tuple[_Rows, ...]:
     """The new values and moments, all float32. A number that would stop being finite is kept.
 
-    If the moments are empty arrays, the values move by the rate times the gradient.
+    With no moments, the values move by the rate times the gradient.
     """
     rate, first_decay, second_decay, epsilon, number, columns = map(jnp.float32, step)
     updated = {"values": values}
-    if firsts.size:
+    if firsts is not None and seconds is not None:
         updated |= {"firsts": firsts, "seconds": seconds}
         # The corrections for starting from zero, moved onto the two constants.
         spread = jnp.sqrt(1 - second_decay**number)
@@ -52,7 +52,7 @@ def adam_rows(
     numbers = jnp.stack([rate, first_decay, second_decay, epsilon, columns])
     read = gradient._asdict() if isinstance(gradient, RestGradient) else {"gradient": gradient}
     operands = updated | read | {"is_used": is_used, "step": numbers}
-    values, *moments = jax.ffi.ffi_call(
+    results = jax.ffi.ffi_call(
         native.versioned("adam"),
         [jax.typeof(values)] * len(updated),
         input_output_aliases={i: i for i in range(len(updated))},
@@ -62,5 +62,4 @@ def adam_rows(
         operands=" ".join(operands),
         results=" ".join(f"new_{name}" for name in updated),
     )
-    firsts, seconds = moments or (firsts, seconds)
-    return values, firsts, seconds
+    return tuple(results)

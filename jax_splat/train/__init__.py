@@ -2,12 +2,14 @@
 
 import sys as _sys
 
+from jax_splat.train._adam import Adam
 from jax_splat.train._align import Alignment, align
 from jax_splat.train._appearance import Appearance
 from jax_splat.train._checkpoints import Checkpoints
 from jax_splat.train._data.first_scene import first_scene
 from jax_splat.train._data.split import split_views
 from jax_splat.train._densify.clone_and_split import CloneAndSplit
+from jax_splat.train._densify.long_axis_split import LongAxisSplit
 from jax_splat.train._densify.relocation import Relocation
 from jax_splat.train._densify.strategy import Moment, Strategy
 from jax_splat.train._drawing import refined_cameras
@@ -32,10 +34,12 @@ from jax_splat.train._step import step
 from jax_splat.train._target import Target
 
 __all__ = [
+    "Adam",
     "Alignment",
     "Appearance",
     "Checkpoints",
     "CloneAndSplit",
+    "LongAxisSplit",
     "Model",
     "Moment",
     "Parameters",

@@ -175,6 +175,9 @@ class _Programs(NamedTuple):
 
 @functools.lru_cache(maxsize=4)
 def _programs(recipe: Recipe) -> _Programs:
+    def refine(state: State) -> State:
+        return refined_if_due(state, recipe)
+
     def optimize(state: State, total: Float[Array, ""], targets: Target) -> Any:
         check_targets(targets)
         state, loss = optimized(state, targets, recipe)
@@ -186,7 +189,7 @@ def _programs(recipe: Recipe) -> _Programs:
     compiled = functools.partial(jax.jit, donate_argnums=0, compiler_options=options)
     return _Programs(
         jax.jit(jax.vmap(lambda step: recipe.strategy.is_due(step, recipe.steps))),
-        compiled(lambda state: refined_if_due(state, recipe)),
+        compiled(refine),
         compiled(optimize),
     )
 

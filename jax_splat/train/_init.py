@@ -88,7 +88,9 @@ def check_state(state: State, recipe: Recipe) -> None:
 
     def differs(held: Any, first: Callable[[Parameters, Recipe], Any]) -> bool:
         wanted = jax.eval_shape(lambda p: first(p, recipe), parameters)
-        return jax.tree.structure(held) != jax.tree.structure(wanted)
+        # Lean moments differ from others only in being empty.
+        held, wanted = (jax.tree.map(lambda x: 0 in jnp.shape(x), each) for each in (held, wanted))
+        return jax.tree.flatten(held) != jax.tree.flatten(wanted)
 
     differences = {
         "max_gaussians": state.scene.count < recipe.max_gaussians,

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jax_splat import Camera, Harmonics, Probe
 from jax_splat._ffi.adam import RestGradient
+from jax_splat.train._densify.long_axis_split import LongAxisSplit
 from jax_splat.train._densify.relocation import Relocation
 from jax_splat.train._densify.strategy import Moment, Strategy
 from jax_splat.train._drawing import after_render, draw, exposed, refined_cameras
@@ -21,6 +22,8 @@ from jax_splat.train._recipe import Recipe, view_loss
 from jax_splat.train._slots import channels_of, where_rows
 from jax_splat.train._state import Parameters, State, photo_count, row_spec
 from jax_splat.train._target import Target, alpha_of, composited, has_alpha
+
+_COLORLESS_PENALTIES = Strategy.penalty, Relocation.penalty, LongAxisSplit.penalty
 
 
 def gradients(
@@ -64,7 +67,7 @@ def _is_factored(state: State, targets: Target, recipe: Recipe) -> bool:
         and targets.camera.shutter is None
         and not recipe.refine_shutter
         and (model is None or type(model).before_render is Model.before_render)
-        and type(recipe.strategy).penalty in (Strategy.penalty, Relocation.penalty)
+        and type(recipe.strategy).penalty in _COLORLESS_PENALTIES
     )
 
 

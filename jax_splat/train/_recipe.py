@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 import optax
@@ -12,6 +12,9 @@ from jaxtyping import Array, Float, Int
 from jax_splat import Options, Rendering
 from jax_splat._geometry.extent import extent_of, in_world_units
 from jax_splat.io import Capture
+from jax_splat.train._adam import Adam
+from jax_splat.train._data.split import split_views
+from jax_splat.train._densify.long_axis_split import LongAxisSplit
 from jax_splat.train._densify.relocation import Relocation
 from jax_splat.train._densify.strategy import Strategy
 from jax_splat.train._geometry_losses import (
@@ -22,6 +25,7 @@ from jax_splat.train._geometry_losses import (
     normal_loss,
 )
 from jax_splat.train._losses import photometric_loss
+from jax_splat.train._presets import Size, Unfitted, check_preset, size_of
 from jax_splat.train._ranges import check_fields, check_shares, check_whole
 from jax_splat.train._target import Target
 
@@ -34,7 +38,7 @@ MAX_POSE_ERROR = 45
 class Rates:
     """Adam's first learning rates for 30,000 steps of one view. Other runs scale them.
 
-    Over the run, that of `means` falls to a hundredth and the others to a fifth.
+    Over the run, that of `means` falls to a hundredth, and the others as `Adam` says.
 
     Attributes:
         means: In extents.
@@ -59,6 +63,14 @@ class Rates:
 
     def __post_init__(self) -> None:
         check_fields(self, *(field.name for field in dataclasses.fields(Rates)))
+
+
+_PRESET_RATES = Rates(
+    means=1.07e-4, log_scales=7.5e-3, quats=1.9e-3, opacity_logits=2.9e-2, base=1.6e-3, rest=5e-4
+)
+_PRESET_ADAM = Adam(
+    first_decay=0.93, second_decay=0.996, last_rate=0.27, hold=2.8, degree_every=0.02, lean=True
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,6 +104,7 @@ class Recipe:
         thickness_weight: Of the Gaussians' mean least scale, in extents, which `surface` adds too.
         optimizer: Over `Parameters` less the model, in place of Adam with `rates`.
         model_optimizer: Over a `Model`'s float arrays, in place of Adam with `rates.model`.
+        adam: The settings of the default optimiser, other than its first learning rates.
     """
 
     steps: int = 30_000
@@ -124,6 +137,18 @@ class Recipe:
     normal_weight: float = 0.05
     thickness_weight: float = 100.0
     surface_start: float = 0.25
+    adam: Adam = Adam()  # noqa: RUF009
+
+    @classmethod
+    def preset(cls, name: str) -> Self:
+        """The recipe of `jax-splat train --preset`, for "quick", "standard" or "best".
+
+        Its `steps` and `max_gaussians` suit the device, and `for_capture` fits them to a capture, as
+        `fit` does. Those that you set with `dataclasses.replace` are kept.
+        """
+        check_preset("the preset", name)
+        steps, budget = (Unfitted.of(name, number) for number in size_of(name))
+        return cls(steps, budget, strategy=LongAxisSplit(), rates=_PRESET_RATES, adam=_PRESET_ADAM)
 
     def __post_init__(self) -> None:
         check_whole("steps", self.steps, 1, _MAX_STEPS)
@@ -161,6 +186,7 @@ class Recipe:
             ("strategy", isinstance(self.strategy, Strategy), "a Strategy, such as Relocation()"),
             ("options", isinstance(self.options, Options), "a jax_splat.Options"),
             ("rates", isinstance(self.rates, Rates), "a Rates, such as Rates(means=1e-4)"),
+            ("adam", isinstance(self.adam, Adam), "an Adam, such as Adam(lean=True)"),
             ("loss", callable(self.loss), "a function of a Rendering and a Target"),
             ("optimizer", is_optimizer(self.optimizer), an_optimizer),
             ("model_optimizer", is_optimizer(self.model_optimizer), an_optimizer),
@@ -169,11 +195,18 @@ class Recipe:
                 raise TypeError(f"{name} is {getattr(self, name)!r}: pass {wanted}.")
 
     def for_capture(self, capture: Capture) -> "Recipe":
-        """This recipe, with the capture's extent unless it has one, and radial if need be."""
+        """This recipe, with the capture's extent unless it has one, and radial if need be.
+
+        A preset's steps and budget are fitted to the capture's photos.
+        """
         recipe = self
+        for name in Size._fields:
+            if isinstance(number := getattr(self, name), Unfitted):
+                size = size_of(number.preset, split_views(capture, self.test_every)[0])
+                recipe = dataclasses.replace(recipe, **{name: getattr(size, name)})
         if capture.needs_radial and not self.options.radial:
             options = dataclasses.replace(self.options, radial=True)
-            recipe = dataclasses.replace(self, options=options)
+            recipe = dataclasses.replace(recipe, options=options)
         if recipe.extent:
             return recipe
         cameras = [view.camera for view in capture.views]

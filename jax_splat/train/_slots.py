@@ -1,7 +1,7 @@
 """A scene with a fixed number of rows, each a slot that a Gaussian uses or leaves invisible."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
@@ -11,6 +11,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jax_splat import Gaussians, Harmonics
 from jax_splat._base.constants import FAINTEST_LOGIT, UNUSED_LOGIT
 from jax_splat.train._model import Model, PerGaussian
+
+_Rows = TypeVar("_Rows")
 
 
 def channels_of(scene: Gaussians) -> int:
@@ -51,13 +53,33 @@ def accepted(rows: Bool[Array, "*N"], new: Array, old: Array) -> Array:
     return where_rows(rows, jnp.where(jnp.isfinite(new), new.astype(old.dtype), old), old)
 
 
-def take_rows(scene: Gaussians, sources: Int[Array, " N"]) -> Gaussians:
-    return jax.tree.map(lambda leaf: leaf.at[sources].get(mode="promise_in_bounds"), scene)
+def take_rows(rows: _Rows, sources: Int[Array, " N"]) -> _Rows:
+    return jax.tree.map(lambda leaf: leaf.at[sources].get(mode="promise_in_bounds"), rows)
 
 
 def rank_among(rows: Bool[Array, " N"]) -> Int[Array, " N"]:
     """How many of `rows` come before each row."""
     return jnp.cumsum(rows, dtype=jnp.int32) - rows
+
+
+def sources_of_copies(
+    scene: Gaussians, is_candidate: Bool[Array, " N"], claims: Float[Array, " N"], count: Array
+) -> tuple[Int[Array, " N"], Bool[Array, " N"], Bool[Array, " N"]]:
+    """Copies the `count` candidates with the highest claims into the first free slots.
+
+    Gives each row's source, whether it is a copy, and whether it is a copy or has one.
+    """
+    highest_first = jnp.argsort(jnp.where(is_candidate, -claims, jnp.inf))
+    is_free = ~is_used(scene)
+    rank = rank_among(is_free)
+    is_new = is_free & (rank < count)
+    sources = jnp.where(is_new, highest_first[rank], jnp.arange(scene.count))
+    return sources, is_new, (jnp.zeros(scene.count, jnp.int32).at[sources].add(1) > 1)[sources]
+
+
+def mean_of_used(scene: Gaussians, each: Float[Array, " N"]) -> Float[Array, ""]:
+    used = is_used(scene)
+    return jnp.sum(jnp.where(used, each, 0)) / jnp.maximum(jnp.sum(used), 1)
 
 
 def every_field(scene: Gaussians, rows: Bool[Array, " N"]) -> Gaussians:
@@ -98,5 +120,17 @@ def in_world_axes(scene: Gaussians, vectors: Float[Array, "N 3"]) -> Float[Array
     """Turns each vector from its Gaussian's own axes into the world's."""
     real, imaginary = scene.quats[:, :1], scene.quats[:, 1:]
     squared_norm = jnp.maximum(jnp.sum(scene.quats**2, axis=1, keepdims=True), 1e-30)
-    across = jnp.cross(imaginary, vectors) * (2 / squared_norm)
-    return vectors + real * across + jnp.cross(imaginary, across)
+    across = _cross(imaginary, vectors) * (2 / squared_norm)
+    return vectors + real * across + _cross(imaginary, across)
+
+
+def _cross(a: Float[Array, "N 3"], b: Float[Array, "N 3"]) -> Float[Array, "N 3"]:
+    """`jnp.cross` joins three columns, which on a GPU takes a kernel of its own."""
+
+    def turned(rows: Array, by: int) -> Array:
+        column = (jnp.arange(3) + by) % 3
+        return jnp.where(
+            column == 0, rows[:, :1], jnp.where(column == 1, rows[:, 1:2], rows[:, 2:])
+        )
+
+    return turned(a, 1) * turned(b, 2) - turned(a, 2) * turned(b, 1)

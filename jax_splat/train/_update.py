@@ -20,16 +20,20 @@ from jax_splat.train._recipe import Recipe, required_extent
 from jax_splat.train._slots import accepted, changed, every_field, is_used, map_rows
 from jax_splat.train._state import Parameters, State, row_spec
 
-_DEGREE_SHARE = 1 / 30  # Of the run, before each further degree of the harmonics joins.
 # A shorter run has higher rates, but not for opacity, where they would kill too many Gaussians.
 _FULL_STEPS, _RATE_SCALE_POWER = 30_000, 0.3
-_LAST_MEANS_RATE, _LAST_RATE = 0.01, 0.2  # As shares of the first.
-_DECAYS = 0.9, 0.999
+_LAST_MEANS_RATE = 0.01  # As a share of the first.
 # Gradients are as small as one pixel's share of a mean.
 _EPSILON = 1e-15
+_MOST_SPREADS = 50
+_MEANS, _BASE, _REST = 0, 4, 5  # Places among a scene's leaves.
 
 
 def first_optimizer_state(parameters: Any, recipe: Recipe) -> optax.OptState:
+    if recipe.optimizer is None and recipe.adam.lean:
+        if isinstance(colors := parameters.scene.colors, Harmonics):
+            scene = changed(parameters.scene, colors=Harmonics(colors.base, colors.rest[:, :0]))
+            parameters = dataclasses.replace(parameters, scene=scene)
     return (recipe.optimizer or optax.scale_by_adam()).init(_without_model(parameters))
 
 
@@ -55,7 +59,7 @@ def _model_optimizer(recipe: Recipe, rate: Any) -> optax.GradientTransformation:
 def updated(state: State, gradient: Parameters, is_good: Bool[Array, ""], recipe: Recipe) -> State:
     """Free slots stay as they are, as does everything unless `is_good`. All stays finite."""
     # Harmonics that get no update stay zero, so the scene itself needs no masked copy.
-    degree = jnp.minimum(state.step // max(1, round(_DEGREE_SHARE * recipe.steps)), 3)
+    degree = jnp.minimum(state.step // max(1, round(recipe.adam.degree_every * recipe.steps)), 3)
     update = _by_adam if recipe.optimizer is None else _by_optax
     bare = dataclasses.replace(state, parameters=_without_model(state.parameters))
     parameters, optimizer_state = update(
@@ -125,19 +129,39 @@ def _by_adam(
     on_slots, on_photos = (_adam_kernel(state.mesh, is_split) for is_split in (True, False))
     steps = _adam_steps(state, moments.count + 1, rest_rows, recipe)
     slopes = jax.tree.leaves(gradient, is_leaf=lambda node: isinstance(node, RestGradient))
-    leaves = *map(jax.tree.leaves, (state.parameters, moments.mu, moments.nu)), slopes
-    results = []
-    for i, (step, *arrays) in enumerate(zip(steps, *leaves, strict=True)):
-        if not arrays[0].size:
-            results.append(arrays[:3])
-        elif i < len(jax.tree.leaves(state.scene)):
-            results.append(on_slots(*arrays, rows, step))
+    trees = state.parameters, moments.mu, moments.nu
+    arrays = list(zip(*map(jax.tree.leaves, trees), strict=True))
+    # The means come last, since the harmonics' kernel reads them and XLA would otherwise copy them.
+    for i in (*range(1, len(steps)), _MEANS):
+        if not arrays[i][0].size:
+            continue
+        if i >= len(jax.tree.leaves(state.scene)):
+            is_moved = jnp.full(len(arrays[i][0]), is_good)
+            arrays[i] = on_photos(*arrays[i], slopes[i], is_moved, steps[i])
+        elif i == _REST and recipe.adam.lean:
+            slope, is_seen = _over_spread(slopes[i], slopes[_BASE], arrays[_BASE][2], steps[_BASE])
+            own = on_slots(arrays[i][0], None, None, slope, rows & is_seen, steps[i])[0]
+            arrays[i] = own, *arrays[i][1:]
         else:
-            results.append(on_photos(*arrays, jnp.full(len(arrays[0]), is_good), step))
+            arrays[i] = on_slots(*arrays[i], slopes[i], rows, steps[i])
+        if isinstance(slopes[i], RestGradient):
+            arrays[i], arrays[_MEANS] = jax.lax.optimization_barrier((arrays[i], arrays[_MEANS]))
     parameters, firsts, seconds = map(
-        jax.tree.structure(state.parameters).unflatten, zip(*results, strict=True)
+        jax.tree.structure(state.parameters).unflatten, zip(*arrays, strict=True)
     )
     return parameters, optax.ScaleByAdamState(moments.count + is_good, firsts, seconds)
+
+
+def _over_spread(
+    d_rest: Array | RestGradient, d_base: Array, seconds: Array, step: AdamStep
+) -> tuple[Array | RestGradient, Bool[Array, " N"]]:
+    """A gradient over the root of the base colour's second moment, and the rows that have one."""
+    spread = jnp.sqrt(seconds / (1 - jnp.float32(step.second_decay) ** step.number)) + _EPSILON
+    if isinstance(d_rest, RestGradient):
+        return d_rest._replace(d_base=d_base / spread), jnp.any(d_base != 0, axis=1)
+    # Several views may cancel in the base colour's gradient alone, so its moment is no bound.
+    scaled = jnp.clip(d_rest / spread[:, None], -_MOST_SPREADS, _MOST_SPREADS)
+    return scaled, jnp.any(d_rest != 0, axis=(1, 2))
 
 
 def _adam_kernel(mesh: Mesh | None, is_split: bool) -> Callable[..., Any]:
@@ -152,7 +176,8 @@ def _adam_kernel(mesh: Mesh | None, is_split: bool) -> Callable[..., Any]:
 def _schedule(step: Int[Array, ""], recipe: Recipe) -> tuple[Array, float, Array]:
     """The share of the run that is done, and the rates' factors for its length and that share."""
     progress = jnp.minimum(step / recipe.steps, 1)
-    return progress, (_FULL_STEPS / recipe.steps) ** _RATE_SCALE_POWER, _LAST_RATE ** (progress**2)
+    late = recipe.adam.last_rate ** (progress**recipe.adam.hold)
+    return progress, (_FULL_STEPS / recipe.steps) ** _RATE_SCALE_POWER, late
 
 
 def _adam_steps(
@@ -166,7 +191,7 @@ def _adam_steps(
     progress, rate_scale, late = _schedule(state.step, recipe)
 
     def at(rate: Any, columns: Any = math.inf) -> AdamStep:
-        first, second = (decay**views for decay in _DECAYS)
+        first, second = recipe.adam.first_decay**views, recipe.adam.second_decay**views
         return AdamStep(math.sqrt(views) * rate, first, second, _EPSILON, count, columns)
 
     steps = [

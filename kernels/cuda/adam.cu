@@ -27,6 +27,17 @@ SPLAT_DEVICE void store(float* to, int present, Quad quad) {
   }
 }
 
+// A bit for each of the four numbers from `at` that is to be updated.
+SPLAT_DEVICE uint32_t wanted_at(uint32_t at, uint32_t columns, uint32_t used, AdamStep step) {
+  uint32_t row = at / columns, column = at % columns, wanted = 0;
+  SPLAT_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    wanted |= (used >> row & (column < step.columns)) << i;
+    if (++column == columns) column = 0, row = min<uint32_t>(row + 1, kWarp - 1);
+  }
+  return wanted;
+}
+
 template <bool kIsRest, bool kHasMoments>
 __global__ void __launch_bounds__(kThreads) adam_kernel(const __grid_constant__ AdamArguments a) {
   await_previous_kernel();
@@ -47,29 +58,36 @@ __global__ void __launch_bounds__(kThreads) adam_kernel(const __grid_constant__ 
   }
 
   const uint32_t count = min<int64_t>(a.rows - first_row, kWarp) * a.columns;
-  for (uint32_t at = 4 * lane_id(); at < count; at += 4 * kWarp) {
-    uint32_t row = at / a.columns, column = at % a.columns, wanted = 0;
+  float *values = a.values + start, *firsts = a.firsts + start, *seconds = a.seconds + start;
+  // Several quads are on their way from memory at once, where the rows are long.
+  constexpr int kQuads = kIsRest ? 4 : 1;
+  for (uint32_t next = 4 * lane_id(); next < count; next += 4 * kWarp * kQuads) {
+    uint32_t wanted[kQuads];
+    Quad value[kQuads], first[kQuads], second[kQuads], g[kQuads];
     SPLAT_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      wanted |= (used >> row & (column < step.columns)) << i;
-      if (++column == a.columns) column = 0, row = min<uint32_t>(row + 1, kWarp - 1);
+    for (int q = 0; q < kQuads; ++q) {
+      const uint32_t at = next + 4 * kWarp * q, present = count - at;
+      if (!(wanted[q] = at < count ? wanted_at(at, a.columns, used, step) : 0)) continue;
+      value[q] = load(values + at, present);
+      if (kHasMoments)
+        first[q] = load(firsts + at, present), second[q] = load(seconds + at, present);
+      if (!kIsRest) g[q] = load(gradient + at, present);
     }
-    if (!wanted) continue;
-
-    const int present = count - at;
-    const Quad g = load(gradient + at, present);
-    Quad value = load(a.values + start + at, present), first{}, second{};
-    if constexpr (kHasMoments)
-      first = load(a.firsts + start + at, present), second = load(a.seconds + start + at, present);
     SPLAT_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      if (!(wanted >> i & 1)) continue;
-      kHasMoments ? step.apply(g.at[i], value.at[i], first.at[i], second.at[i])
-                  : step.apply(g.at[i], value.at[i]);
+    for (int q = 0; q < kQuads; ++q) {
+      const uint32_t at = next + 4 * kWarp * q, present = count - at;
+      if (!wanted[q]) continue;
+      if (kIsRest) g[q] = load(gradient + at, 4);
+      SPLAT_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        if (!(wanted[q] >> i & 1)) continue;
+        kHasMoments ? step.apply(g[q].at[i], value[q].at[i], first[q].at[i], second[q].at[i])
+                    : step.apply(g[q].at[i], value[q].at[i]);
+      }
+      store(values + at, present, value[q]);
+      if (kHasMoments)
+        store(firsts + at, present, first[q]), store(seconds + at, present, second[q]);
     }
-    store(a.values + start + at, present, value);
-    if constexpr (kHasMoments)
-      store(a.firsts + start + at, present, first), store(a.seconds + start + at, present, second);
   }
 }
 

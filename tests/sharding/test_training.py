@@ -121,7 +121,7 @@ def test_seoul_bull_trains_to_within_half_a_decibel_of_one_device(shared):
     def mean_psnr(mesh):
         with meshes.compilations() as names:
             states = [js.train.fit(capture, recipe, seed=seed, mesh=mesh) for seed in range(3)]
-        assert names.count("jit(advance)") == 1
+        assert names.count("jit(optimize)") == names.count("jit(refine)") == 1
         return np.mean([psnr(state.scene, mesh) for state in states])
 
     alone = mean_psnr(None)

@@ -26,6 +26,9 @@ def train(
     /,
     *,
     output: Annotated[Path, tyro.conf.arg(aliases=["-o"], metavar="FOLDER")],
+    preset: Annotated[
+        Literal["quick", "standard", "best"] | None, tyro.conf.arg(metavar="{quick,standard,best}")
+    ] = None,
     steps: Count = None,
     max_gaussians: Count = None,
     downscale: Factor = None,
@@ -38,7 +41,8 @@ def train(
     overwrite: Switch = False,
     deterministic: Switch = False,
     strategy: Annotated[
-        Literal["mcmc", "clone-split"] | None, tyro.conf.arg(metavar="{mcmc,clone-split}")
+        Literal["long-axis", "mcmc", "clone-split"] | None,
+        tyro.conf.arg(metavar="{long-axis,mcmc,clone-split}"),
     ] = None,
     views_per_step: Count = None,
     degree: Count = None,
@@ -74,8 +78,9 @@ def train(
         capture: A folder with a COLMAP model or a transforms.json. Or a video or a folder of
             photos, whose poses are found first.
         output: The folder for the scene, its scores and the checkpoints.
-        steps: By default 30,000 on a GPU and 2,000 on a CPU.
-        max_gaussians: By default 1,000,000 on a GPU, or what fits, and 20,000 on a CPU.
+        preset: How long to train. standard unless given, which takes about 30 s on an H200.
+        steps: By default the preset's, for this capture and device.
+        max_gaussians: By default the preset's, or what fits in memory.
         downscale: Divides the photos' width and height. By default large ones are shrunk.
         lens: Of a video or photos with no poses. pinhole unless given.
         frames: The most to take from a video. By default from 60 to 1,000, by its length.
@@ -85,7 +90,8 @@ def train(
         resume: Goes on from the folder's last checkpoint, with that run's settings.
         overwrite: Replaces the run that the folder holds.
         deterministic: Gives the same scene, bit for bit, each time on the same devices.
-        strategy: How the scene grows. mcmc unless given.
+        strategy: How the scene grows. long-axis unless given. With no --preset, the other two
+            train by the plain recipe: 30,000 steps on a GPU, and 2,000 on a CPU.
         views_per_step: Photos in each step. By default one for each device.
         degree: Of the harmonics, from 0 to 3. 3 unless given.
         test_every: Holds out every so many photos, unless the capture has its own split. 8 unless
@@ -125,6 +131,7 @@ def train(
         if distributed or (processes or 1) > 1:
             raise ValueError("--view needs the whole scene in one process: leave it out.")
     settings = js.train.Settings(
+        preset=preset,
         steps=steps,
         max_gaussians=max_gaussians,
         downscale=downscale,

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from jax_splat import Gaussians, Probe
-from jax_splat.train._densify.strategy import Moment, Statistics, Strategy
+from jax_splat.train._densify.strategy import Moment, Statistics, Strategy, with_screen_gradients
 from jax_splat.train._ranges import check_fields, check_shares
 from jax_splat.train._slots import (
     changed,
@@ -17,7 +17,7 @@ from jax_splat.train._slots import (
     freed,
     in_world_axes,
     is_used,
-    rank_among,
+    sources_of_copies,
     take_rows,
     where_rows,
 )
@@ -49,7 +49,7 @@ class CloneAndSplit(Strategy):
     min_opacity: float = 0.005
     reset_every: float = 1 / 10
 
-    statistics_size: ClassVar[int] = 2  # The sum of the gradients, and the views that saw it.
+    statistics_size: ClassVar[int] = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,9 +61,7 @@ class CloneAndSplit(Strategy):
     def after_step(
         self, scene: Gaussians, statistics: Statistics, probe: Probe | None, moment: Moment
     ) -> tuple[Gaussians, Statistics]:
-        assert probe is not None
-        gradients = jnp.linalg.norm(probe.absolute_means, axis=-1)
-        return scene, statistics + jnp.sum(jnp.stack([gradients, probe.radii > 0], axis=-1), axis=0)
+        return scene, with_screen_gradients(statistics, probe)
 
     def refine(
         self, scene: Gaussians, statistics: Statistics, room: Int[Array, ""], moment: Moment
@@ -79,15 +77,11 @@ class CloneAndSplit(Strategy):
         is_faint = jax.nn.sigmoid(scene.opacity_logits) < self.min_opacity
         is_pruned = is_used(scene) & (is_faint | is_huge)
         scene = freed(scene, is_pruned)
-        used = is_used(scene)
 
-        largest_first = jnp.argsort(jnp.where(used & is_candidate, -gradients, jnp.inf))
-        doubled = jnp.minimum(jnp.sum(used & is_candidate), room + jnp.sum(is_pruned))
-        rank = rank_among(~used)
-        is_new = ~used & (rank < doubled)
-        sources = jnp.where(is_new, largest_first[rank], jnp.arange(scene.count))
-        is_doubled = jnp.zeros(scene.count, jnp.int32).at[sources].add(1) > 1
-        is_split = (is_doubled & (sizes > self.split_scale))[sources]
+        is_candidate &= is_used(scene)
+        count = jnp.minimum(jnp.sum(is_candidate), room + jnp.sum(is_pruned))
+        sources, is_new, is_doubled = sources_of_copies(scene, is_candidate, gradients, count)
+        is_split = is_doubled & (sizes > self.split_scale)[sources]
         scene = _split(take_rows(scene, sources), is_split, moment)
 
         is_reset = moment.step % reset_interval == 0

@@ -10,11 +10,12 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Int
 
 from jax_splat import Gaussians
+from jax_splat.train._densify.morton import morton_order
 from jax_splat.train._densify.strategy import Moment
 from jax_splat.train._model import PerGaussian, map_per_gaussian, nodes_of
 from jax_splat.train._recipe import Recipe
 from jax_splat.train._shard_map import shard_map
-from jax_splat.train._slots import every_field, is_used, map_rows, where_rows
+from jax_splat.train._slots import every_field, is_used, map_rows, take_rows, where_rows
 from jax_splat.train._state import State, specs_of
 from jax_splat.train._update import first_model_optimizer_state, first_optimizer_state
 
@@ -88,13 +89,17 @@ def _refine_rows(state: State, recipe: Recipe, room: Int[Array, ""], moment: Mom
         ),
         (state.optimizer_state, state.model_optimizer_state),
     )
-    return dataclasses.replace(
+    state = dataclasses.replace(
         state,
         parameters=parameters,
         optimizer_state=optimizer_state,
         model_optimizer_state=model_optimizer_state,
         statistics=jnp.zeros_like(state.statistics),
     )
+    if not recipe.strategy.sorts_slots:
+        return state
+    order = morton_order(state.scene, moment.extent)
+    return map_rows(lambda _, rows: take_rows(rows, order), lambda other: other, state.scene, state)
 
 
 def _check_refined(result: object, scene: Gaussians, recipe: Recipe) -> None:

@@ -15,6 +15,7 @@ from jax_splat.train._slots import (
     every_field,
     in_world_axes,
     is_used,
+    mean_of_used,
     rank_among,
     take_rows,
 )
@@ -54,9 +55,7 @@ class Relocation(Strategy):
     def penalty(self, scene: Gaussians, moment: Moment) -> Float[Array, ""]:
         scales = jnp.mean(jnp.exp(scene.log_scales), axis=1) / moment.extent
         opacities = jax.nn.sigmoid(scene.opacity_logits)
-        each = self.opacity_penalty * opacities + self.scale_penalty * scales
-        used = is_used(scene)
-        return jnp.sum(jnp.where(used, each, 0)) / jnp.maximum(jnp.sum(used), 1)
+        return mean_of_used(scene, self.opacity_penalty * opacities + self.scale_penalty * scales)
 
     def after_step(
         self, scene: Gaussians, statistics: Statistics, probe: Probe | None, moment: Moment

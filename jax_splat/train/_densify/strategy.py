@@ -45,15 +45,19 @@ class Strategy(abc.ABC):
 
     # How many numbers it keeps for each slot. If any, `after_step` gets the probe's gradient.
     statistics_size: ClassVar[int] = 0
+    # Whether each refinement ends by putting the slots in spatial order.
+    sorts_slots: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_shares(self, "start", "stop", "every")
 
     def is_due(self, step: Int[Array, ""], steps: int) -> Bool[Array, ""]:
+        """Whether the scene is refined once `step` of the run's `steps` are done."""
         is_in_season = (step > int(self.start * steps)) & (step < int(self.stop * steps))
         return is_in_season & (step % self.interval(steps) == 0)
 
     def interval(self, steps: int) -> int:
+        """The number of steps from one refinement to the next."""
         return max(1, round(self.every * steps))
 
     def penalty(self, scene: Gaussians, moment: Moment) -> Float[Array, ""]:
@@ -80,3 +84,10 @@ class Strategy(abc.ABC):
         starts afresh. The statistics are cleared afterwards. Move rows with `jax.tree.map`, since
         the scene has a further leaf for each `PerGaussian` of a model.
         """
+
+
+def with_screen_gradients(statistics: Float[Array, "N 2"], probe: Probe | None) -> Statistics:
+    """Adds to each slot's sum of absolute screen gradients, and to the views that saw it."""
+    assert probe is not None
+    gradients = jnp.linalg.norm(probe.absolute_means, axis=-1)
+    return statistics + jnp.sum(jnp.stack([gradients, probe.radii > 0], axis=-1), axis=0)

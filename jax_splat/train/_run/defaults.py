@@ -10,10 +10,13 @@ import jax
 from jax.sharding import Mesh
 
 import jax_splat as js
+from jax_splat.train._data.split import split_views
 from jax_splat.train._memory import check_memory
+from jax_splat.train._presets import size_of
 from jax_splat.train._recipe import Recipe
-from jax_splat.train._run.settings import DEFAULTS, Settings, given, values
+from jax_splat.train._run.settings import Settings, given, values
 
+# For a run with no preset.
 _ON_CPU = {"steps": 2000, "max_gaussians": 20_000}
 # Photos are shrunk to the first of each pair if they are past the second.
 _CPU_PIXELS = (200_000, 250_000)
@@ -28,7 +31,7 @@ def chosen_settings(
     is_cpu = jax.default_backend() == "cpu"
     is_scene = wanted.init is not None and not js.io.is_point_cloud(wanted.init)
     header = None if wanted.init is None or not is_scene else js.io.info(wanted.init)
-    chosen: dict[str, Any] = DEFAULTS | (_ON_CPU if is_cpu else {})
+    chosen: dict[str, Any] = values(wanted) | (_ON_CPU if is_cpu else {})
     chosen["views_per_step"] = 1 if mesh is None else mesh.size
     chosen |= _drawing(wanted, header)
     # A video's exposure drifts.
@@ -50,6 +53,9 @@ def chosen_settings(
                 source, chosen["downscale"], chosen["undistort"], wanted.depth_unit
             )
 
+    if chosen["preset"] is not None:
+        size = size_of(chosen["preset"], split_views(capture, chosen["test_every"])[0])
+        chosen |= size._asdict() | {k: v for k, v in given(wanted).items() if k in size._fields}
     if wanted.max_gaussians is None:
         budget = _budget(capture, dataclasses.replace(wanted, **chosen).recipe(capture), mesh)
         chosen["max_gaussians"] = max(budget, header.count if header else 0)

@@ -76,7 +76,7 @@ class Plan:
         width, height = max(sizes, key=lambda size: size[0] * size[1])
         count = 1 if self.mesh is None else self.mesh.size
         own = values(self.record.settings)
-        names = "steps", "max_gaussians", "downscale", "views_per_step", "strategy"
+        names = "preset", "steps", "max_gaussians", "downscale", "views_per_step", "strategy"
         names += "antialias", "appearance", "refine_lens", "refine_shutter", "depth", "surface"
         names += ("footprint",) * (own["surface"] or own["footprint"] != "projected")
         shown = [argument(name, own[name]).removesuffix(".0") for name in names if own[name]]

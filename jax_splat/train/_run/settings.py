@@ -9,13 +9,16 @@ from jax_splat._base.arguments import argument, check_range
 from jax_splat._base.colors import color_code, levels
 from jax_splat.io import Capture
 from jax_splat.train._densify.clone_and_split import CloneAndSplit
+from jax_splat.train._densify.long_axis_split import LongAxisSplit
 from jax_splat.train._densify.relocation import Relocation
 from jax_splat.train._geometry_losses import check_depth_kind
+from jax_splat.train._presets import Size, check_preset
 from jax_splat.train._ranges import check_whole
 from jax_splat.train._recipe import MAX_POSE_ERROR, Recipe
 
-# For one GPU.
+# For one GPU. A preset has steps, a budget and a strategy of its own.
 DEFAULTS: dict[str, Any] = {
+    "preset": None,
     "steps": 30_000,
     "max_gaussians": 1_000_000,
     "downscale": 1.0,
@@ -53,7 +56,8 @@ _RANGES = {
     "pose_error": (0, MAX_POSE_ERROR),
     "depth_unit": (1e-12, 1e12),
 }
-_STRATEGIES = {"mcmc": Relocation, "clone-split": CloneAndSplit}
+_STRATEGIES = {"mcmc": Relocation, "clone-split": CloneAndSplit, "long-axis": LongAxisSplit}
+_PLAIN_STRATEGIES = "mcmc", "clone-split"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,7 +71,9 @@ class Settings:
         downscale: Divides the photos' width and height.
         init: A scene file or a PLY point cloud to start from, in place of the capture's points.
         spz_ply_axes: As for `jax_splat.io.load`, which reads `init`.
-        strategy: "mcmc" or "clone-split".
+        preset: "quick", "standard" or "best", as for `Recipe.preset`. By default "standard".
+        strategy: "long-axis", "mcmc" or "clone-split". With one of the last two and no preset, the
+            run follows the plain `Recipe()`.
         background: A CSS colour, such as "white" or "#203040".
         appearance: Learns an `Appearance` as the run's model. By default only for a video.
         undistort: False trains on the photos as they are. A new run does so if undistorting would
@@ -102,6 +108,7 @@ class Settings:
     depth_unit: float | None = None
     surface: bool | None = None
     footprint: str | None = None
+    preset: str | None = None
 
     def __post_init__(self) -> None:
         for name, value in given(self).items():
@@ -110,6 +117,8 @@ class Settings:
             raise ValueError(
                 f"{argument('test_every')} is 1, which holds out every photo: pass 0, or 2 or more."
             )
+        if self.preset is not None:
+            check_preset(argument("preset"), self.preset)
         if self.depth is not None:
             check_depth_kind(argument("depth"), self.depth)
         if self.strategy not in (None, *_STRATEGIES):
@@ -125,11 +134,11 @@ class Settings:
             )
 
     def recipe(self, capture: Capture) -> Recipe:
-        """The recipe that these settings stand for, with the defaults of one GPU for the rest."""
+        """The recipe that these settings stand for, with defaults for what is left open."""
         own = values(self)
-        return Recipe(
-            own["steps"],
-            own["max_gaussians"],
+        return dataclasses.replace(
+            Recipe() if own["preset"] is None else Recipe.preset(own["preset"]),
+            **{name: value for name, value in given(self).items() if name in Size._fields},
             strategy=_STRATEGIES[own["strategy"]](),
             degree=own["degree"],
             views_per_step=own["views_per_step"],
@@ -156,7 +165,10 @@ def given(settings: Settings) -> dict[str, Any]:
 def values(settings: Settings) -> dict[str, Any]:
     """All fields, with defaults for those that are left open."""
     is_traced = settings.surface and not settings.antialias
-    return DEFAULTS | ({"footprint": _SURFACE_FOOTPRINT} if is_traced else {}) | given(settings)
+    defaults = DEFAULTS | ({"footprint": _SURFACE_FOOTPRINT} if is_traced else {})
+    if settings.strategy not in _PLAIN_STRATEGIES:
+        defaults |= {"preset": "standard", "strategy": "long-axis"}
+    return defaults | given(settings)
 
 
 def conflict(started: Settings, wanted: Settings) -> str | None:
@@ -175,5 +187,5 @@ def _plain(name: str, value: Any) -> Any:
         is_whole = name not in ("downscale", "pose_error", "depth_unit")
         return check_whole(name, value, 0) if is_whole else float(value)
     converters = {"init": os.path.abspath, "background": color_code}
-    converters |= dict.fromkeys(("strategy", "depth", "footprint"), str)
+    converters |= dict.fromkeys(("preset", "strategy", "depth", "footprint"), str)
     return converters.get(name, bool)(value)
