@@ -33,7 +33,7 @@ def check_preset(name: str, preset: object) -> None:
 
 
 class Unfitted(int):
-    """A preset's number, which `Recipe.for_capture` replaces. One that a user sets is a plain int."""
+    """A preset's number, which `Recipe.for_capture` replaces. A user's own is a plain int."""
 
     preset: str
 

@@ -143,8 +143,8 @@ class Recipe:
     def preset(cls, name: str) -> Self:
         """The recipe of `jax-splat train --preset`, for "quick", "standard" or "best".
 
-        Its `steps` and `max_gaussians` suit the device, and `for_capture` fits them to a capture, as
-        `fit` does. Those that you set with `dataclasses.replace` are kept.
+        Its `steps` and `max_gaussians` suit the device, and `for_capture` fits them to a capture,
+        as `fit` does. Those that you set with `dataclasses.replace` are kept.
         """
         check_preset("the preset", name)
         steps, budget = (Unfitted.of(name, number) for number in size_of(name))

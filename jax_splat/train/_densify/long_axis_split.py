@@ -35,7 +35,7 @@ class LongAxisSplit(Strategy):
     """Cuts Gaussians with large screen gradients in two across their longest axis.
 
     The scene grows at a steady pace until it fills its budget. From then on, splits only take the
-    slots of Gaussians that have faded. The slots are kept in spatial order, which is faster to draw.
+    slots of Gaussians that have faded. The slots are kept in spatial order, which draws faster.
 
     Attributes:
         full: The share of the run after which the budget is used.
