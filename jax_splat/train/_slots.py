@@ -128,9 +128,7 @@ def _cross(a: Float[Array, "N 3"], b: Float[Array, "N 3"]) -> Float[Array, "N 3"
     """`jnp.cross` joins three columns, which on a GPU takes a kernel of its own."""
 
     def turned(rows: Array, by: int) -> Array:
-        column = (jnp.arange(3) + by) % 3
-        return jnp.where(
-            column == 0, rows[:, :1], jnp.where(column == 1, rows[:, 1:2], rows[:, 2:])
-        )
+        column, (x, y, z) = (jnp.arange(3) + by) % 3, jnp.split(rows, 3, axis=1)
+        return jnp.where(column == 0, x, jnp.where(column == 1, y, z))
 
     return turned(a, 1) * turned(b, 2) - turned(a, 2) * turned(b, 1)

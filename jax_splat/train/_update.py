@@ -30,10 +30,10 @@ _MEANS, _BASE, _REST = 0, 4, 5  # Places among a scene's leaves.
 
 
 def first_optimizer_state(parameters: Any, recipe: Recipe) -> optax.OptState:
-    if recipe.optimizer is None and recipe.adam.lean:
-        if isinstance(colors := parameters.scene.colors, Harmonics):
-            scene = changed(parameters.scene, colors=Harmonics(colors.base, colors.rest[:, :0]))
-            parameters = dataclasses.replace(parameters, scene=scene)
+    colors = parameters.scene.colors
+    if recipe.optimizer is None and recipe.adam.lean and isinstance(colors, Harmonics):
+        scene = changed(parameters.scene, colors=Harmonics(colors.base, colors.rest[:, :0]))
+        parameters = dataclasses.replace(parameters, scene=scene)
     return (recipe.optimizer or optax.scale_by_adam()).init(_without_model(parameters))
 
 
