@@ -16,8 +16,6 @@ from jax_splat.io import Capture, View
 from jax_splat.train._data.split import split_views
 from jax_splat.train._recipe import Recipe, outputs_of
 
-# A row, Adam's two moments, and the copies that a gradient or a refinement makes.
-_ROW_COPIES = 5
 _STRATEGY_BYTES = 100  # For each slot: statistics, random draws and indices.
 _LOSS_BYTES, _GEOMETRY_LOSS_BYTES = 180, 40  # For each pixel.
 _EXCHANGE_BYTES = 20  # For each number of a splat that is sent or received, with its gradient.
@@ -31,7 +29,13 @@ def step_bytes(recipe: Recipe, slots: int, height: int, width: int, devices: int
     """An upper estimate of what one device holds during a step with Adam."""
     views, rows = recipe.views_per_step, -(-slots // devices)
     own_views = -(-views // devices)
-    row_bytes = 4 * (14 + 3 * rest_size(recipe.degree))
+    rest_bytes = 12 * rest_size(recipe.degree)
+    row_bytes = 56 + rest_bytes
+    is_lean = recipe.adam.lean and recipe.optimizer is None
+    # A row, Adam's two moments, and the copy that a gradient or a refinement makes.
+    held_bytes = 4 * row_bytes - 2 * rest_bytes * is_lean
+    # Other optimisers, several views and several devices may need a second copy.
+    held_bytes += row_bytes * (not is_lean or views > 1 or devices > 1)
     has_probe = recipe.strategy.statistics_size > 0
     outputs = dict(outputs_of(recipe), probe=has_probe)
     drawing = plan(slots, height, width, views=own_views, options=recipe.options, **outputs)
@@ -44,7 +48,7 @@ def step_bytes(recipe: Recipe, slots: int, height: int, width: int, devices: int
     pictures = views if views % devices else own_views
     pixel_bytes = _LOSS_BYTES + _GEOMETRY_LOSS_BYTES * bool(recipe.surface or recipe.depth_maps)
     return (
-        rows * (_ROW_COPIES * row_bytes + _STRATEGY_BYTES + probe_bytes)
+        rows * (held_bytes + _STRATEGY_BYTES + probe_bytes)
         + (_EXCHANGE_BYTES * splat_numbers * own_views * slots if devices > 1 else 0)
         + drawing.residual_bytes
         + drawing.scratch_bytes

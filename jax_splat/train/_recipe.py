@@ -65,12 +65,22 @@ class Rates:
         check_fields(self, *(field.name for field in dataclasses.fields(Rates)))
 
 
-_PRESET_RATES = Rates(
-    means=1.07e-4, log_scales=7.5e-3, quats=1.9e-3, opacity_logits=2.9e-2, base=1.6e-3, rest=5e-4
-)
-_PRESET_ADAM = Adam(
-    first_decay=0.93, second_decay=0.996, last_rate=0.27, hold=2.8, degree_every=0.02, lean=True
-)
+# All that the presets share. They differ in their steps and budgets.
+_PRESET_METHOD: dict[str, Any] = {
+    "strategy": LongAxisSplit(),
+    "rates": Rates(
+        means=1.07e-4,
+        log_scales=7.5e-3,
+        quats=1.9e-3,
+        opacity_logits=2.9e-2,
+        base=1.6e-3,
+        rest=5e-4,
+    ),
+    "adam": Adam(
+        first_decay=0.93, second_decay=0.996, last_rate=0.27, hold=2.8, degree_every=0.02, lean=True
+    ),
+    "backdrop": 2000,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,6 +115,8 @@ class Recipe:
         optimizer: Over `Parameters` less the model, in place of Adam with `rates`.
         model_optimizer: Over a `Model`'s float arrays, in place of Adam with `rates.model`.
         adam: The settings of the default optimiser, other than its first learning rates.
+        backdrop: How many Gaussians of the first scene stand far behind the capture's points, in
+            the colours of the photos. They become the sky. Transparent photos give none.
     """
 
     steps: int = 30_000
@@ -138,6 +150,7 @@ class Recipe:
     thickness_weight: float = 100.0
     surface_start: float = 0.25
     adam: Adam = Adam()  # noqa: RUF009
+    backdrop: int = 0
 
     @classmethod
     def preset(cls, name: str) -> Self:
@@ -148,13 +161,14 @@ class Recipe:
         """
         check_preset("the preset", name)
         steps, budget = (Unfitted.of(name, number) for number in size_of(name))
-        return cls(steps, budget, strategy=LongAxisSplit(), rates=_PRESET_RATES, adam=_PRESET_ADAM)
+        return cls(steps, budget, **_PRESET_METHOD)
 
     def __post_init__(self) -> None:
         check_whole("steps", self.steps, 1, _MAX_STEPS)
         check_whole("max_gaussians", self.max_gaussians, 1)
         check_whole("degree", self.degree, 0, 3)
         check_whole("views_per_step", self.views_per_step, 1)
+        check_whole("backdrop", self.backdrop, 0)
         check_whole("test_every", self.test_every, 0)
         check_fields(self, "pose_error", high=MAX_POSE_ERROR)
         check_fields(self, "depth_weight", "variance_weight", "normal_weight", "thickness_weight")

@@ -4,8 +4,6 @@ import itertools
 import warnings
 from collections.abc import Sequence
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 from scipy.spatial import KDTree
@@ -13,9 +11,10 @@ from scipy.spatial import KDTree
 from jax_splat import Gaussians, Harmonics
 from jax_splat._base.constants import FIRST_HARMONIC
 from jax_splat._geometry.extent import outliers, poses_of
-from jax_splat._geometry.lenses import lens_of
 from jax_splat.io import Capture, View
+from jax_splat.train._data.backdrop import backdrop
 from jax_splat.train._data.depths import points_of_maps
+from jax_splat.train._data.rays import points_on_rays
 from jax_splat.train._data.split import split_views
 from jax_splat.train._recipe import Recipe, required_extent
 
@@ -23,7 +22,9 @@ _NEIGHBOURS = 3
 _FEWEST_POINTS = 20
 _OPACITY = 0.3
 _SCALE = 0.7  # As a share of the distance to the neighbours.
-_SCALE_RANGE = (1e-5, 0.1)  # In extents. Points may coincide, or stand alone.
+_LEAST_SCALE, _LARGEST_SCALE = 1e-5, 0.1  # In extents. Points may coincide, or stand alone.
+_LARGEST_FAR_SCALE = 0.05  # As a share of the backdrop's distance.
+_MOST_BACKDROP = 0.2  # As a share of the budget.
 _MAX_ADDED_POINTS = 100_000
 _RANDOM_DEPTHS = (0.5, 1.5)  # As shares of the distance to what the cameras face.
 
@@ -31,9 +32,9 @@ _RANDOM_DEPTHS = (0.5, 1.5)  # As shares of the distance to what the cameras fac
 def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians:
     """A small round Gaussian at each of the capture's points, and at random ones if it has too few.
 
-    If the recipe trains on metric depth maps, points of theirs join those. Points past the recipe's
-    budget are left out at random. For photos that are not RGB or RGBA, the colours are plain and
-    grey, with as many channels.
+    If the recipe trains on metric depth maps, points of theirs join those, as does its backdrop.
+    Points past the recipe's budget are left out at random. For photos that are not RGB or RGBA, the
+    colours are plain and grey, with as many channels.
     """
     random = np.random.default_rng(seed)
     recipe = recipe.for_capture(capture)
@@ -51,12 +52,20 @@ def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians
             )
         added = _points_in_view(_sources(capture, recipe), count, recipe, random)
         points, colors = np.vstack([points, added]), np.vstack([colors, np.full((count, 3), 0.5)])
-    if len(points) > recipe.max_gaussians:
-        kept = np.sort(random.choice(len(points), recipe.max_gaussians, replace=False))
+    far = far_colors = np.zeros((0, 3))
+    if count := min(recipe.backdrop, int(_MOST_BACKDROP * recipe.max_gaussians)):
+        far, far_colors = backdrop(_sources(capture, recipe), points, count, recipe.options, random)
+    if len(points) > (room := recipe.max_gaussians - len(far)):
+        kept = np.sort(random.choice(len(points), room, replace=False))
         points, colors = points[kept], colors[kept]
 
+    largest = np.full(len(points), _LARGEST_SCALE * extent)
+    if len(far):
+        distances = np.linalg.norm(far - np.median(points, axis=0), axis=1)
+        largest = np.append(largest, _LARGEST_FAR_SCALE * distances)
+        points, colors = np.vstack([points, far]), np.vstack([colors, far_colors])
     count = len(points)
-    scales = np.clip(_SCALE * _spacing(points)[:, None], *(extent * np.array(_SCALE_RANGE)))
+    scales = np.clip(_SCALE * _spacing(points), _LEAST_SCALE * extent, largest)[:, None]
     *geometry, base, rest = (
         np.asarray(field, np.float32)
         for field in (
@@ -98,29 +107,11 @@ def _spacing(points: Float[np.ndarray, "P 3"]) -> Float[np.ndarray, " P"]:
 def _points_in_view(
     views: Sequence[View], count: int, recipe: Recipe, random: np.random.Generator
 ) -> Float[np.ndarray, "P 3"]:
-    """On the rays of random pixels, about as far away as what the cameras face.
-
-    Distortion is left aside, since a rough place will do.
-    """
-    poses = poses_of([view.camera for view in views])
-    chosen = random.integers(len(views), size=count)
-    intrinsics = [
-        (v.camera.focal, v.camera.center, (v.camera.width, v.camera.height)) for v in views
-    ]
-    focal, center, size = np.array(jax.device_get(intrinsics))[chosen].transpose(1, 0, 2)
-    places = (random.random((count, 2)) * size - center) / focal
-    models = np.array([view.camera.model for view in views])[chosen]
-    depths = _subject_depths(poses, required_extent(recipe))[chosen]
-    depths *= random.uniform(*_RANDOM_DEPTHS, count)
-    points = np.zeros((count, 3))
-    for model in map(str, np.unique(models)):
-        lens, own = lens_of(model), models == model
-        points[own] = np.asarray(lens.ray(jnp.float32(places[own]))[0]) * depths[own, None]
-        if not lens.is_central:
-            points[own, :2] = places[own]
-        if model == "fisheye" and not recipe.options.radial:  # Nothing behind it is drawn.
-            points[own, 2] = np.abs(points[own, 2])
-    return poses[chosen, :3, 3] + np.einsum("pij,pj->pi", poses[chosen, :3, :3], points)
+    """On the rays of random pixels, about as far away as what the cameras face."""
+    chosen, shares = random.integers(len(views), size=count), random.random((count, 2))
+    depths = _subject_depths(poses_of([view.camera for view in views]), required_extent(recipe))
+    depths = depths[chosen] * random.uniform(*_RANDOM_DEPTHS, count)
+    return points_on_rays(views, chosen, shares, depths, recipe.options)
 
 
 def _subject_depths(poses: Float[np.ndarray, "V 4 4"], extent: float) -> Float[np.ndarray, " V"]:
