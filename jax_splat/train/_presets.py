@@ -13,23 +13,42 @@ class Size(NamedTuple):
     max_gaussians: int
 
 
-# For a few hundred photos of `_PIXELS`.
-_ON_GPU = {
-    "quick": Size(12_000, 1_000_000),
-    "standard": Size(26_000, 1_400_000),
-    "best": Size(45_000, 2_000_000),
+class _Preset(NamedTuple):
+    """More steps or Gaussians than few photos can pin down would only fit their noise."""
+
+    on_gpu: Size
+    on_cpu: Size
+    steps_per_photo: int
+    pixels_per_gaussian: int  # Of all photos.
+
+
+_PRESETS = {
+    "quick": _Preset(Size(12_000, 1_000_000), Size(400, 10_000), 100, 80),
+    "standard": _Preset(Size(26_000, 1_400_000), Size(2000, 20_000), 200, 50),
+    "best": _Preset(Size(45_000, 2_000_000), Size(8000, 100_000), 300, 40),
 }
-_ON_CPU = {"quick": Size(500, 10_000), "standard": Size(1000, 20_000), "best": Size(6000, 100_000)}
-PRESETS = tuple(_ON_GPU)
+_LEAST = Size(400, 10_000)
+# Photos with more pixels than this get fewer steps, by this power of the excess.
+_USUAL_PIXELS, _STEPS_POWER = 500_000, 0.3
 
 
-def size_of(preset: str, views: Sequence[View] = ()) -> Size:
-    return (_ON_CPU if jax.default_backend() == "cpu" else _ON_GPU)[preset]
+def size_of(name: str, views: Sequence[View] = ()) -> Size:
+    """For the training views, or the most that any would get."""
+    preset = _PRESETS[name]
+    steps, budget = preset.on_cpu if jax.default_backend() == "cpu" else preset.on_gpu
+    if views:
+        pixels = sum(view.camera.height * view.camera.width for view in views)
+        steps /= max(1, pixels / len(views) / _USUAL_PIXELS) ** _STEPS_POWER
+        steps = min(steps, preset.steps_per_photo * len(views))
+        budget = min(budget, pixels / preset.pixels_per_gaussian)
+    return Size(
+        *(int(float(f"{max(pair):.2g}")) for pair in zip((steps, budget), _LEAST, strict=True))
+    )
 
 
 def check_preset(name: str, preset: object) -> None:
-    if preset not in PRESETS:
-        raise ValueError(f"{name} is {preset!r}: pass {', '.join(PRESETS[:-1])} or {PRESETS[-1]}.")
+    if preset not in tuple(_PRESETS):
+        raise ValueError(f"{name} is {preset!r}: pass quick, standard or best.")
 
 
 class Unfitted(int):

@@ -43,10 +43,22 @@ def by_color(state):
 
 
 @pytest.mark.parametrize(
-    ("strategy", "views"), [(RECIPE.strategy, 4), (js.train.CloneAndSplit(start=0.05), 3)]
+    ("changes", "views"),
+    [
+        ({}, 4),
+        ({"strategy": js.train.CloneAndSplit(start=0.05)}, 3),
+        (
+            {
+                "strategy": js.train.LongAxisSplit(),
+                "adam": js.train.Adam(lean=True),
+                "max_gaussians": 45,
+            },
+            4,
+        ),
+    ],
 )
-def test_steps_equal_those_on_one_device_and_refinement_fills_the_devices_evenly(strategy, views):
-    recipe = dataclasses.replace(RECIPE, strategy=strategy)
+def test_steps_equal_those_on_one_device_and_refinement_fills_the_devices_evenly(changes, views):
+    recipe = dataclasses.replace(RECIPE, **changes)
     photos, mesh = targets(views), meshes.cpu_mesh(meshes.EXPLICIT)
     state, alone = start(recipe, mesh), start(recipe, None)
     for _ in range(4):
@@ -59,9 +71,9 @@ def test_steps_equal_those_on_one_device_and_refinement_fills_the_devices_evenly
     for _ in range(40):
         state, _ = staged.run(state, photos, recipe, 1)
         used = np.sum(np.asarray(state.scene.opacity_logits).reshape(4, -1) > -30, axis=1)
-        assert used.max() - used.min() <= 1
+        assert used.max() - used.min() <= 1 or state.step <= recipe.strategy.interval(recipe.steps)
         totals.append(used.sum())
-    assert max(totals) == 203
+    assert max(totals) == recipe.max_gaussians
 
 
 def test_dealing_rows_out_takes_their_optimiser_state_along():

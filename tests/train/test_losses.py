@@ -24,7 +24,9 @@ def their_ssim(image, photo):
 
 
 @pytest.mark.sanitizer
-@pytest.mark.parametrize("shape", [(29, 41, 3), (11, 11, 1), (50, 12, 4), (12, 700, 3)])
+@pytest.mark.parametrize(
+    "shape", [(29, 41, 3), (11, 11, 1), (50, 12, 4), (12, 700, 3), (90, 13, 7)]
+)
 def test_ssim_and_psnr_equal_scikit_image(shape):
     image, photo = pictures(shape)
     assert ssim(image, photo) == pytest.approx(their_ssim(image, photo), abs=1e-5)
@@ -33,7 +35,9 @@ def test_ssim_and_psnr_equal_scikit_image(shape):
 
 
 @pytest.mark.sanitizer
-@pytest.mark.parametrize(("argument", "shape"), [(0, (29, 41, 3)), (1, (12, 700, 3))])
+@pytest.mark.parametrize(
+    ("argument", "shape"), [(0, (29, 41, 3)), (1, (12, 700, 3)), (0, (80, 14, 5))]
+)
 def test_ssim_gradient_equals_differences_of_scikit_image(argument, shape):
     pair = pictures(shape)
     gradient = np.asarray(jax.jit(jax.grad(js.train.ssim, argument))(*pair))
@@ -45,6 +49,20 @@ def test_ssim_gradient_equals_differences_of_scikit_image(argument, shape):
         assert np.sum(gradient * way) == pytest.approx(wanted, rel=2e-3, abs=1e-5)
 
 
+def test_ssim_maps_over_pictures_and_its_tangent_is_that_of_both():
+    images, photo = np.stack([pictures(seed=seed)[0] for seed in range(2)]), pictures()[1]
+    ways = np.float32(np.random.default_rng(1).normal(size=(2, *photo.shape)))
+    values, slopes = jax.jit(jax.vmap(lambda x: jax.jvp(ssim, (x, photo), tuple(ways))))(images)
+    for image, value, slope in zip(np.float64(images), values, slopes, strict=True):
+        moved = [
+            their_ssim(image + h * np.float64(ways[0]), photo + h * np.float64(ways[1]))
+            for h in (1e-5, -1e-5)
+        ]
+        assert value == pytest.approx(their_ssim(image, photo), abs=1e-5)
+        assert slope == pytest.approx((moved[0] - moved[1]) / 2e-5, rel=2e-3, abs=1e-5)
+
+
+@pytest.mark.sanitizer
 def test_masked_pixels_count_as_cropped_away_and_get_no_gradient():
     image, photo = pictures()
     mask = np.zeros(image.shape[:2], bool)

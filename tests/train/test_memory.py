@@ -52,6 +52,12 @@ def test_depth_normals_and_a_probe_each_count_as_the_plan_says(name):
     [
         (2_000_000, 64, 2, {"strategy": js.train.CloneAndSplit()}),
         (2_000_000, 64, 8, ALL_OUTPUTS | {"loss": geometric_loss, "degree": 0}),
+        (
+            2_000_000,
+            64,
+            1,
+            {"strategy": js.train.LongAxisSplit(), "adam": js.train.Adam(lean=True)},
+        ),
         (1000, 2000, 2, {}),
         (1000, 2000, 2, {"surface": True, "options": js.Options(footprint="ray")}),
     ],

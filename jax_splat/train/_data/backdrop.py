@@ -14,8 +14,8 @@ from jax_splat._geometry.extent import poses_of
 from jax_splat.io import View
 from jax_splat.train._data.rays import points_on_rays
 
-_MOST_VIEWS = 32
-# It stands this many times as far away as this share of the points.
+_MOST_VIEWS, _SAMPLES = 32, 4000
+# It stands this many times as far from a camera as this share of the points.
 _BEYOND, _QUANTILE = 2, 0.95
 
 
@@ -33,9 +33,9 @@ def backdrop(
         colors = np.vstack(list(pool.map(_colors_at, views, shares)))
     is_kept = np.isfinite(colors).all(axis=1)
     chosen = np.arange(len(views)).repeat(shares.shape[1])[is_kept]
-    middle = poses_of([view.camera for view in views])[:, :3, 3].mean(axis=0)
-    depth = _BEYOND * np.quantile(np.linalg.norm(points - middle, axis=1), _QUANTILE)
-    depths = np.full(len(chosen), depth)
+    sample = points[random.integers(len(points), size=_SAMPLES)]
+    eyes = poses_of([view.camera for view in views])[:, None, :3, 3]
+    depths = _BEYOND * np.quantile(np.linalg.norm(sample - eyes, axis=2), _QUANTILE, axis=1)[chosen]
     far = points_on_rays(views, chosen, shares.reshape(-1, 2)[is_kept], depths, options)
     return far, colors[is_kept]
 

@@ -60,7 +60,8 @@ class Plan:
         if js.io.is_point_cloud(path):
             if not len((cloud := self.capture.with_points(path)).points):
                 raise ValueError(f"{path} holds no points: pass another file.")
-            recipe = dataclasses.replace(self.recipe, depth_maps=None)  # These points alone.
+            # These points alone.
+            recipe = dataclasses.replace(self.recipe, depth_maps=None, backdrop=0)
             return first_scene(cloud, recipe, seed=self.seed)
         scene = js.io.load_in_frame(path, self.capture, spz_ply_axes=ply_axes)
         if scene.count > self.recipe.max_gaussians:

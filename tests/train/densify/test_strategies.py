@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
 import jax_splat as js
+from jax_splat.train._densify.morton import morton_order
 from jax_splat.train._densify.relocation import share_out
 
 RELOCATION, CLONE_AND_SPLIT = js.train.Relocation(), js.train.CloneAndSplit()
@@ -155,3 +156,42 @@ def test_a_reset_lowers_opacities_and_their_optimiser_state_and_the_huge_go_afte
 def test_the_schedule_stretches_with_the_run(steps):
     due = np.flatnonzero(RELOCATION.is_due(np.arange(steps), steps))
     np.testing.assert_array_equal(due * 30_000 // steps, np.arange(600, 25_000, 100))
+
+
+def test_a_split_lays_two_halves_end_to_end_along_the_longest_axis():
+    before = staged.blobs(3, opacity=np.array([0.5, 0.5, 0.001]))
+    strategy = js.train.LongAxisSplit(offset=0.25, fade=0.6)
+    after, renewed = refine(strategy, slots(before), room=100, gradients=[0, 0.01, 0.01])
+    origin, rows = sources(after, before), used(after)
+    assert sorted(origin) == [0, 1, 1]
+    np.testing.assert_array_equal(renewed.means[rows], origin == 1)
+    halves = jax.tree.map(lambda leaf: leaf[rows][origin == 1], after)
+
+    scales = np.exp(before.log_scales[1])
+    longest = scales.argmax()
+    axis = Rotation.from_quat(before.quats[1], scalar_first=True).as_matrix()[:, longest]
+    moves = (halves.means - before.means[1]) / scales[longest]
+    np.testing.assert_allclose(moves, np.outer([0.75, -0.75], axis), atol=1e-5)
+    shrink = np.where(np.arange(3) == longest, 0.75, np.sqrt(15) / 4)
+    np.testing.assert_allclose(np.exp(halves.log_scales), [scales * shrink] * 2, rtol=1e-5)
+    np.testing.assert_allclose(expit(halves.opacity_logits), 0.3, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("step", "added"), [(9000, 25), (12_000, 100), (20_000, 100)])
+def test_splits_use_the_room_evenly_until_the_scene_is_full_and_go_to_large_gradients(step, added):
+    before = staged.blobs(1000, opacity=np.array([0.5] * 990 + [0.001] * 10))
+    strategy = js.train.LongAxisSplit(full=0.4, every=1 / 30)
+    after, _ = refine(strategy, slots(before), 100, gradients=[1e3] * 200 + [1e-3] * 800, step=step)
+    copies = np.bincount(sources(after, before), minlength=1000)
+    assert copies.sum() == 1000 + added
+    assert np.all(copies[200:990] == 1) and not copies[990:].any()
+
+
+def test_slots_in_spatial_order_have_near_neighbours_and_the_free_ones_last():
+    scene = slots(staged.blobs(3000))
+    shuffled = jax.tree.map(lambda x: x[np.random.default_rng(0).permutation(SLOTS)], scene)
+    order = np.asarray(jax.jit(morton_order)(shuffled, 1.0))
+    assert sorted(order) == list(range(SLOTS)) and used(shuffled)[order[:3000]].all()
+    gaps = np.linalg.norm(np.diff(np.asarray(shuffled.means)[order[:3000]], axis=0), axis=1)
+    # Random neighbours are 0.9 apart, and the nearest ones 0.05.
+    assert gaps.mean() < 0.15

@@ -30,5 +30,10 @@ def test_the_defaults_suit_the_device(tmp_path, monkeypatch, backend, photo, exp
     (tmp_path / "transforms.json").write_text(json.dumps({"fl_x": 500, "frames": frames}))
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
     monkeypatch.setattr(defaults, "check_memory", check_memory)
-    settings, capture = defaults.chosen_settings(tmp_path, js.train.Settings(), None)
+    settings, capture = defaults.chosen_settings(tmp_path, js.train.Settings(strategy="mcmc"), None)
+    assert settings.preset is None
     assert (settings.steps, settings.max_gaussians, capture.views[0].camera.width) == expected
+
+    settings, _ = defaults.chosen_settings(tmp_path, js.train.Settings(steps=77), None)
+    budget = js.train.Recipe.preset("standard").for_capture(capture).max_gaussians
+    assert (settings.preset, settings.steps, settings.max_gaussians) == ("standard", 77, budget)

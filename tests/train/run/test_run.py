@@ -51,7 +51,7 @@ def test_one_call_writes_what_the_command_writes_and_its_result_reads_it(
         assert (tmp_path / name).read_bytes() == (finished.path / name).read_bytes()
     folder = pickle.loads(pickle.dumps(finished))
     settings, photos = folder.settings(), js.io.load_capture(capture)
-    assert folder.is_finished and (settings.steps, settings.strategy) == (STEPS, "mcmc")
+    assert folder.is_finished and (settings.steps, settings.strategy) == (STEPS, "long-axis")
     scores = js.train.compute_metrics(folder.scene(), photos, settings.recipe(photos))
     assert scores["psnr"] == pytest.approx(folder.metrics()["psnr"])
 
