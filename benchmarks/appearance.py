@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 from measure import print_table
-from workloads import shared_folder
+from workloads import shared_folder, standard_recipe
 
 import jax_splat as js
 
@@ -69,7 +69,7 @@ def main() -> None:
     flags = parser.parse_args()
 
     clean = js.io.load_capture(shared_folder("data/captures/bonsai"), downscale=flags.downscale)
-    recipe = js.train.Recipe(flags.steps, flags.max_gaussians)
+    recipe = standard_recipe(flags.steps, flags.max_gaussians)
     spoiled = clean if flags.case == "clean" else disturbed(clean)
     appearance = js.train.Appearance(len(js.train.split_views(clean)[0]))
     print(jax.devices()[0].device_kind)

@@ -15,6 +15,7 @@ from typing import Any
 import jax
 import numpy as np
 from measure import print_table
+from workloads import standard_recipe
 
 import jax_splat as js
 
@@ -86,7 +87,7 @@ def main() -> None:
     ]
     capture = js.io.Capture(views, random.normal(scene.means, 0.03), np.asarray(scene.colors))
     learned: dict[str, Any] = {"refine_lens": True, "refine_shutter": True}
-    recipe = js.train.Recipe(flags.steps, flags.max_gaussians, degree=0, test_every=0, **learned)
+    recipe = standard_recipe(flags.steps, flags.max_gaussians, degree=0, test_every=0, **learned)
     start = time.perf_counter()
     state = js.train.fit(capture, recipe, seed=flags.seed)
     print(f"{time.perf_counter() - start:.0f} s on {jax.devices()[0].device_kind}")

@@ -23,6 +23,7 @@ import known_surface
 import numpy as np
 import trimesh
 from scipy.spatial import KDTree
+from workloads import standard_recipe
 
 import jax_splat as js
 
@@ -83,7 +84,7 @@ def measured(variant: str, capture: js.io.Capture, steps: int, count: int) -> st
     fields, start = {"steps": steps, "max_gaussians": count} | fields_of(variant), time.monotonic()
     views, seed = fields.pop("views"), fields.pop("seed", 0)
     options = js.Options(footprint=fields.pop("footprint", "projected"))
-    recipe = js.train.Recipe(options=options, **fields)
+    recipe = standard_recipe(options=options, **fields)
     is_exact = recipe.depth_maps in (None, "metric")
     given = capture if is_exact else as_monocular(capture, recipe.depth_maps)
     scene = js.train.fit(given, recipe, seed=seed).scene

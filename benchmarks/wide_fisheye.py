@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from measure import print_table
 from PIL import Image
-from workloads import shared_folder
+from workloads import shared_folder, standard_recipe
 
 import jax_splat as js
 
@@ -40,7 +40,7 @@ def main() -> None:
     flags = parser.parse_args()
 
     capture = js.io.load_capture(shared_folder("data/captures/kerry_park"), undistort=False)
-    recipe = js.train.Recipe(flags.steps, flags.max_gaussians).for_capture(capture)
+    recipe = standard_recipe(flags.steps, flags.max_gaussians).for_capture(capture)
     recipe = dataclasses.replace(recipe, refine_lens=flags.refine_lens)
     state = js.train.fit(capture, recipe)
     refined = js.train.refined_lenses(capture, state.parameters, recipe)

@@ -5,6 +5,7 @@ import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -37,6 +38,12 @@ def shared_folder(name: str) -> Path:
     if not (folder := _SHARED / name).is_dir():
         raise SystemExit(f"no {folder}: set JAX_SPLAT_SHARED to the folder with the test data")
     return folder
+
+
+def standard_recipe(steps: int, max_gaussians: int, **fields: Any) -> js.train.Recipe:
+    """As `jax-splat train` runs with these flags."""
+    preset = js.train.Recipe.preset("standard")
+    return dataclasses.replace(preset, steps=steps, max_gaussians=max_gaussians, **fields)
 
 
 @functools.cache
