@@ -10,13 +10,13 @@ class Adam:
     """How the default optimiser averages gradients, and how its learning rates change in a run.
 
     Attributes:
-        first_decay, second_decay: Of the two moments, for one view in a step.
+        first_decay, second_decay: Adam's β₁ and β₂, for steps of one view.
         last_rate: The share of its first learning rate that is left to every field but the means.
         hold: With a share `p` of the run done, those rates are multiplied by
             `last_rate**(p**hold)`. So a higher value keeps them high for longer.
-        degree_every: The share of the run after which each further degree of harmonics joins.
-        lean: Keeps no moments for the higher harmonics, which halves the state of a run. They move
-            by their gradient over the root of the base colour's second moment.
+        degree_every: The share of the run after which each further degree is trained.
+        lean: Keeps no moments for the higher spherical harmonics, which halves the state of a run.
+            They move by their gradient over the root of the base colour's second moment.
     """
 
     first_decay: float = 0.9

@@ -33,11 +33,11 @@ class Alignment(eqx.Module):
     """What `align` found.
 
     Attributes:
-        camera: The given camera, moved.
-        converged: The steps became too small to matter. From a start that is too far off, that
-            can happen at a wrong pose, which `loss` gives away.
-        loss: Cauchy's, which for small errors is their mean square.
-        steps: How many times the picture and its Jacobian were drawn.
+        camera: The given camera, at the pose that was found.
+        converged: Whether the steps became too small to matter. From a start that is too far off,
+            that can happen at a wrong pose, which a high `loss` gives away.
+        loss: The Cauchy loss of the pixels' errors. For small errors it is their mean square.
+        steps: How many times the image and its Jacobian were drawn.
     """
 
     camera: Camera
@@ -59,8 +59,8 @@ def align(
 ) -> Alignment:
     """Moves one camera until it sees the photo. Its lens and shutter stay as they are.
 
-    It takes steps of Levenberg-Marquardt on the twist, from blurred pictures to sharp ones, with a
-    loss that forgives what the scene lacks. It runs under `jax.jit` and `jax.vmap`.
+    It takes steps of Levenberg-Marquardt on the twist, from blurred images to sharp ones, with a
+    robust loss that forgives what the scene lacks. It runs under `jax.jit` and `jax.vmap`.
 
     Args:
         photo: uint8, or floats from 0 to 1. RGBA goes over the background.

@@ -79,7 +79,7 @@ class Checkpoints:
         )
 
     def save(self, state: State, notes: Any = None) -> None:
-        """Returns once the state is copied to the host. `notes` is anything that JSON holds."""
+        """Copies the state to the host and starts writing it. `notes` may be any JSON value."""
         step = int(state.step)
         if step == self._own_step:
             return
@@ -118,7 +118,7 @@ class Checkpoints:
     def restore(
         self, recipe: Recipe, *, mesh: Mesh | None = None, model: Model | None = None
     ) -> tuple[State, Any]:
-        """The last state and its notes. The recipe must be the run's own, but for its budget.
+        """Reads the last state and its notes. Only the recipe's budget may differ from the run's.
 
         A larger budget adds free slots. A smaller one drops no slot and no Gaussian. If the run
         has a model, pass one that is built alike: its arrays are replaced, and the rest is kept.

@@ -41,9 +41,9 @@ class Progress:
     """What `fit` reports.
 
     Attributes:
-        state: The next step reuses its memory, so copy what you want to keep.
-        loss: The mean since the last report.
-        count: Gaussians that are opaque enough to be drawn.
+        state: The run's state. The next step reuses its memory, so copy what you want to keep.
+        loss: The mean loss since the last report.
+        count: How many Gaussians are opaque enough to be drawn.
     """
 
     state: State
@@ -84,7 +84,7 @@ def fit(
         report: Called after the first step, the last, and every few between. If it returns true,
             the run stops there.
         photo_bytes: The most to keep of photos on the device. By default, half of what is spare.
-        model: To learn beside the scene. The result has it as `parameters.model`.
+        model: A model to learn beside the scene. The result has it as `parameters.model`.
 
     Raises:
         ValueError: The recipe does not fit in the device's memory, or does not suit the state.

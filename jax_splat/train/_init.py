@@ -39,9 +39,9 @@ def init(
     """Puts a scene into `recipe.max_gaussians` slots, in float32 and at the recipe's degree.
 
     Args:
-        photos: How many there are, if poses, exposures or shutters are learned.
+        photos: The number of training photos, if poses, exposures or shutters are learned.
         mesh: Splits the slots and their optimiser state among the devices of its one axis.
-        model: To learn beside the scene. The state gets a copy.
+        model: A model to learn beside the scene. The state gets a copy.
         lenses: How many physical cameras took the photos, if lenses or shutters are learned.
     """
     required_extent(recipe)

@@ -55,7 +55,7 @@ def psnr(
     photo: Float[Array, "H W C"],
     mask: Bool[Array, "H W"] | None = None,
 ) -> Float[Array, ""]:
-    """In decibels, up to 100, for two pictures whose values run from 0 to 1."""
+    """The peak signal-to-noise ratio of two images with values from 0 to 1, in dB, up to 100."""
     check_pictures(image, photo, mask)
     return decibels(masked_mean((jnp.float32(image) - photo) ** 2, mask))
 

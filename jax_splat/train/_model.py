@@ -20,18 +20,18 @@ class Model(eqx.Module):
     """
 
     def before_render(self, scene: Gaussians, target: Target) -> tuple[Gaussians, Target]:
-        """The scene to draw, and the target with the camera to draw it from.
+        """Returns the scene to render, and the target with the camera to render it from.
 
         `scene` has a row for every slot. The free ones stay invisible whatever is done to them.
         """
         return scene, target
 
     def after_render(self, rendering: Rendering, target: Target) -> Rendering:
-        """The rendering that the loss or the score gets."""
+        """Returns the rendering that the loss or the score gets."""
         return rendering
 
     def penalty(self) -> Float[Array, ""]:
-        """Added to the loss, once in each step."""
+        """Returns a term that is added to the loss, once in each step."""
         return jnp.float32(0)
 
 

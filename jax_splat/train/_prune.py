@@ -29,7 +29,7 @@ class Pruned:
 
     Attributes:
         rows: The rows of the original that `scene` has, in rising order.
-        psnr: Of `scene` against the original, over all pixels of the views, on black.
+        psnr: The PSNR of `scene` against the original, over all pixels of the views, on black.
     """
 
     scene: js.Gaussians

@@ -38,15 +38,15 @@ MAX_POSE_ERROR = 45
 class Rates:
     """Adam's first learning rates for 30,000 steps of one view. Other runs scale them.
 
-    Over the run, that of `means` falls to a hundredth, and the others as `Adam` says.
+    Over the run, the rate of `means` falls to a hundredth, and the others fall as `Adam` says.
 
     Attributes:
-        means: In extents.
-        base, rest: Of the harmonics. Plain colours take `base`.
-        poses: In radians and extents.
-        lenses: In the distance from the picture's centre to its corner.
-        shutters: Of how each photo's differs from its camera's, in radians and extents.
-        model: Of all of a `Model`'s arrays.
+        means: The rate of the positions, in extents.
+        base, rest: The rates of the spherical harmonics. Plain colours take `base`.
+        poses: The rate of the pose corrections, in radians and extents.
+        lenses: The rate of the lenses, in units of the distance from an image's centre to a corner.
+        shutters: The rate of each photo's own part of its shutter, in radians and extents.
+        model: The rate of all of a `Model`'s arrays.
     """
 
     means: float = 1.6e-4
@@ -87,33 +87,38 @@ _PRESET_METHOD: dict[str, Any] = {
 class Recipe:
     """How to train. It is hashable: close over it, or pass it as a static argument.
 
+    `Recipe()` is the plain MCMC recipe. `Recipe.preset` gives ones that train in far fewer steps.
+
     Attributes:
-        steps: Every schedule stretches to fit.
-        max_gaussians: The number of slots.
-        degree: Of the harmonics, which join one degree at a time.
+        steps: The length of the run. Every schedule stretches to fit.
+        max_gaussians: The budget, which is the number of slots.
+        degree: The degree of the spherical harmonics. Training adds one degree at a time.
         views_per_step: How many photos `fit` gives each step. `rates` grow with its root.
         test_every: `fit` holds out every so many photos, unless the capture has its own split.
             With 0 it trains on all.
         extent: The size of the capture, in which all lengths of the recipe are measured, the
             options' `near` and `far` too. `for_capture` fills it in.
-        background: Behind the scene. Photos with transparent pixels get a random one in each step
-            instead, so that the scene learns their alpha, unless `random_background` is false.
+        background: The colour behind the scene. Photos with transparent pixels get a random one in
+            each step instead, so that the scene learns their alpha, unless `random_background` is
+            false.
         refine_poses, refine_exposure: Learns a rigid motion, or a gain and a bias, for each photo.
         pose_error: About how far off the poses are, in degrees, which sets the lengths of their
             steps. With 0, or with an `optimizer`, they are optimised like the rest.
         refine_lens: Learns the focal length, centre and distortion of each physical camera.
         refine_shutter: Learns how the camera moved while it read each photo.
-        loss: Of one view.
-        depth, normal, depth_variance: As in `render`, for a loss that needs them.
+        loss: The loss of one view.
+        depth, normal, depth_variance: Outputs of `render` that the loss needs.
         depth_maps: Also trains on the views' depth maps, as this `kind` of `depth_loss`. The points
             of "metric" ones join the first scene.
-        depth_weight: Of that loss.
+        depth_weight: The weight of that loss.
         surface: Adds `depth_variance_loss` and `normal_loss`, for a scene to take a mesh from.
-        variance_weight, normal_weight: Of those two.
+        variance_weight, normal_weight: The weights of those two losses.
         surface_start: The share of the run after which they count.
-        thickness_weight: Of the Gaussians' mean least scale, in extents, which `surface` adds too.
-        optimizer: Over `Parameters` less the model, in place of Adam with `rates`.
-        model_optimizer: Over a `Model`'s float arrays, in place of Adam with `rates.model`.
+        thickness_weight: The weight of the Gaussians' mean least scale, in extents, which `surface`
+            also adds to the loss.
+        optimizer: An optax optimiser for `Parameters` less the model. It replaces Adam and `rates`.
+        model_optimizer: An optax optimiser for a `Model`'s float arrays. It replaces Adam and
+            `rates.model`.
         adam: The settings of the default optimiser, other than its first learning rates.
         backdrop: How many Gaussians of the first scene stand far behind the capture's points, in
             the colours of the photos. They become the sky. Transparent photos give none.

@@ -12,9 +12,9 @@ def ssim(
     photo: Float[Array, "H W C"],
     mask: Bool[Array, "H W"] | None = None,
 ) -> Float[Array, ""]:
-    """The mean SSIM of two pictures whose values run from 0 to 1.
+    """The mean structural similarity of two images whose values run from 0 to 1.
 
-    It is taken over the 11×11 windows that lie wholly inside the picture and the mask, and is 1
+    It is taken over the 11×11 windows that lie wholly inside the image and the mask, and is 1
     where there are none.
     """
     height, width, _ = check_pictures(image, photo, mask)

@@ -21,10 +21,10 @@ from jax_splat.train._slots import is_visible, map_rows
 
 
 class Parameters(eqx.Module):
-    """All that is learned. All but the scene is None unless it is asked for.
+    """Everything that a run learns. Each field but the scene is None unless it is asked for.
 
     Attributes:
-        twists: For `Camera.moved`, one for each photo, with lengths in extents.
+        twists: A pose correction for each photo, as `Camera.moved` takes it, but in extents.
         exposures: The logarithm of a gain, and a bias, for each photo and channel. Only their
             differences from the mean count, so the scene keeps the photos' mean exposure.
         model_arrays: The model, with static nodes in place of the leaves that are not arrays.
@@ -47,14 +47,14 @@ class Parameters(eqx.Module):
 
 
 class State(eqx.Module):
-    """A run after `step` steps.
+    """The parameters and the optimiser's state after `step` steps of a run.
 
     Attributes:
         statistics: What the strategy keeps for each slot.
-        halted: A loss or its gradient was not finite. That step made no update, and later ones
-            change nothing.
+        halted: Whether a loss or its gradient was not finite. That step made no update, and later
+            ones change nothing.
         mesh: The devices that share the slots, if any.
-        model_optimizer_state: That of the recipe's `model_optimizer`, if there is a model.
+        model_optimizer_state: The state of the recipe's `model_optimizer`, if there is a model.
     """
 
     parameters: Parameters
@@ -75,7 +75,7 @@ class State(eqx.Module):
 
     @property
     def visible_count(self) -> Int[Array, ""]:
-        """The Gaussians that are opaque enough to be drawn."""
+        """How many Gaussians are opaque enough to be drawn."""
         return jnp.sum(is_visible(self.scene), dtype=jnp.int32)
 
     def compact_scene(self) -> Gaussians:

@@ -22,8 +22,8 @@ class Target(eqx.Module):
         index: The photo's place among the training views, for what is learned about each. One
             that is out of range makes the loss NaN, and so halts the run. None for a held-out view.
         extra: Any arrays that a loss or a model of your own needs, with the same leading axis.
-        depth: As `render` measures it, and 0 where it is unknown.
-        background: Behind the scene and the photo. `step` takes it from the recipe if it is None.
+        depth: The photo's depth map, as `render` measures depth, and 0 where it is unknown.
+        background: The colour behind the scene and the photo. If it is None, the recipe's is used.
         lens: The number of the photo's physical camera, if lenses or shutters are learned.
     """
 

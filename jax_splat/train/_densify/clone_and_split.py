@@ -36,8 +36,8 @@ class CloneAndSplit(Strategy):
     Attributes:
         min_pull: The absolute screen gradient that doubles a Gaussian, as a mean over the views
             that see it.
-        split_scale: In extents. A larger Gaussian is split, and a smaller one cloned.
-        max_scale: In extents. After the first reset, a larger Gaussian is pruned.
+        split_scale: A Gaussian larger than this many extents is split, and a smaller one cloned.
+        max_scale: After the first reset, a Gaussian larger than this many extents is pruned.
         min_opacity: A fainter Gaussian is pruned. A reset lowers opacities to twice this.
         reset_every: The share of the run from one reset to the next.
     """

@@ -19,7 +19,7 @@ class Moment(NamedTuple):
     Attributes:
         step: How many of `steps` are done.
         extent: The capture's size, in which lengths are measured.
-        key: Fresh for each call.
+        key: A random key, fresh for each call.
     """
 
     step: Int[Array, ""]
@@ -61,16 +61,16 @@ class Strategy(abc.ABC):
         return max(1, round(self.every * steps))
 
     def penalty(self, scene: Gaussians, moment: Moment) -> Float[Array, ""]:
-        """Added to the loss."""
+        """Returns a term that is added to the loss."""
         return jnp.float32(0)
 
     def after_step(
         self, scene: Gaussians, statistics: Statistics, probe: Probe | None, moment: Moment
     ) -> tuple[Gaussians, Statistics]:
-        """Follows every update.
+        """Runs after every update, and returns the scene and the statistics.
 
         `probe` has a leading axis of views. It holds the gradient of each view's own loss, with
-        lengths in halves of the picture's width and height.
+        lengths in halves of the image's width and height.
         """
         return scene, statistics
 

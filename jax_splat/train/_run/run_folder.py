@@ -27,7 +27,7 @@ class RunFolder:
         return Folder(self.path).is_finished
 
     def settings(self) -> Settings:
-        """Those that the run was started with, and those that it chose."""
+        """The settings that the run was started with, and those that it chose."""
         if (record := Record.read(Folder(self.path).record)) is None:
             raise FileNotFoundError(f"{self.path} holds no run: pass the folder with its run.json.")
         return record.settings

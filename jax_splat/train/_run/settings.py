@@ -70,7 +70,7 @@ class Settings:
     Attributes:
         downscale: Divides the photos' width and height.
         init: A scene file or a PLY point cloud to start from, in place of the capture's points.
-        spz_ply_axes: As for `jax_splat.io.load`, which reads `init`.
+        spz_ply_axes: The same as for `jax_splat.io.load`, which reads `init`.
         preset: "quick", "standard" or "best", as for `Recipe.preset`. By default "standard".
         strategy: "long-axis", "mcmc" or "clone-split". With one of the last two and no preset, the
             run follows the plain `Recipe()`.
@@ -79,7 +79,7 @@ class Settings:
         undistort: False trains on the photos as they are. A new run does so if undistorting would
             lose part of them, or if it learns lenses or shutters.
         depth: Trains on the depth maps too, as "metric", "relative" or "disparity" ones.
-        depth_unit: As for `jax_splat.io.load_capture`.
+        depth_unit: The same as for `jax_splat.io.load_capture`.
         surface: Also trains for a surface to take a mesh from.
         footprint: As in `Options`. By default that of `init`, or else the one that suits `surface`.
     """
