@@ -35,8 +35,8 @@ def _demo() -> js.io.Capture:
 
 def _playbot() -> js.io.Capture:
     """As Blender's scenes come: RGBA from all around, and no points."""
-    lens = {"height": 400, "width": 400, "focal": 400}
-    rings = ring(37, elevation=-0.5, **lens), ring(35, 1.4, -1.1, **lens), ring(27, 1, -1.6, **lens)
+    lens = {"height": 400, "width": 400, "focal": 480}
+    rings = ring(37, 2.6, -0.7, **lens), ring(35, 2.3, -1.5, **lens), ring(27, 1.6, -2.3, **lens)
     cameras = [camera for each in rings for camera in each]
     frames = render_frames(playbot(), js.stack(cameras), None, js.Options())
     return js.io.Capture(map(js.io.View.from_arrays, cameras, frames))
