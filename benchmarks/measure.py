@@ -42,6 +42,7 @@ _STAGES = {
     "window_kernel": "SSIM",
     "ClearMoments": "clear",
     "emset": "clear",
+    "MemcpyH2D": "upload",
 }
 
 

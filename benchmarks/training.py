@@ -37,6 +37,7 @@ def _measure(capture: js.io.Capture, slots: int, start: int, viewed: bool) -> di
         js.train.fit(capture, recipe, start=scene, report=report)
         jax.profiler.stop_trace()
         stages = stages_in_trace(folder, _SPAN)
+    stages.pop("upload", None)  # Each photo goes to the card once, in the first round.
     times = stages | {"all kernels": sum(stages.values())}
     # The first steps also wait for their photos.
     return times | (
