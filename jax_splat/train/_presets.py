@@ -22,7 +22,7 @@ class _Preset(NamedTuple):
 _PRESETS = {
     "quick": _Preset(Size(9000, 800_000), Size(400, 10_000), 35),
     "standard": _Preset(Size(26_000, 1_400_000), Size(2000, 20_000), 22),
-    "best": _Preset(Size(45_000, 2_000_000), Size(8000, 100_000), 16),
+    "best": _Preset(Size(40_000, 1_800_000), Size(8000, 100_000), 16),
 }
 _LEAST = Size(400, 10_000)
 # Fewer photos than this pin down fewer steps and Gaussians: more would only fit their noise.
