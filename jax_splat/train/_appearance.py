@@ -58,9 +58,8 @@ class Appearance(Model):
         # A photo is composited after it was exposed.
         behind = 0 if target.background is None else (1 - alpha) * target.background
         drawn = jnp.concatenate([image - behind, alpha], axis=-1)
-        # Sums of products, which fuse with their neighbours where matrix products would not.
-        gain = jnp.exp(jnp.sum(_shading_terms(target.camera) * shading, axis=-1, keepdims=True))
-        image = gain * jnp.sum(drawn[..., None] * matrix, axis=-2) + behind
+        gain = jnp.exp(_product(_shading_terms(target.camera), shading[:, None]))
+        image = gain * _product(drawn, matrix) + behind
         # A clipped pixel says only that the scene is at least that bright.
         image = jnp.where((target.photo >= 1) & (image > 1), 1, image)
         return dataclasses.replace(rendering, image=image)
@@ -81,6 +80,13 @@ def check_appearance(model: Model | None, photos: int) -> None:
                 f"the Appearance is for {own:,} photos, and there are {photos:,} to train on: make "
                 "it for the first list of split_views(capture, test_every)."
             )
+
+
+def _product(pixels: Float[Array, "H W 4"], matrix: Float[Array, "4 C"]) -> Float[Array, "H W C"]:
+    """On a GPU a sum of products fuses with its neighbours. On a CPU its gradient is very slow."""
+    return jax.lax.platform_dependent(
+        pixels, matrix, cpu=jnp.matmul, default=lambda x, m: jnp.sum(x[..., None] * m, axis=-2)
+    )
 
 
 def _shading_terms(camera: Camera) -> Float[Array, "H W 4"]:
