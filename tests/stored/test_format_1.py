@@ -4,7 +4,8 @@ A folder in `tests/stored` was written by the first release with that format, an
 holds a capture, a run that was stopped halfway, that state's scene as PLY, and the norm of each
 array in that state. `format-2` differs in `run.json`, and has only the same run, which was
 overwriting that scene. `format-3` has a run on the same capture that learns lenses and shutters,
-and the camera that its state stands for.
+and the camera that its state stands for. `preset` has a run of that format under a preset, whose
+checkpoint holds no moments for the higher harmonics, and the norm of each of its arrays.
 """
 
 import json
@@ -90,3 +91,16 @@ def test_a_run_of_format_3_resumes_with_its_lenses_and_shutters(tmp_path):
         np.testing.assert_allclose(getattr(camera, name), value, rtol=1e-5)
     assert main(["train", str(STORED / "capture"), "-o", str(run), "--resume", "--devices=1"]) == 0
     assert json.loads((run / "cameras.json").read_text())[1]["refined_lens"]
+
+
+def test_a_preset_s_run_opens_with_every_array_and_resumes(tmp_path):
+    run = js.train.RunFolder(shutil.copytree(STORED.parent / "preset/run", tmp_path / "run"))
+    recipe = run.settings().recipe(js.io.load_capture(STORED / "capture"))
+    with js.train.Checkpoints(run.path / "checkpoints") as checkpoints:
+        state = checkpoints.restore(recipe)[0]
+    arrays = jax.tree.leaves((state.scene, state.optimizer_state, state.statistics))
+    wanted = json.loads((STORED.parent / "preset/norms.json").read_text())
+    np.testing.assert_allclose([np.linalg.norm(np.ravel(x)) for x in arrays], wanted, rtol=1e-5)
+    assert (
+        js.train.run(STORED / "capture", run.path, resume=True, devices=1).metrics()["steps"] == 20
+    )
