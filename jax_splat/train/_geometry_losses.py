@@ -6,7 +6,7 @@ from jaxtyping import Array, Bool, Float
 
 from jax_splat import Gaussians, Options, Rendering
 from jax_splat._geometry.unprojection import points_at
-from jax_splat.train._slots import is_used
+from jax_splat.train._slots import mean_of_used
 from jax_splat.train._ssim import masked_mean
 from jax_splat.train._target import Target
 
@@ -101,8 +101,7 @@ def normal_loss(
 
 def mean_thickness(scene: Gaussians) -> Float[Array, ""]:
     """Of the used slots: the least of each one's scales."""
-    least = jnp.exp(jnp.min(scene.log_scales, axis=1))
-    return _mean(least[None], is_used(scene)[None])
+    return mean_of_used(scene, jnp.exp(jnp.min(scene.log_scales, axis=1)))
 
 
 def check_depth_kind(name: str, kind: object) -> None:

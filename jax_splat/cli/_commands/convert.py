@@ -12,7 +12,7 @@ from jax_splat._base.arguments import check_range
 from jax_splat._base.output import check_can_write
 from jax_splat._base.text import printable
 from jax_splat.cli._flags import Factor, Footprint, Switch, drawing_options
-from jax_splat.cli._learned_lenses import with_lenses_of
+from jax_splat.cli._learned_lenses import load_with_lenses_of
 
 
 def convert(
@@ -56,9 +56,7 @@ def convert(
     if keep is not None:
         seen, photos = gaussians, None
         if capture is not None:
-            shrink = 1 if downscale is None else downscale
-            photos = js.io.load_capture(capture, downscale=shrink, undistort=False)
-            photos = with_lenses_of(scene, photos)
+            photos = load_with_lenses_of(scene, capture, downscale)
             seen = js.io.load_in_frame(scene, photos, spz_ply_axes=spz_ply_axes)
         pruned = js.train.prune(seen, keep, photos, options=options, progress=True)
         print(

@@ -10,7 +10,7 @@ import jax_splat as js
 from jax_splat._base.output import check_can_write
 from jax_splat._base.text import printable
 from jax_splat.cli._flags import Factor, Footprint, Switch, drawing_options
-from jax_splat.cli._learned_lenses import with_lenses_of
+from jax_splat.cli._learned_lenses import load_with_lenses_of
 from jax_splat.cli._offsets import capture_in_frame
 
 Length = Annotated[float | None, tyro.conf.arg(metavar="LENGTH")]
@@ -59,9 +59,7 @@ def mesh(
     options = drawing_options(scene, antialias, no_antialias, footprint)
     photos = None
     if capture is not None:
-        shrink = 1 if downscale is None else downscale
-        photos = js.io.load_capture(capture, downscale=shrink, undistort=False)
-        photos = capture_in_frame(with_lenses_of(scene, photos), header.offset)
+        photos = capture_in_frame(load_with_lenses_of(scene, capture, downscale), header.offset)
     made = js.mesh.extract(
         js.io.load(scene, spz_ply_axes=spz_ply_axes),
         photos,

@@ -26,7 +26,7 @@ from jax_splat._geometry.framing import (
 from jax_splat.cli._flags import Factor, Footprint, Switch, color_or_none, drawing_options
 from jax_splat.cli._follow import render_capture
 from jax_splat.cli._frames import render_frames
-from jax_splat.cli._learned_lenses import with_lenses_of
+from jax_splat.cli._learned_lenses import load_with_lenses_of
 from jax_splat.cli._panorama import panorama_camera, panorama_size
 from jax_splat.cli._pictures import Destination
 
@@ -132,9 +132,7 @@ def render(
                 "--capture brings its own cameras: leave out the flags that place or size one, "
                 "and use --downscale for smaller pictures."
             )
-        shrink = 1 if downscale is None else downscale
-        photos = js.io.load_capture(capture, downscale=shrink, undistort=undistort)
-        photos = with_lenses_of(scene, photos)
+        photos = load_with_lenses_of(scene, capture, downscale, undistort=undistort)
         names = [view.name for view in photos.views]
         destination = Destination(output, len(names), fps, names)
         load = functools.partial(js.io.load_in_frame, scene, spz_ply_axes=spz_ply_axes)

@@ -10,7 +10,7 @@ import jax_splat as js
 from jax_splat._base.text import printable
 from jax_splat._geometry.framing import Axis
 from jax_splat.cli._flags import Footprint, Switch, color_or_none, drawing_options
-from jax_splat.cli._learned_lenses import with_lenses_of
+from jax_splat.cli._learned_lenses import load_with_lenses_of
 from jax_splat.cli._offsets import capture_in_frame
 
 
@@ -50,8 +50,8 @@ def view(
     header = js.io.info(scene)
     if up is None and capture is None:
         up = header.up
-    photos = None if capture is None else js.io.load_capture(capture, undistort=False)
-    photos = photos and capture_in_frame(with_lenses_of(scene, photos), header.offset)
+    photos = None if capture is None else load_with_lenses_of(scene, capture)
+    photos = photos and capture_in_frame(photos, header.offset)
     gaussians = js.io.load(scene, spz_ply_axes=spz_ply_axes)
     if gaussians.count == 0:
         raise ValueError(f"{scene} holds no Gaussians, so there is nothing to draw.")
