@@ -14,6 +14,13 @@ execute_process(
   COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
+if(SKBUILD)
+  # nanobind and its hash map are linked in, and their licences ask to go along.
+  set(notices "${SKBUILD_METADATA_DIR}/licenses/nanobind")
+  file(GLOB licence "${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE")
+  install(FILES ${licence} "${nanobind_ROOT}/../ext/robin_map/include/tsl/robin_map.h"
+          DESTINATION "${notices}" OPTIONAL)
+endif()
 if(NOT XLA_INCLUDE_DIR)
   execute_process(
     COMMAND "${Python_EXECUTABLE}" -c
