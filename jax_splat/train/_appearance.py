@@ -18,9 +18,9 @@ _PARTS = [3.0], [1.0] * 3, [0.1, 0.1, 1.5, 0.3], [0.05] * 12
 _UNITS = np.concatenate(_PARTS, dtype=np.float32)
 _ENDS = np.cumsum([len(part) for part in _PARTS])
 # A scene can hold a lens's mild vignetting, as it does in any other run, and then looks like its
-# photos. With this weight on the shared vignetting, only what is stronger than that is taken out.
-# In benchmarks/appearance.py, 5e-3 to 8e-3 score alike, and 12e-3 takes out nothing.
-_VIGNETTING_PENALTY = 7e-3
+# photos. These weights on the shared vignetting leave some to it. The linear one must be small:
+# a large scene takes in all the vignetting whose gradient falls below it.
+_LINEAR_PENALTY, _SQUARE_PENALTY = 1e-3, 5e-3
 
 
 class Appearance(Model):
@@ -65,7 +65,8 @@ class Appearance(Model):
         return dataclasses.replace(rendering, image=image)
 
     def penalty(self) -> Float[Array, ""]:
-        return _VIGNETTING_PENALTY * jnp.sum(jnp.abs(self.vignetting))
+        size, at_corner = jnp.sum(jnp.abs(self.vignetting)), jnp.sum(self.vignetting)
+        return _LINEAR_PENALTY * size + _SQUARE_PENALTY * at_corner**2
 
     def _row(self, index: Int[Array, ""]) -> Float[Array, "20"]:
         rows = jnp.asarray(self.differences)

@@ -37,6 +37,24 @@ def test_it_learns_each_photo_s_look_and_leaves_the_scene_their_average():
         js.train.fit(capture, dataclasses.replace(recipe, test_every=2), start=state)
 
 
+def test_vignetting_that_all_photos_share_is_learned_from_a_faint_gradient():
+    """As under a large scene, which explains most of it by itself."""
+
+    def loss(rendering, target):
+        return 0.1 * js.train.photometric_loss(rendering, target)
+
+    scene, cameras = staged.blobs(scale=0.5), staged.ring(4)
+    photos = np.asarray(staged.draw(scene, cameras).image) * np.exp(-0.3 * (SQUARED_RADII - 1 / 3))
+    still = js.train.Relocation(stop=0, noise=0)
+    rates = js.train.Rates(means=0, log_scales=0, quats=0, opacity_logits=0, base=0)
+    recipe = js.train.Recipe(
+        300, 12, test_every=0, degree=0, strategy=still, rates=rates, loss=loss
+    )
+    capture = capture_of(cameras, np.minimum(photos, 1))
+    state = js.train.fit(capture, recipe, start=scene, model=js.train.Appearance(4))
+    assert -0.35 < np.sum(state.parameters.model.vignetting) < -0.1
+
+
 def test_it_leaves_alone_the_background_held_out_views_and_the_mean_brightness():
     image = np.full((24, 32, 3), 0.25, "f4")
     rendering = js.Rendering(image, np.float32(ROWS > 12), None, None, None)
