@@ -51,7 +51,7 @@ class Appearance(Model):
                 f"the rendering has {image.shape[-1]} channels: give Appearance its RGB alone."
             )
         exposure, balance, shading, mixing = jnp.split(self._row(target.index), _ENDS[:-1])
-        matrix = (np.eye(4, 3, dtype=np.float32) + mixing.reshape(4, 3)) * jnp.exp(
+        matrix = (mixing.reshape(4, 3) + np.eye(4, 3, dtype=np.float32)) * jnp.exp(
             exposure + balance
         )
         shading += jnp.pad(self.vignetting, (2, 0))
