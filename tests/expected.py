@@ -48,6 +48,11 @@ def _settings(view):
     )
 
 
+def _double(array):
+    # Before NumPy 2.4, np.float64(array) drops the axes of an array of one number.
+    return np.asarray(array, np.float64)
+
+
 def _padded(array, *sizes):
     widths = [(0, size - have) for size, have in zip(sizes, array.shape, strict=False)]
     return np.pad(array, widths + [(0, 0)] * (array.ndim - len(sizes)))
@@ -71,7 +76,7 @@ def project(inputs, view, cotangents=None):
     """The reference's splats, and the gradients that `cotangents` of them give."""
     count = len(inputs["means"])
     rows = _padded_count(count)
-    padded = {name: np.asarray(value, np.float64) for name, value in inputs.items()}
+    padded = {name: _double(value) for name, value in inputs.items()}
     channels = _MOST_CHANNELS if "colors" in inputs else 3
     columns = {"rest": [15], "colors": [channels]}
     for name in set(reference.ROW_FIELDS) & set(inputs):
@@ -121,10 +126,10 @@ def blend(splats, background, view, cotangents, *, only=None, window=None, round
     compared = np.ones(size, bool) if only is None else only.copy()
     pixels = np.argwhere(compared)
     rows = _padded_count(len(splats["means"]))
-    padded = {name: _padded(np.asarray(x, np.float64), rows) for name, x in splats.items()}
+    padded = {name: _padded(_double(x), rows) for name, x in splats.items()}
     channels = 3 if len(background) <= 3 else _MOST_CHANNELS
     padded["colors"] = _padded(padded["colors"], rows, channels)
-    behind = _padded(np.float64(background), channels)
+    behind = _padded(_double(background), channels)
     outputs = {name: np.zeros(value.shape) for name, value in cotangents.items()}
     sums = {name: np.zeros(x.shape) for name, x in (padded | {"background": behind}).items()}
     step = _PAIRS_PER_CHUNK // rows
@@ -136,7 +141,7 @@ def blend(splats, background, view, cotangents, *, only=None, window=None, round
         chunk = pixels[start : start + step]
         at = tuple(chunk.T)
         seeds = {name: np.zeros(shape) for name, shape in shapes.items()}
-        seeds |= {name: _padded(np.float64(x[at]), *shapes[name]) for name, x in cotangents.items()}
+        seeds |= {name: _padded(_double(x[at]), *shapes[name]) for name, x in cotangents.items()}
         places = _padded(chunk + np.array([top, left]), step)
         with float64(), compiling.optimized():
             values, unsure, (to_splats, to_background) = jax.device_get(
@@ -204,7 +209,7 @@ def _whole(inputs, cotangents, pixels, settings, kind, rounding):
 def _render_whole(inputs, view, cotangents, rounding=ALPHA_ROUNDING):
     """For a small scene, since it is not drawn in chunks."""
     with float64():
-        doubles = jax.tree.map(np.float64, (inputs, cotangents))
+        doubles = jax.tree.map(_double, (inputs, cotangents))
         how = _all_pixels(view)[0], _settings(view), _kind(view), float(rounding)
         outputs, gradients, compared = jax.device_get(_whole(*doubles, *how))
     assert compared.mean() >= 0.95
@@ -224,7 +229,7 @@ def assert_tangents_match(got, inputs, tangents, view):
     """For a small scene, since it is not drawn in chunks."""
     pixels, size = _all_pixels(view)
     with float64():
-        doubles = jax.tree.map(np.float64, (inputs, tangents))
+        doubles = jax.tree.map(_double, (inputs, tangents))
         wanted, unsure = jax.device_get(_tangents(*doubles, pixels, _settings(view), _kind(view)))
     assert unsure.mean() < 0.05
     wanted = {name: wanted[name].reshape(got[name].shape) for name in got}
@@ -242,7 +247,7 @@ def weights(inputs, view):
     """Each Gaussian's at each pixel, [H, W, N], and the pixels at which no cut-off is in doubt."""
     pixels, size = _all_pixels(view)
     with float64():
-        doubles = jax.tree.map(np.float64, inputs)
+        doubles = jax.tree.map(_double, inputs)
         found, unsure = jax.device_get(_weights(doubles, pixels, _settings(view), _kind(view)))
     assert unsure.mean() < 0.05
     return found.reshape(*size, -1), ~unsure.reshape(size)
