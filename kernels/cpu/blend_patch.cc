@@ -8,16 +8,12 @@
 namespace jax_splat {
 namespace {
 
-SPLAT_CALLED_ON_HOST void add_deterministically(const BlendBackwardArguments& a, Quad& sums,
-                                                Quad terms) {
-  for (int i = 0; i < 4; ++i) {
-    uint32_t& bound = *IntegerSums::bound_of(sums.at + i);
-    if (a.accumulation == Accumulation::kBounds) {
-      bound = max(bound, magnitude_bits(terms.at[i]));
-    } else {
-      *a.integer_sums.integer_of(sums.at + i) +=
-          FixedPoint(bound, a.integer_sums.bits).encode(terms.at[i]);
-    }
+SPLAT_INLINE void add_deterministically(const BlendBackwardArguments& a, float* sum, float term) {
+  uint32_t& bound = *IntegerSums::bound_of(sum);
+  if (a.accumulation == Accumulation::kBounds) {
+    bound = max(bound, magnitude_bits(term));
+  } else {
+    *a.integer_sums.integer_of(sum) += FixedPoint(bound, a.integer_sums.bits).encode(term);
   }
 }
 
@@ -26,10 +22,10 @@ SPLAT_CALLED_ON_HOST void add_deterministically(const BlendBackwardArguments& a,
 template <class P>
 SPLAT_INLINE void add_locked(const BlendBackwardArguments& a, const SumWriter<P>& writer,
                              uint32_t index, const MomentSums<P, Lanes>& sums) {
-  Quad totals[SumWriter<P>::kQuads];
+  float totals[4 * writer.kQuads];
   SPLAT_UNROLL
   for (int i = 0; i < 4 * writer.kQuads; ++i)
-    totals[i / 4].at[i % 4] = i < writer.kNumbers ? sum_of(writer.number(sums, i)) : 0;
+    totals[i] = i < writer.kNumbers ? sum_of(writer.number(sums, i)) : 0;
   // Views may share the sums of wide colours. Otherwise each has its own, and its own locks.
   bool* lock = lock_for(
       P::kIsWide ? index : reinterpret_cast<uintptr_t>(writer.quad(index, 0)) / sizeof(Moments));
@@ -37,16 +33,14 @@ SPLAT_INLINE void add_locked(const BlendBackwardArguments& a, const SumWriter<P>
   const auto add_each = [&](auto add) SPLAT_LAMBDA {
     SPLAT_UNROLL
     for (int i = 0; i < SumWriter<P>::kQuads; ++i) {
-      if (Quad* quad = writer.quad(index, i)) add(*quad, totals[i]);
+      Quad* quad = writer.quad(index, i);
+      for (int j = 0; quad && j < 4; ++j) add(quad->at + j, totals[4 * i + j]);
     }
   };
   if (a.accumulation == Accumulation::kFloats) {
-    add_each([](Quad& to, Quad terms) SPLAT_LAMBDA {
-      SPLAT_UNROLL
-      for (int i = 0; i < 4; ++i) to.at[i] += terms.at[i];
-    });
+    add_each([](float* sum, float term) SPLAT_LAMBDA { *sum += term; });
   } else {
-    add_each([&](Quad& to, Quad terms) SPLAT_LAMBDA { add_deterministically(a, to, terms); });
+    add_each([&](float* sum, float term) SPLAT_LAMBDA { add_deterministically(a, sum, term); });
   }
   __atomic_clear(lock, __ATOMIC_RELEASE);
 }
