@@ -38,6 +38,8 @@ add_compile_options(
 add_library(binding OBJECT
   kernels/binding/call.cc kernels/binding/operations.cc kernels/binding/table.cc
   kernels/binding/tangents.cc kernels/binding/training.cc kernels/binding/weights.cc)
+# Reading the headers is most of the work of compiling these.
+set_target_properties(binding PROPERTIES UNITY_BUILD ON)
 
 add_subdirectory(kernels/cpu)
 

@@ -277,7 +277,7 @@ def assert_renders_as_reference(inputs, view):
 def assert_every_cpu_vector_width_matches(inputs, view, wanted):
     kernels = native.cpu()
     widths = kernels.supported_lanes()
-    assert 1 in widths
+    assert 4 in widths, "the portable width"
     try:
         for lanes in widths:
             kernels.use_lanes(lanes)

@@ -19,10 +19,8 @@ void with_lanes(Run run) {
     case 8:
       return run(std::integral_constant<int, 8>{});
 #endif
-    case 4:
-      return run(std::integral_constant<int, 4>{});
     default:
-      return run(std::integral_constant<int, 1>{});
+      return run(std::integral_constant<int, 4>{});
   }
 }
 
@@ -45,7 +43,7 @@ bool* lock_for(uintptr_t key) {
 }
 
 const int* supported_lanes() {
-  static constexpr int kWidths[] = {16, 8, 4, 1, 0};
+  static constexpr int kWidths[] = {16, 8, 4, 0};
 #ifdef SPLAT_X86_WIDTHS
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");

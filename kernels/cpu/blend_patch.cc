@@ -8,12 +8,16 @@
 namespace jax_splat {
 namespace {
 
-SPLAT_INLINE void add_deterministically(const BlendBackwardArguments& a, float* sum, float term) {
-  uint32_t& bound = *IntegerSums::bound_of(sum);
-  if (a.accumulation == Accumulation::kBounds) {
-    bound = max(bound, magnitude_bits(term));
-  } else {
-    *a.integer_sums.integer_of(sum) += FixedPoint(bound, a.integer_sums.bits).encode(term);
+SPLAT_CALLED_ON_HOST void add_deterministically(const BlendBackwardArguments& a, Quad& sums,
+                                                Quad terms) {
+  for (int i = 0; i < 4; ++i) {
+    uint32_t& bound = *IntegerSums::bound_of(sums.at + i);
+    if (a.accumulation == Accumulation::kBounds) {
+      bound = max(bound, magnitude_bits(terms.at[i]));
+    } else {
+      *a.integer_sums.integer_of(sums.at + i) +=
+          FixedPoint(bound, a.integer_sums.bits).encode(terms.at[i]);
+    }
   }
 }
 
@@ -22,10 +26,10 @@ SPLAT_INLINE void add_deterministically(const BlendBackwardArguments& a, float* 
 template <class P>
 SPLAT_INLINE void add_locked(const BlendBackwardArguments& a, const SumWriter<P>& writer,
                              uint32_t index, const MomentSums<P, Lanes>& sums) {
-  float totals[4 * writer.kQuads];
+  Quad totals[SumWriter<P>::kQuads];
   SPLAT_UNROLL
   for (int i = 0; i < 4 * writer.kQuads; ++i)
-    totals[i] = i < writer.kNumbers ? sum_of(writer.number(sums, i)) : 0;
+    totals[i / 4].at[i % 4] = i < writer.kNumbers ? sum_of(writer.number(sums, i)) : 0;
   // Views may share the sums of wide colours. Otherwise each has its own, and its own locks.
   bool* lock = lock_for(
       P::kIsWide ? index : reinterpret_cast<uintptr_t>(writer.quad(index, 0)) / sizeof(Moments));
@@ -33,14 +37,16 @@ SPLAT_INLINE void add_locked(const BlendBackwardArguments& a, const SumWriter<P>
   const auto add_each = [&](auto add) SPLAT_LAMBDA {
     SPLAT_UNROLL
     for (int i = 0; i < SumWriter<P>::kQuads; ++i) {
-      Quad* quad = writer.quad(index, i);
-      for (int j = 0; quad && j < 4; ++j) add(quad->at + j, totals[4 * i + j]);
+      if (Quad* quad = writer.quad(index, i)) add(*quad, totals[i]);
     }
   };
   if (a.accumulation == Accumulation::kFloats) {
-    add_each([](float* sum, float term) SPLAT_LAMBDA { *sum += term; });
+    add_each([](Quad& to, Quad terms) SPLAT_LAMBDA {
+      SPLAT_UNROLL
+      for (int i = 0; i < 4; ++i) to.at[i] += terms.at[i];
+    });
   } else {
-    add_each([&](float* sum, float term) SPLAT_LAMBDA { add_deterministically(a, sum, term); });
+    add_each([&](Quad& to, Quad terms) SPLAT_LAMBDA { add_deterministically(a, to, terms); });
   }
   __atomic_clear(lock, __ATOMIC_RELEASE);
 }

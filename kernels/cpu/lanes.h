@@ -9,13 +9,8 @@ namespace {
 
 constexpr int kLanes = SPLAT_LANES;
 
-#if SPLAT_LANES == 1
-using Lanes = float;
-using Bits = uint32_t;
-#else
 typedef float Lanes __attribute__((vector_size(4 * kLanes)));
 typedef uint32_t Bits __attribute__((vector_size(4 * kLanes)));
-#endif
 
 SPLAT_INLINE float& lane_of(Lanes& lanes, int lane) {
   return reinterpret_cast<float*>(&lanes)[lane];

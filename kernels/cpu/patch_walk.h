@@ -15,6 +15,11 @@ constexpr int kTiles = kBlocksAcross * kBlocksDown, kVectors = kTilePixels / kLa
 constexpr uint32_t kEntriesPerStopCheck = 32;
 constexpr uint32_t kPrefetchDistance = 8;
 
+// The tiles that a splat of a coarser list reaches.
+SPLAT_CALLED_ON_HOST uint32_t tiles_reached(const Splat& splat, Corner corner, float period) {
+  return WrappedReach(splat, corner, period).block_mask(0);
+}
+
 // A patch's pixels. `State` is a struct of `Real`s, as Pixel and PixelGradient are.
 template <class P, template <class, class> class State>
 class PatchWalk {
@@ -71,7 +76,7 @@ class PatchWalk {
       const auto& record = reader.whole(entry.index);
       uint32_t tiles = entry.mask & blocks;
       if (tiles && patch_.level > 0)
-        tiles = WrappedReach(record.splat, corner, P::kWraps ? period_ : 0).block_mask(0);
+        tiles = tiles_reached(record.splat, corner, P::kWraps ? period_ : 0);
       if ((tiles &= live)) draw(entry.index, record, reader.values(entry.index, record), tiles);
       touched |= tiles;
       if (P::Footprint::kOccludes && position % kEntriesPerStopCheck == 0) {
@@ -121,6 +126,7 @@ class PatchWalk {
   template <class Array, class Visit>
   SPLAT_INLINE void for_each_pixel(Array& array, Visit visit) {
     for (int tile = 0; tile < kTiles; ++tile) {
+      SPLAT_NO_UNROLL
       for (unsigned pixel = 0; pixel < kTilePixels; ++pixel) {
         visit(reinterpret_cast<Lanes*>(&array[tile][pixel / kLanes]), pixel % kLanes,
               left_of(tile) + pixel % kTileWidth, top_of(tile) + pixel / kTileWidth);

@@ -16,9 +16,9 @@ constexpr int64_t kTasksToFill = 128;
 // The work that does not depend on the harmonics is compiled once. Short loops also overlap more
 // rows in the processor than one long one.
 template <uint32_t kFeatures>
-__attribute__((noinline)) void project_chunk(const Inputs& inputs, const Job& job, uint32_t view,
-                                             uint32_t begin, uint32_t count, const SceneRow* rows,
-                                             const Ellipsoid* ellipsoids, Unshaded* results) {
+SPLAT_CALLED_ON_HOST void project_chunk(const Inputs& inputs, const Job& job, uint32_t view,
+                                        uint32_t begin, uint32_t count, const SceneRow* rows,
+                                        const Ellipsoid* ellipsoids, Unshaded* results) {
   const Options options = job.options.with_only<kFeatures>();
   const PlainCamera camera = load_camera(inputs.cameras, job.batch, view);
   for (uint32_t i = 0; i < count; ++i) {
@@ -71,7 +71,7 @@ class PartSums {
  private:
   static constexpr int kSlots = 32;
 
-  void flush(int slot) const {
+  __attribute__((noinline)) void flush(int slot) const {
     if (parts_[slot] >= 0) to_.add(batch_, view_, parts_[slot], sums_[slot]);
   }
 
@@ -83,28 +83,20 @@ class PartSums {
 };
 
 // Adds one view's part to the gradient of a row. `shade(sight)` takes the step through the
-// colour.
-template <uint32_t kFeatures, class Source, class Shade>
-SPLAT_INLINE void add_view(const ProjectBackwardArguments<Source>& a, const View<float>& view,
-                           const Gaussian& gaussian, const typename Source::Row& d, Shade shade,
-                           Gaussian& d_gaussian, View<float>& d_view) {
+// colour, so that all numbers of harmonics share one copy of the rest.
+template <uint32_t kFeatures, class Source>
+SPLAT_CALLED_ON_HOST void add_view(const ProjectBackwardArguments<Source>& a,
+                                   const View<float>& view, const Gaussian& gaussian,
+                                   const typename Source::Row& d,
+                                   const std::function<Vec3(Vec3)>& shade, Gaussian& d_gaussian,
+                                   View<float>& d_view) {
   const Options options = a.job.options.template with_only<kFeatures>();
   EllipsoidGradient d_ellipsoid{};
   RowBackward backward(a.job.size, options, a.d_cameras, d_ellipsoid, d_view);
   backward.through_footprint(view, gaussian, activate(gaussian), d);
 
-  backward.through_color(view, gaussian.mean, shade);
+  backward.through_color(view, gaussian.mean, std::cref(shade));
   d_gaussian = d_gaussian + activate_backward(gaussian, d_ellipsoid);
-}
-
-// With every feature it is large, so all numbers of harmonics share one copy.
-template <class Source>
-__attribute__((noinline)) void add_any_view(const ProjectBackwardArguments<Source>& a,
-                                            const View<float>& view, const Gaussian& gaussian,
-                                            const typename Source::Row& d,
-                                            const std::function<Vec3(Vec3)>& shade,
-                                            Gaussian& d_gaussian, View<float>& d_view) {
-  add_view<kAllFeatures>(a, view, gaussian, d, std::cref(shade), d_gaussian, d_view);
 }
 
 template <int K, class Source>
@@ -132,12 +124,10 @@ void project_rows_backward(const ProjectBackwardArguments<Source>& a, uint32_t g
         return color_backward(a, input.base, rest_of<K>(a.scene, batch, view, row), sight,
                               d.color(), d_row.colors);
       };
-      if (options.features() == 0) {
-        add_view<0>(a, own, input.gaussian, d, shade, d_row.gaussian, d_view);
-        continue;
-      }
       d_view.motion = {};
-      add_any_view(a, own, input.gaussian, d, std::cref(shade), d_row.gaussian, d_view);
+      with_features<0, kAllFeatures>(options.features(), [&](auto features) {
+        add_view<features>(a, own, input.gaussian, d, std::cref(shade), d_row.gaussian, d_view);
+      });
       if (a.d_motion.matrices && part >= 0) d_parts.add(part, d_view.motion);
     }
     add_camera(a.d_cameras, batch, options, view, d_view.camera,

@@ -87,8 +87,8 @@ SPLAT_INLINE Vec3 shade_backward(Vec3 base, const Stored* rest, Vec3 ray, Vec3 d
 
 // `t_rest` may be null.
 template <int K, class Stored>
-SPLAT_INLINE Vec3 shade_tangent(Vec3 base, const Stored* rest, Vec3 ray, Vec3 t_base,
-                                const Stored* t_rest, Vec3 t_ray) {
+SPLAT_CALLED_ON_HOST Vec3 shade_tangent(Vec3 base, const Stored* rest, Vec3 ray, Vec3 t_base,
+                                        const Stored* t_rest, Vec3 t_ray) {
   // Normalising has a symmetric derivative.
   const Vec3 direction = inverse_length(ray) * ray, t_direction = normalize_backward(ray, t_ray);
   Vec3 t = t_rest ? unclamped_color<K>(t_base, t_rest, direction, 0) : kY0 * t_base;

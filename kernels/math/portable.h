@@ -10,14 +10,18 @@
 #ifdef __CUDACC__
 #define SPLAT_LAMBDA
 #define SPLAT_INLINE __host__ __device__ __forceinline__
+#define SPLAT_CALLED_ON_HOST SPLAT_INLINE
 #define SPLAT_UNROLL _Pragma("unroll")
 #define SPLAT_NO_UNROLL _Pragma("unroll 1")
 #define SPLAT_HOST_OR_DEVICE_VISITOR _Pragma("nv_exec_check_disable")
 #else
 #define SPLAT_LAMBDA __attribute__((always_inline))
 #define SPLAT_INLINE inline __attribute__((always_inline))
+// For large code with many callers, which would take long to compile if inlined. It is static, or
+// the linker might keep the copy of an instruction set that this processor lacks.
+#define SPLAT_CALLED_ON_HOST static __attribute__((noinline, unused))
 #define SPLAT_UNROLL _Pragma("GCC unroll 32")
-#define SPLAT_NO_UNROLL
+#define SPLAT_NO_UNROLL _Pragma("GCC unroll 1")
 #define SPLAT_HOST_OR_DEVICE_VISITOR
 #endif
 

@@ -10,6 +10,22 @@ constexpr int kMaxBatchRank = 8;
 // Bit i stands for batch axis i.
 using Axes = uint32_t;
 
+// An index that counts over the axes `from`, as one that counts over `to`.
+SPLAT_CALLED_ON_HOST uint32_t reindex(int32_t rank, const uint32_t* sizes, uint32_t index,
+                                      Axes from, Axes to) {
+  uint32_t result = 0, stride = 1;
+  SPLAT_NO_UNROLL
+  for (int i = 0; i < rank; ++i) {
+    const uint32_t size = from >> i & 1 ? sizes[i] : 1;
+    if (to >> i & 1) {
+      result += index % size * stride;
+      stride *= sizes[i];
+    }
+    index /= size;
+  }
+  return result;
+}
+
 // The axes of one call, innermost first. Each combination of positions is a view.
 struct Batch {
   int32_t rank;
@@ -40,18 +56,7 @@ struct Batch {
  private:
   SPLAT_INLINE uint32_t convert(uint32_t index, Axes from, Axes to) const {
     if (from == to) return index;
-    if ((from & to) == 0) return 0;
-    uint32_t result = 0, stride = 1;
-    SPLAT_NO_UNROLL
-    for (int i = 0; i < rank; ++i) {
-      const uint32_t size = from >> i & 1 ? sizes[i] : 1;
-      if (to >> i & 1) {
-        result += index % size * stride;
-        stride *= sizes[i];
-      }
-      index /= size;
-    }
-    return result;
+    return (from & to) == 0 ? 0 : reindex(rank, sizes, index, from, to);
   }
 };
 

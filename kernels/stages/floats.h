@@ -115,11 +115,19 @@ SPLAT_INLINE void load_channels(const Stored* array, int64_t row, Channels chann
   }
 }
 
+template <int kCount, class Stored>
+SPLAT_CALLED_ON_HOST void load_half_channels(const Stored* array, int64_t row, Channels channels,
+                                             float* to) {
+  load_channels<kCount>(array, row, channels, to);
+}
+
 template <int kCount>
 SPLAT_INLINE void load_channels(const char* array, Precision precision, int64_t row,
                                 Channels channels, float* to) {
   with_stored_type(precision, [&](auto stored) SPLAT_LAMBDA {
-    load_channels<kCount>(reinterpret_cast<const decltype(stored)*>(array), row, channels, to);
+    const auto* numbers = reinterpret_cast<const decltype(stored)*>(array);
+    sizeof(stored) == sizeof(float) ? load_channels<kCount>(numbers, row, channels, to)
+                                    : load_half_channels<kCount>(numbers, row, channels, to);
   });
 }
 

@@ -34,8 +34,9 @@ SPLAT_INLINE Value saturated(const Floats& array, Value gradient) {
 }
 
 // All but `rest`, whose rows are long enough to deserve a wider store.
-SPLAT_INLINE void store_row(const SceneArrays& scene, const Batch& batch, const Options& options,
-                            uint32_t view, uint32_t row, Gaussian gaussian, Vec3 base) {
+SPLAT_CALLED_ON_HOST void store_row(const SceneArrays& scene, const Batch& batch,
+                                    const Options& options, uint32_t view, uint32_t row,
+                                    Gaussian gaussian, Vec3 base) {
   // A flat Gaussian's normal can turn faster than float16 holds at any scale of the loss. Other
   // gradients still overflow, since loss scaling watches for that. See jax_splat/_ffi/rounding.py.
   if (options.extras >> Extras::index_of<Normal>() & 1) {
