@@ -1,3 +1,3 @@
 """The version of jax-splat, equal to the one in pyproject.toml."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
