@@ -1,6 +1,6 @@
 """The presets' scores and times on bonsai, beside gsplat's MCMC trainer, and the chart of both.
 
-python benchmarks/presets.py --seeds 3 --gsplat 3500 7000 15000 30000 --chart training.png
+python benchmarks/presets.py --seeds 3 --gsplat 7000 30000 --chart training.png
 
 Each of our runs is the whole command, with an empty compilation cache.
 """
