@@ -80,6 +80,7 @@ _PRESET_METHOD: dict[str, Any] = {
         first_decay=0.93, second_decay=0.996, last_rate=0.27, hold=2.8, degree_every=0.02, lean=True
     ),
     "backdrop": 2000,
+    "sparse_start": True,
 }
 
 
@@ -122,6 +123,8 @@ class Recipe:
         adam: The settings of the default optimiser, other than its first learning rates.
         backdrop: How many Gaussians of the first scene stand far behind the capture's points, in
             the colours of the photos. They become the sky. Transparent photos give none.
+        sparse_start: A capture with no points starts from at most 2,000 random ones, unless its
+            first training photo has transparent pixels.
     """
 
     steps: int = 30_000
@@ -156,6 +159,7 @@ class Recipe:
     surface_start: float = 0.25
     adam: Adam = Adam()  # noqa: RUF009
     backdrop: int = 0
+    sparse_start: bool = False
 
     @classmethod
     def preset(cls, name: str) -> Self:

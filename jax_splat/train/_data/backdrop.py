@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Real
 
 from jax_splat import Options
 from jax_splat._geometry.extent import poses_of
@@ -40,12 +40,20 @@ def backdrop(
     return far, colors[is_kept]
 
 
+def is_opaque(image: Real[np.ndarray, "H W C"]) -> bool:
+    """Whether it is a colour photo with no transparent pixel."""
+    return image.shape[2] in (3, 4) and not np.any(image[..., 3:] < _white(image))
+
+
+def _white(image: Real[np.ndarray, "H W C"]) -> int:
+    return 255 if image.dtype == np.uint8 else 1
+
+
 def _colors_at(view: View, shares: Float[np.ndarray, "B 2"]) -> Float[np.ndarray, "B 3"]:
     """NaN where the photo does not say what is far behind."""
     image, mask = view.image(), view.mask()
-    white = 255 if image.dtype == np.uint8 else 1
-    if image.shape[2] not in (3, 4) or np.any(image[..., 3:] < white):
+    if not is_opaque(image):
         return np.full((len(shares), 3), np.nan)
     rows, columns = (shares[:, ::-1] * image.shape[:2]).astype(int).T
-    colors = image[rows, columns, :3] / white
+    colors = image[rows, columns, :3] / _white(image)
     return colors if mask is None else np.where(mask[rows, columns, None], colors, np.nan)

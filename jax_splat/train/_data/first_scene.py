@@ -12,7 +12,7 @@ from jax_splat import Gaussians, Harmonics
 from jax_splat._base.constants import FIRST_HARMONIC
 from jax_splat._geometry.extent import outliers, poses_of
 from jax_splat.io import Capture, View
-from jax_splat.train._data.backdrop import backdrop
+from jax_splat.train._data.backdrop import backdrop, is_opaque
 from jax_splat.train._data.depths import points_of_maps
 from jax_splat.train._data.rays import points_on_rays
 from jax_splat.train._data.split import split_views
@@ -25,7 +25,7 @@ _SCALE = 0.7  # As a share of the distance to the neighbours.
 _LEAST_SCALE, _LARGEST_SCALE = 1e-5, 0.1  # In extents. Points may coincide, or stand alone.
 _LARGEST_FAR_SCALE = 0.05  # As a share of the backdrop's distance.
 _MOST_BACKDROP = 0.2  # As a share of the budget.
-_MAX_ADDED_POINTS = 100_000
+_MAX_ADDED_POINTS, _MAX_SPARSE_POINTS = 100_000, 2000
 _RANDOM_DEPTHS = (0.5, 1.5)  # As shares of the distance to what the cameras face.
 
 
@@ -50,7 +50,11 @@ def first_scene(capture: Capture, recipe: Recipe, *, seed: int = 0) -> Gaussians
                 f"the capture has only {len(points)} point(s), so random ones join them.",
                 stacklevel=2,
             )
-        added = _points_in_view(_sources(capture, recipe), count, recipe, random)
+        views = _sources(capture, recipe)
+        # Many small Gaussians would fit each photo at the wrong depth. Alpha clears such ones away.
+        if recipe.sparse_start and is_opaque(views[0].image()):
+            count = min(count, _MAX_SPARSE_POINTS)
+        added = _points_in_view(views, count, recipe, random)
         points, colors = np.vstack([points, added]), np.vstack([colors, np.full((count, 3), 0.5)])
     far = far_colors = np.zeros((0, 3))
     if count := min(recipe.backdrop, int(_MOST_BACKDROP * recipe.max_gaussians)):

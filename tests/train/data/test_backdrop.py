@@ -1,4 +1,4 @@
-"""The far Gaussians that a preset starts with."""
+"""What a preset starts with: far Gaussians, and few random ones where there are no points."""
 
 import dataclasses
 
@@ -50,3 +50,19 @@ def test_masked_pixels_give_none():
 def test_it_fits_the_budget_with_the_points(budget):
     recipe = dataclasses.replace(RECIPE, max_gaussians=budget)
     assert js.train.first_scene(capture(), recipe).count == budget
+
+
+@pytest.mark.parametrize(
+    ("preset", "alpha", "budget", "count"),
+    [
+        (True, None, 12_000, 2000),
+        (True, 1, 12_000, 2000),
+        (True, 0.5, 12_000, 6000),
+        (True, None, 1000, 500),
+        (False, None, 12_000, 6000),
+    ],
+)
+def test_a_preset_starts_opaque_photos_from_few_random_points(preset, alpha, budget, count):
+    recipe = js.train.Recipe.preset("standard") if preset else js.train.Recipe()
+    recipe = dataclasses.replace(recipe, max_gaussians=budget, backdrop=0)
+    assert js.train.first_scene(js.io.Capture(capture(alpha=alpha).views), recipe).count == count
